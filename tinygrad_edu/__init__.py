@@ -1,0 +1,92 @@
+"""A small autograd framework for learning backpropagation.
+
+>>> import tinygrad_edu as tg
+>>> x = tg.Value(3.0, "x")
+>>> (x * x).backward()
+>>> print(x.grad)
+6.0
+
+To see how it works, start with `tinygrad_edu/engine/__init__.py`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import losses, metrics, nn, optim
+from .engine import (
+    NonFiniteError,
+    Op,
+    Value,
+    concatenate,
+    grad,
+    hessian,
+    jacobian,
+    no_grad,
+    seed,
+    stack,
+    value_and_grad,
+)
+from .engine.ops import maximum, minimum, where
+from .engine.symbols import CompileError
+
+if TYPE_CHECKING:
+    from . import testing, viz
+    from .compiler import compile_step
+    from .storage import load, save
+    from .training import History, fit
+    from .viz import draw, explain
+
+__version__ = "0.1.0"
+__all__ = [
+    "CompileError",
+    "History",
+    "NonFiniteError",
+    "Op",
+    "Value",
+    "compile_step",
+    "concatenate",
+    "draw",
+    "explain",
+    "fit",
+    "grad",
+    "hessian",
+    "jacobian",
+    "load",
+    "losses",
+    "maximum",
+    "metrics",
+    "minimum",
+    "nn",
+    "no_grad",
+    "optim",
+    "save",
+    "seed",
+    "stack",
+    "testing",
+    "value_and_grad",
+    "viz",
+    "where",
+]
+
+_ON_FIRST_USE = {
+    "compile_step": "compiler",
+    "fit": "training",
+    "History": "training",
+    "save": "storage",
+    "load": "storage",
+    "draw": "viz",
+    "explain": "viz",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """The upper floors load on first use, so that importing the package costs little more than NumPy."""
+    if name in ("viz", "testing", "estimators"):
+        return import_module(f".{name}", __name__)
+    if name in _ON_FIRST_USE:
+        return getattr(import_module(f".{_ON_FIRST_USE[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,121 @@
+"""Turning what people have (numbers, lists, arrays, tables) into clean NumPy floats."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .symbols import Symbol, recordable
+
+Array = Any  # a NumPy scalar or array. A rule may also be given a Value or a Symbol in its place.
+F = TypeVar("F", bound=Callable[..., Any])
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def quiet(function: F) -> F:
+    """Silence NumPy's floating-point warnings: `backward()` reports NaN and infinity, with their cause."""
+    return np.errstate(all="ignore")(function)
+
+
+def float_dtype(dtype: Any) -> np.dtype:
+    """The dtype that a `dtype=` argument asks for."""
+    chosen = np.dtype(dtype)
+    if chosen not in (FLOAT32, FLOAT64):
+        raise TypeError(f"dtype must be float32 or float64, but got {chosen}")
+    return chosen
+
+
+def as_numbers(data: Any, what: str) -> Array:
+    """`data` as an array of booleans, integers or floats, perhaps uncopied. Anything else is refused."""
+    if type(data) is Symbol or (type(data) is np.ndarray and data.dtype.kind in "fiub"):
+        return data
+    if np.any(getattr(data, "_mask", False) if isinstance(data, np.ndarray) else False):
+        raise ValueError(f"{what} has masked entries, which would be read as numbers; fill or drop them")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{what} is ragged: its rows must all have the same length") from error
+    if array.dtype.kind in "fiub":
+        return array
+    if array.dtype.kind in "mM":
+        raise TypeError(f"{what} must be real numbers, but holds dates or times; convert them first")
+    for place, entry in np.ndenumerate(np.asarray(data, dtype=object)):
+        real = isinstance(entry, numbers.Real) or not isinstance(entry, numbers.Complex)  # Decimal is neither
+        if not (real and isinstance(entry, numbers.Number | np.bool_)):
+            kind = "the text " if isinstance(entry, str | bytes) else ""
+            raise TypeError(
+                f"{what} must be real numbers, but got {kind}{entry!r:.60}{position(place, data)}"
+            )
+    return array.astype(FLOAT64)
+
+
+def position(place: tuple[int, ...], table: Any) -> str:
+    """Where an entry is, in words, with the column's name if the table has one."""
+    if len(place) == 2:
+        column = repr(list(table.columns)[place[1]]) if hasattr(table, "columns") else place[1]
+        return f" in row {place[0]}, column {column}"
+    return "" if not place else f" in row {place[0]}" if len(place) == 1 else f" at {tuple(map(int, place))}"
+
+
+def as_float(data: Any, dtype: Any = None, what: str = "a Value's data") -> Array:
+    """A private float copy of `data`: float32 if it was that already, otherwise float64."""
+    array = as_numbers(data, what)
+    if dtype is None:
+        dtype = FLOAT32 if array.dtype.kind == "f" and array.dtype.itemsize <= 4 else FLOAT64
+    elif dtype is not FLOAT32 and dtype is not FLOAT64:
+        dtype = float_dtype(dtype)
+    copy = array.astype(dtype, order="C")
+    return copy if copy.ndim else copy[()]
+
+
+def private_copy(setting: Any) -> Any:
+    """A copy of an op's setting that its caller can no longer change."""
+    if isinstance(setting, np.ndarray | Symbol):
+        return setting.copy()
+    if type(setting) in (tuple, list):
+        return type(setting)(map(private_copy, setting))
+    if type(setting) is dict:
+        return {key: private_copy(entry) for key, entry in setting.items()}
+    return setting.copy() if hasattr(setting, "iloc") else setting
+
+
+def write_protect(arrays: Iterable[Array]) -> None:
+    for array in arrays:
+        if type(array) is np.ndarray:
+            array.setflags(write=False)
+
+
+def all_finite(x: Array) -> bool:
+    """Whether x is free of NaN and infinity. One dot product nearly always settles it."""
+    if type(x) is np.ndarray:
+        flat = x.ravel("K")
+        return math.isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
+    return math.isfinite(x)
+
+
+def holds(condition: Array) -> bool:
+    """Whether a check on data passes. While a step is recorded, the check is recorded and passes for now."""
+    if type(condition) is Symbol:
+        require(condition)
+        return True
+    return bool(condition.all() if condition.ndim else condition)
+
+
+class CheckFailed(Exception):
+    """A recorded check failed. The step is then run eagerly, which says what is wrong."""
+
+
+@recordable
+def require(condition: Array) -> None:
+    if not (condition.all() if condition.ndim else condition):
+        raise CheckFailed
+
+
+def describe(x: Array) -> str:
+    """Numbers for a `repr` or a message."""
+    return np.array2string(x, separator=", ", threshold=40) if type(x) is np.ndarray and x.ndim else str(x)

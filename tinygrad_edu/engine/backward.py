@@ -1,0 +1,121 @@
+"""Backpropagation: the chain rule, applied from the result back to the leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from heapq import heappop, heappush
+from typing import Any
+
+from numpy import float64, ndarray
+
+from . import errors, operands, ops, shaping
+from .arrays import Array, all_finite, quiet, write_protect
+from .value import Value
+
+# Told of each step: the node, which of its inputs, the upstream gradient, the contribution, the total.
+Observer = Callable[[Value, int, Array, Array, Array], None]
+
+
+@quiet
+def backpropagate(
+    root: Value,
+    seed: Array,
+    *,
+    read: Callable[[Value], tuple[Any, ...]] | None = None,
+    within: Container[Value] | None = None,
+    observe: Observer | None = None,
+) -> dict[Value, Array]:
+    """Return ∂root/∂v for every tracked Value v that `root` depends on. No `.grad` is touched.
+
+    A node's gradient is the sum of the contributions from everything that was computed from it. All of
+    those are younger than the node, so if we always take the youngest node that is waiting, its sum is
+    complete by the time we pass it on.
+
+    `seed` is the gradient to start from. `read` gives the rules something other than the saved numbers,
+    `within` keeps the walk to some of the nodes, and `observe` is told of every step.
+    """
+    gradients = {root: seed}
+    waiting = [(-root._order, root)]
+    while waiting:
+        node = heappop(waiting)[1]
+        op = node.op
+        if op is None:
+            continue
+        upstream, saved, settings = gradients[node], node._saved, node._settings
+        numbers = (upstream, *(read(node) if read else saved))
+        if not op.builtin:
+            write_protect(numbers)
+        i = -1
+        for x in node.inputs:
+            i += 1
+            rule = op.rules[i]
+            if rule is None or not x._tracked or (within is not None and x not in within):
+                continue
+            try:
+                contribution = rule(*numbers, **settings) if settings else rule(*numbers)
+            except Exception as error:
+                error.add_note(f"This happened in backward rule {i + 1} of {op!r}: rule(g, out, *inputs).")
+                raise
+            if type(contribution) is not float64 or type(saved[i + 1]) is not float64:
+                contribution = fitted(contribution, saved[i + 1], node)
+            if x in gradients:
+                gradients[x] = gradients[x] + contribution
+            else:
+                gradients[x] = contribution
+                if x.op is not None:
+                    heappush(waiting, (-x._order, x))
+            if observe:
+                observe(node, i, upstream, contribution, gradients[x])
+    return gradients
+
+
+def fitted(gradient: Array, x: Array, node: Value) -> Array:
+    """Give a contribution the shape and dtype of the input `x` that it belongs to.
+
+    Broadcasting uses one number in many places, so that number's gradient is the sum over those places.
+    """
+    if type(gradient) is not ndarray or not node.op.builtin:  # type: ignore[union-attr]
+        gradient = operands.rule_result(gradient, x, node)
+    if gradient.shape != x.shape:
+        extra = gradient.ndim - x.ndim
+        if extra:
+            gradient = ops.total.forward(gradient, axis=tuple(range(extra)))
+        if gradient.shape != x.shape:
+            stretched = tuple(axis for axis, size in enumerate(x.shape) if size != gradient.shape[axis])
+            gradient = ops.total.forward(gradient, axis=stretched, keepdims=True)
+    if gradient.dtype != x.dtype:
+        gradient = shaping.cast(gradient, dtype=x.dtype)
+    return gradient if x.ndim or type(gradient) is not ndarray else gradient[()]
+
+
+@quiet
+def backward(root: Value, grad: Any = None) -> None:
+    """`root.backward()`: work out all the gradients, check them, and only then store them."""
+    seed = operands.first_gradient(root, grad)
+    gradients = backpropagate(root, seed)
+    healthy = all_finite(root._saved[0] if root._saved else root._data)
+    for node, gradient in gradients.items():
+        if node.op is None:
+            if node._order > root._order:
+                raise errors.tracked_too_late(node)
+            if node._grad is not None:  # leaves accumulate
+                gradients[node] = gradient = node._grad + gradient
+            healthy = healthy and all_finite(gradient)
+    if not healthy:
+        raise errors.non_finite(root, seed)
+    for node, gradient in gradients.items():
+        node._grad = gradient
+        node._grad_is = None
+
+
+def ancestry(root: Value, since: int = -1) -> list[Value]:
+    """`root` and every Value behind it, inputs before results. Results older than `since` are not opened."""
+    found, waiting = {root: None}, [root]
+    while waiting:
+        node = waiting.pop()
+        if node._tracked and node._order > since:
+            for x in node.inputs:
+                if x not in found:
+                    found[x] = None
+                    waiting.append(x)
+    return sorted(found, key=lambda node: node._order if node.op and node._tracked else 0)

@@ -1,0 +1,32 @@
+"""Checks on the settings that people pass: sizes, rates and choices."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+
+def whole(name: str, x: Any, least: int = 1) -> int:
+    if isinstance(x, bool) or not isinstance(x, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, but got {x!r}")
+    if int(x) < least:
+        raise ValueError(f"{name} must be at least {least}, but got {x}")
+    return int(x)
+
+
+def real(name: str, x: Any, below: float = math.inf) -> float:
+    """A number from 0 up to, but not including, `below`."""
+    if not isinstance(x, numbers.Real):
+        raise TypeError(f"{name} must be a number, but got {x!r}")
+    if not 0 <= float(x) < below:
+        limit = "finite" if below == math.inf else f"below {below:g}"
+        raise ValueError(f"{name} must be {limit} and not negative, but got {x}")
+    return float(x)
+
+
+def choice(name: str, x: Any, options: Collection[str]) -> str:
+    if not isinstance(x, str) or x not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, but got {x!r}")
+    return x

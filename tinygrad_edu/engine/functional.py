@@ -1,0 +1,152 @@
+"""Derivatives of functions: `grad(f)` is a new function, which can be differentiated again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from . import errors, operands, shaping
+from .arrays import Array, all_finite, as_float, quiet
+from .backward import ancestry, backpropagate
+from .op import recording
+from .value import Value, clock, result
+
+Function = Callable[..., Any]
+Argnums = int | tuple[int, ...]
+
+_nested = ContextVar("nested", default=False)
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+    """A function that returns both `f(*args)` and its gradient. No `.grad` is touched.
+
+    >>> value, slope = value_and_grad(lambda x: x**3)(2.0)
+    >>> print(value, slope)
+    8.0 12.0
+    """
+
+    def both(*args: Any, **keywords: Any) -> tuple[Any, Any]:
+        trace = Trace(f, argnums, args, keywords)
+        if trace.out.size != 1:
+            raise ValueError(
+                f"grad needs a single number, but f gave shape {trace.out.shape}; use tg.jacobian"
+            )
+        gradients = trace.pull_back(np.ones(trace.out.shape, trace.out.dtype)[()])
+        return trace.out.data if trace.plain else trace.out, trace.pack(gradients)
+
+    return both
+
+
+def grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The gradient of `f` with respect to argument `argnums`, or to each of a tuple of them.
+
+    >>> print(grad(grad(lambda x: x**3))(2.0))
+    12.0
+    """
+    both = value_and_grad(f, argnums)
+    return lambda *args, **keywords: both(*args, **keywords)[1]
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """Every ∂output/∂input, in an array of shape `output.shape + input.shape`.
+
+    >>> jacobian(lambda x: x * x)([1, 2])
+    array([[2., 0.],
+           [0., 4.]])
+    """
+
+    def derivatives(*args: Any, **keywords: Any) -> Any:
+        trace = Trace(f, argnums, args, keywords)
+        out = trace.out
+        rows = []
+        for place in np.ndindex(out.shape):  # one backward pass for each output
+            seed = np.zeros(out.shape, out.dtype)
+            seed[place] = 1
+            rows.append(trace.pull_back(seed[()]))
+        blocks = []
+        for i, x in enumerate(trace.variables):
+            column = [row[i] for row in rows] or np.zeros((0, *x.shape), x.dtype)
+            block = np.array(column) if trace.plain else operands.as_value(column, "jacobian")
+            blocks.append(block.reshape(out.shape + x.shape))
+        return trace.pack(blocks)
+
+    return derivatives
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """The second derivatives of `f`: the Jacobian of its gradient. A tuple gives a table of blocks.
+
+    >>> hessian(lambda v: v[0] ** 2 * v[1])([3, 5])
+    array([[10.,  6.],
+           [ 6.,  0.]])
+    """
+    if isinstance(argnums, int):
+        return jacobian(grad(f, argnums), argnums)
+    rows = [jacobian(grad(f, i), argnums) for i in argnums]
+    return lambda *args, **keywords: tuple(row(*args, **keywords) for row in rows)
+
+
+class Trace:
+    """One forward pass of f, with fresh Values standing for the arguments that we differentiate by."""
+
+    def __init__(
+        self, f: Function, argnums: Argnums, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> None:
+        self.single = isinstance(argnums, int)
+        places = [argnums] if isinstance(argnums, int) else list(argnums)
+        if not all(-len(args) <= i < len(args) for i in places):
+            raise TypeError(f"argnums is {argnums}, but f was given {len(args)} positional argument(s)")
+        # Only the outermost call may return plain numbers: an inner f may close over an outer variable.
+        given = (*args, *keywords.values())
+        self.plain = not (
+            _nested.get() or any(isinstance(x, Value) or operands.holds_values(x) for x in given)
+        )
+        start, arguments = next(clock), list(args)
+        token = _nested.set(True)
+        try:
+            with recording(True):
+                for i in {i % len(args) for i in places}:
+                    x = operands.as_value(args[i], f"argument {i}")
+                    arguments[i] = shaping.identity(x) if x._tracked else Value(x._data, x.label)
+                self.out = operands.as_value(f(*arguments, **keywords), "the result of f")
+        finally:
+            _nested.reset(token)
+        self.variables: list[Value] = [arguments[i] for i in places]
+        self.between = set(self.variables)  # the nodes on a path from a variable to the output
+        for node in ancestry(self.out, since=start):
+            if not self.between.isdisjoint(node.inputs):
+                self.between.add(node)
+
+    @quiet
+    def pull_back(self, seed: Array) -> list[Any]:
+        """The gradient of each variable, for the upstream gradient `seed`."""
+        found = {}
+        if self.out._tracked and self.plain:
+            found = backpropagate(self.out, seed, within=self.between)
+        elif self.out._tracked:
+            found = backpropagate(self.out, operands.constant(seed), within=self.between, read=_as_values)
+        gradients = [found[x] if x in found else np.zeros(x.shape, x.dtype) for x in self.variables]
+        for x in (self.out, *gradients):
+            if not all_finite(x._data if isinstance(x, Value) else x):
+                raise errors.non_finite(self.out, seed)
+        return [as_float(x) if self.plain else operands.as_value(x, "a gradient") for x in gradients]
+
+    def pack(self, results: list[Any]) -> Any:
+        results = [x[()] if type(x) is np.ndarray else x for x in results]
+        return results[0] if self.single else tuple(results)
+
+
+def _as_values(node: Value) -> tuple[Any, ...]:
+    """What the rules read when their work is to be differentiated too: Values in place of the numbers."""
+    pairs = zip((node, *node.inputs), node._saved)
+    return tuple(as_it_was(x, numbers) if x._tracked else numbers for x, numbers in pairs)
+
+
+def as_it_was(x: Value, numbers: Array) -> Value:
+    """x with the numbers that it had in the forward pass, in case `.data` has changed them since."""
+    if x._data is numbers or (x._writer and np.array_equal(x._data, numbers)):
+        return x
+    return result(numbers, shaping.identity, (x,), (numbers, numbers), None, x._tracked)

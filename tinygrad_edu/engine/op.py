@@ -1,0 +1,128 @@
+"""An operation: how to compute a result, and how to pass a gradient back to each input."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from numpy import float64, ndarray
+
+from . import errors, operands
+from .arrays import Array, as_float, private_copy, write_protect
+from .symbols import Symbol
+from .value import Value, result
+
+Rule = Callable[..., Array]
+
+_recording = ContextVar("recording", default=True)  # each thread has its own
+
+
+class Op:
+    """A differentiable operation: a name, a forward function and one backward rule per input.
+
+    A rule is called as `rule(g, out, *inputs)`. `g` is the upstream gradient ∂L/∂out, and the rule
+    returns ∂L/∂input: by the chain rule, `g` times the local derivative. `None` stands for an input
+    with no derivative. Settings such as `axis` are keywords, and reach the rules as well.
+
+    >>> cube = Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
+    >>> x = Value(2.0)
+    >>> cube(x).backward()
+    >>> print(x.grad)
+    12.0
+
+    Write both in NumPy notation, and branch on shapes but never on data. The same rule then runs on
+    arrays (backpropagation), on Values (second derivatives) and on symbols (formulas, compiling).
+    """
+
+    __slots__ = ("builtin", "forward", "name", "rules", "traceable")
+
+    def __init__(self, name: str, forward: Callable[..., Array], *rules: Rule | None) -> None:
+        errors.check_definition(name, forward, rules)
+        self.name = name
+        self.forward = forward
+        self.rules = rules
+        self.builtin = False  # a user's op gets read-only arrays, so that a slip cannot damage the graph
+        self.traceable: Callable[[tuple[Value, ...]], bool] | None = None  # see `ops.squashed`
+
+    def __call__(self, *inputs: Any, **settings: Any) -> Any:
+        """Apply the op. Values give a Value; plain numbers and arrays, as in a rule, give plain ones."""
+        if len(inputs) != len(self.rules):
+            raise errors.wrong_count(self, inputs)
+        for x in inputs:
+            if not isinstance(x, Value):
+                values = operands.as_values(self, inputs)
+                if values is not None:
+                    return self._apply(values, settings)
+                out = self.forward(*inputs, **settings)
+                return out.known_as(self.name, inputs) if type(out) is Symbol else out
+        return self._apply(inputs, settings)
+
+    def _apply(self, inputs: tuple[Value, ...], settings: dict[str, Any]) -> Value:
+        """The forward pass of one op: compute the result, and keep what its rules will need."""
+        numbers = []
+        tracked = False
+        for x, rule in zip(inputs, self.rules):
+            numbers.append(x._data if x._writer is None else x._snapshot())
+            if x._tracked and rule is not None:
+                tracked = True
+        if settings:
+            settings = {name: private_copy(setting) for name, setting in settings.items()}
+        if not self.builtin:
+            write_protect(numbers)
+        try:
+            out = self.forward(*numbers, **settings)
+        except (ValueError, IndexError) as error:
+            raise errors.forward_failed(self, numbers, error) from error
+        if not (self.builtin and type(out) is ndarray and out.ndim):
+            out = as_float(out, what=f"the result of {self.name}")
+        if tracked and _recording.get():
+            return result(out, self, inputs, (out, *numbers), settings, True)
+        if self.traceable and self.traceable(inputs):
+            return result(out, self, inputs, (out, *numbers), settings, False)
+        return result(out, self, (), (), None, False)
+
+    # Scalar graphs apply an op for every single number, so the two commonest cases have a short cut.
+
+    def unary(self, a: Value) -> Value:
+        """`self(a)`, quicker for a tracked float64 scalar."""
+        x = a._data
+        if type(x) is float64 and a._tracked and _recording.get():
+            out = self.forward(x)
+            return result(out, self, (a,), (out, x), None, True)
+        return self._apply((a,), {})
+
+    def binary(self, a: Any, b: Any) -> Value:
+        """`self(a, b)`, quicker for two float64 scalars."""
+        if type(a) is Value and type(b) is Value:
+            x, y = a._data, b._data
+            if type(x) is float64 and type(y) is float64 and (a._tracked or b._tracked) and _recording.get():
+                out = self.forward(x, y)
+                return result(out, self, (a, b), (out, x, y), None, True)
+            return self._apply((a, b), {})
+        return self(a, b)
+
+    def __repr__(self) -> str:
+        return f"Op({self.name!r})"
+
+
+@contextmanager
+def recording(on: bool) -> Iterator[None]:
+    """Switch the building of graphs on or off for a block."""
+    token = _recording.set(on)
+    try:
+        yield
+    finally:
+        _recording.reset(token)
+
+
+def no_grad() -> Any:
+    """Compute without building a graph, in this thread. Use it with `with`, or as a decorator.
+
+    >>> with no_grad():
+    ...     y = Value(2.0) * 3
+    >>> y.requires_grad
+    False
+    """
+    return recording(False)

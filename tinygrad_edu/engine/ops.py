@@ -1,0 +1,285 @@
+"""The table of derivatives. Each entry is a name, a forward function and one rule per input.
+
+In a rule, `g` is the upstream gradient and `out` is the forward result. The ops that only move numbers
+about are in shaping.py, and the losses are in losses.py.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .arrays import Array, quiet
+from .op import Op, Rule
+from .symbols import Symbol
+from .value import Axis, Value
+
+TABLE: dict[str, Op] = {}
+
+
+def op(name: str, forward: Callable[..., Array], *rules: Rule | None) -> Op:
+    """An `Op` that is part of the library."""
+    TABLE[name] = entry = Op(name, forward, *rules)
+    entry.builtin = True
+    return entry
+
+
+# Arithmetic ------------------------------------------------------------------------------------------
+
+add = op("add", operator.add, lambda g, out, a, b: g, lambda g, out, a, b: g)
+sub = op("sub", operator.sub, lambda g, out, a, b: g, lambda g, out, a, b: -g)
+mul = op("mul", operator.mul, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a)
+div = op("div", quiet(operator.truediv), lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
+neg = op("neg", operator.neg, lambda g, out, x: -g)
+
+
+@quiet
+def _power(a: Array, b: Array) -> Array:
+    if isinstance(b, float | np.floating) and b in (1, 2, 3):  # far quicker than NumPy's general power
+        return a if b == 1 else a * a if b == 2 else a * a * a
+    return a**b
+
+
+def _power_base(g: Array, out: Array, a: Array, b: Array) -> Array:
+    """b × a^(b − 1). But a⁰ is flat everywhere, so at 0⁰ we must not multiply 0 by 0⁻¹."""
+    if isinstance(b, float | np.floating):
+        return g * b * power(a, b - 1) if b else g * 0
+    return g * b * a ** corrected(b - 1, (a == 0) & (b == 0))
+
+
+power = op("pow", _power, _power_base, lambda g, out, a, b: g * out * np.log(corrected(a, a == 0)))
+
+
+def _matmul(a: Array, b: Array) -> Array:
+    if a.ndim > 2 and b.ndim == 2:  # one large product is quicker than a stack of small ones
+        return (_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
+    return a @ b
+
+
+def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
+    """g @ bᵀ. A vector has no axis to transpose, so it borrows one."""
+    if b.ndim == 1:
+        return g[..., None] * b if a.ndim > 1 else g * b
+    if a.ndim == 1 and b.ndim > 2:
+        return (b @ g[..., None])[..., 0]
+    return _matmul(g, b.swapaxes(-1, -2))
+
+
+def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
+    """aᵀ @ g, likewise."""
+    if a.ndim == 1:
+        return a[:, None] * g[..., None, :] if b.ndim > 1 else g * a
+    if a.ndim > 2 and b.ndim <= 2:
+        a, g = _rows(a), _rows(g) if b.ndim == 2 else g.reshape(-1)
+    return a.swapaxes(-1, -2) @ g
+
+
+def _rows(x: Array) -> Array:
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+matmul = op("matmul", _matmul, _matmul_left, _matmul_right)
+
+# Functions of one number -----------------------------------------------------------------------------
+
+exp = op("exp", quiet(np.exp), lambda g, out, x: g * out)
+expm1 = op("expm1", quiet(np.expm1), lambda g, out, x: g * np.exp(x))
+log = op("log", quiet(np.log), lambda g, out, x: g / x)
+log1p = op("log1p", quiet(np.log1p), lambda g, out, x: g / (1 + x))
+sqrt = op("sqrt", quiet(np.sqrt), lambda g, out, x: g / (2 * out))
+sin = op("sin", np.sin, lambda g, out, x: g * np.cos(x))
+cos = op("cos", np.cos, lambda g, out, x: -g * np.sin(x))
+tan = op("tan", np.tan, lambda g, out, x: g * (1 + out**2))
+arctan = op("arctan", np.arctan, lambda g, out, x: g / (1 + x**2))
+sinh = op("sinh", quiet(np.sinh), lambda g, out, x: g * np.cosh(x))
+cosh = op("cosh", quiet(np.cosh), lambda g, out, x: g * np.sinh(x))
+sign = op("sign", np.sign, lambda g, out, x: g * 0)
+absolute = op("abs", np.abs, lambda g, out, x: g * np.sign(x))
+
+# Choosing. Where two inputs tie, each gets half of the gradient. -------------------------------------
+
+
+def _share(g: Array, wins: Array, ties: Array) -> Array:
+    return g * wins + g * ties / 2
+
+
+maximum = op(
+    "maximum",
+    np.maximum,
+    lambda g, out, a, b: _share(g, a > b, a == b),
+    lambda g, out, a, b: _share(g, b > a, a == b),
+)
+minimum = op(
+    "minimum",
+    np.minimum,
+    lambda g, out, a, b: _share(g, a < b, a == b),
+    lambda g, out, a, b: _share(g, b < a, a == b),
+)
+where = op(
+    "where",
+    np.where,
+    None,
+    lambda g, out, condition, a, b: np.where(condition, g, 0),
+    lambda g, out, condition, a, b: np.where(condition, 0, g),
+)
+
+
+def clip(x: Any, min: Any = None, max: Any = None) -> Any:
+    if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
+        raise ValueError(f"clip needs min <= max, but got min={min} and max={max}; swap them")
+    x = x if min is None else maximum(x, min)
+    return x if max is None else minimum(x, max)
+
+
+# Activations -----------------------------------------------------------------------------------------
+
+step = op("step", lambda x: np.heaviside(x, 0), lambda g, out, x: g * 0)
+tanh = op("tanh", np.tanh, lambda g, out, x: g * (1 - out**2))
+relu = op("relu", lambda x: np.maximum(x, 0), lambda g, out, x: g * (x > 0))
+leaky_relu = op(
+    "leaky_relu",
+    lambda x, slope=0.01: np.maximum(x, 0) + slope * np.minimum(x, 0),
+    lambda g, out, x, slope=0.01: g * (x > 0) + slope * g * (x <= 0),
+)
+elu = op(
+    "elu",
+    lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
+    lambda g, out, x: g * np.exp(np.minimum(x, 0)),
+)
+# Textbooks write out × (1 − out). sigmoid(−x) equals 1 − out, and stays exact when out rounds to 1.
+sigmoid: Op = op("sigmoid", quiet(lambda x: 1 / (1 + np.exp(-x))), lambda g, out, x: g * out * sigmoid(-x))
+silu = op("silu", lambda x: x * sigmoid(x), lambda g, out, x: g * (sigmoid(x) + out * sigmoid(-x)))
+softplus = op(
+    "softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), lambda g, out, x: g * sigmoid(x)
+)
+
+_GELU_A = math.sqrt(2 / math.pi)
+_GELU_B = 0.044715 * _GELU_A
+
+
+def _gelu_gate(x: Array) -> Array:
+    return np.tanh(x * (_GELU_A + _GELU_B * x**2))
+
+
+def _gelu_rule(g: Array, out: Array, x: Array) -> Array:
+    gate = _gelu_gate(x)
+    return g * (1 + gate + x * (1 - gate**2) * (_GELU_A + 3 * _GELU_B * x**2)) / 2
+
+
+gelu = op("gelu", lambda x: x * (1 + _gelu_gate(x)) / 2, _gelu_rule)
+
+# Reductions ------------------------------------------------------------------------------------------
+
+
+def _kept(x: Array, axis: Axis) -> tuple[int, ...]:
+    """The shape of x with 1 in place of each reduced axis."""
+    axes = range(x.ndim) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+    return tuple(1 if i in axes else size for i, size in enumerate(x.shape))
+
+
+def _count(x: Array, axis: Axis) -> int:
+    """How many numbers go into each result."""
+    return math.prod(size for size, kept in zip(x.shape, _kept(x, axis)) if kept == 1)
+
+
+def _lined_up(g: Array, x: Array, axis: Axis) -> Array:
+    """Put the reduced axes back, so that g broadcasts against x."""
+    return g if axis is None else g.reshape(_kept(x, axis))
+
+
+def _sum(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    return np.add.reduce(x, axis=axis, keepdims=keepdims)
+
+
+def _sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    return np.broadcast_to(_lined_up(g, x, axis), x.shape)
+
+
+def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    winners = x == _lined_up(out, x, axis)
+    return _lined_up(g, x, axis) / _sum(winners.astype(x.dtype), axis, True) * winners
+
+
+total = op("sum", _sum, _sum_rule)
+mean = op(
+    "mean",
+    quiet(lambda x, axis=None, keepdims=False: _sum(x, axis, keepdims) / _count(x, axis)),
+    lambda g, out, x, axis=None, keepdims=False: _sum_rule(g / _count(x, axis), out, x, axis),
+)
+largest = op("max", lambda x, axis=None, keepdims=False: np.max(x, axis, keepdims=keepdims), _extreme_rule)
+smallest = op("min", lambda x, axis=None, keepdims=False: np.min(x, axis, keepdims=keepdims), _extreme_rule)
+
+
+def var(x: Any, axis: Axis = None, *, keepdims: bool = False, ddof: int = 0) -> Any:
+    squares = (x - mean(x, axis=axis, keepdims=True)) ** 2
+    return total(squares, axis=axis, keepdims=keepdims) / max(_count(x, axis) - ddof, 0)
+
+
+# Softmax and its kin. Subtracting the largest number first changes nothing, and exp cannot overflow. --
+
+
+def _top(x: Array, axis: Axis) -> Array:
+    return np.maximum.reduce(x, axis=axis, keepdims=True, initial=-np.inf)
+
+
+@quiet
+def _softmax(x: Array, axis: Axis = -1) -> Array:
+    powers = np.exp(x - _top(x, axis))
+    return powers / _sum(powers, axis, True)
+
+
+@quiet
+def _log_softmax(x: Array, axis: Axis = -1) -> Array:
+    shifted = x - _top(x, axis)
+    powers = np.exp(shifted)
+    ones = np.floor(powers)  # the largest is exactly 1: keep it apart, or 1 + tiny would round to 1
+    return shifted - np.log1p(_sum(powers - ones, axis, True) + (_sum(ones, axis, True) - 1))
+
+
+@quiet
+def _logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    top = _top(x, axis)
+    top = np.where(np.isfinite(top), top, 0)
+    out = np.log(_sum(np.exp(x - top), axis, keepdims))
+    return out + top.reshape(out.shape)
+
+
+def balanced(gradient: Array, probabilities: Array, axis: Axis) -> Array:
+    """Gradients through a softmax sum to 0. Enforcing that restores what rounding took from the largest."""
+    return corrected(gradient, probabilities * -_sum(gradient, axis, True))
+
+
+def _log_softmax_rule(g: Array, out: Array, x: Array, axis: Axis = -1) -> Array:
+    probabilities = np.exp(out)
+    return balanced(g - probabilities * _sum(g, axis, True), probabilities, axis)
+
+
+softmax = op("softmax", _softmax, lambda g, out, x, axis=-1: out * (g - _sum(g * out, axis, True)))
+log_softmax = op("log_softmax", _log_softmax, _log_softmax_rule)
+logsumexp = op(
+    "logsumexp",
+    _logsumexp,
+    lambda g, out, x, axis=None, keepdims=False: _lined_up(g, x, axis) * softmax(x, axis=axis),
+)
+
+
+def corrected(x: Array, correction: Array) -> Array:
+    """x + correction, where the correction is for floating point's sake: formulas show x alone."""
+    exact = x + correction
+    return exact.known_as("", (x,)) if type(exact) is Symbol else exact
+
+
+def squashed(inputs: tuple[Value, ...]) -> bool:
+    """Whether these are all probabilities that came from a sigmoid or a softmax, perhaps reshaped.
+
+    The cross-entropies look behind such a Value for its logits, so it keeps its inputs even under `no_grad`.
+    """
+    return all(x.inputs and x.op and x.op.traceable for x in inputs)
+
+
+sigmoid.traceable = softmax.traceable = lambda inputs: True

@@ -1,0 +1,172 @@
+"""Ops that move numbers about without changing them. Each rule moves the gradient back the same way."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from . import operands
+from .arrays import Array, as_numbers
+from .op import Op, Rule
+from .ops import op, squashed
+from .symbols import Symbol, recordable
+from .value import Axis, Value
+
+Index = tuple[Any, ...]
+
+# Long joins and long loops over rows go through blocks of this many, or backward would take n² steps.
+_BLOCK = 64
+
+
+@recordable
+def take(x: Array, index: Index) -> Array:
+    return x[index]
+
+
+@recordable
+def add_at(values: Array, index: Index, shape: tuple[int, ...]) -> Array:
+    """Zeros with `values` added at `index`. A position that is named twice gets both."""
+    picks = [part for part in index if isinstance(part, np.ndarray) and part.dtype != bool]
+    if picks and len(picks) == len(index) and values.size:  # the usual case: bincount beats np.add.at
+        size, row = math.prod(shape), math.prod(shape[len(picks) :])
+        starts = np.ravel_multi_index(picks, shape[: len(picks)], mode="wrap").reshape(-1, 1) * row
+        sums = np.bincount((starts + np.arange(row)).ravel(), np.ravel(values), size)
+        return sums.reshape(shape).astype(values.dtype, copy=False)
+    out = np.zeros(shape, values.dtype)
+    if picks:
+        np.add.at(out, index, values)
+    else:
+        out[index] = values
+    return out
+
+
+identity = op("identity", lambda x: x, lambda g, out, x: g)
+cast = op("cast", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g)
+broadcast = op("broadcast", lambda x, shape: np.broadcast_to(x, shape), lambda g, out, x, shape: g)
+reshape = op("reshape", lambda x, shape: x.reshape(shape), lambda g, out, x, shape: g.reshape(x.shape))
+transpose = op(
+    "transpose",
+    lambda x, axes: x.transpose(axes),
+    lambda g, out, x, axes: g.transpose(tuple(axes.index(i) for i in range(x.ndim))),
+)
+getitem: Op = op(
+    "getitem",
+    lambda x, index: take(x, index),
+    lambda g, out, x, index: scatter_add(g, index=index, shape=x.shape),
+)
+scatter_add: Op = op(
+    "scatter_add",
+    lambda x, index, shape: add_at(x, index, shape),
+    lambda g, out, x, index, shape: getitem(g, index=index),
+)
+cast.traceable = reshape.traceable = transpose.traceable = getitem.traceable = squashed
+
+
+def stack(values: Iterable[Any], axis: int = 0) -> Any:
+    """Join Values of one shape along a new axis.
+
+    >>> stack([Value(1.0), Value(2.0), 3])
+    Value([1., 2., 3.])
+    """
+    parts = operands.joinable("stack", values)
+    return _join("stack", parts, normalize_axis_index(axis, parts[0].ndim + 1))
+
+
+def concatenate(values: Iterable[Any], axis: int | None = 0) -> Any:
+    """Join Values end to end along an axis that they have.
+
+    >>> concatenate([Value([1, 2]), Value([3])])
+    Value([1., 2., 3.])
+    """
+    parts = operands.joinable("concatenate", values)
+    if axis is None:
+        parts, axis = [part.reshape(-1) for part in parts], 0
+    if not parts[0].ndim:
+        raise ValueError("concatenate needs an axis to join along, but got scalars; use tg.stack")
+    return _join("concatenate", parts, normalize_axis_index(axis, parts[0].ndim))
+
+
+def _join(name: str, parts: list[Any], axis: int) -> Any:
+    """Apply an op that is made to measure, with one rule for each part: cut that part's piece out of g."""
+    stacking = name == "stack"
+    shapes = [
+        part.shape if stacking else (part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts
+    ]
+    for part, shape in zip(parts, shapes):
+        if shape != shapes[0]:
+            needed = "the same shape" if stacking else f"shapes that differ only in axis {axis}"
+            raise ValueError(f"{name} needs {needed}, but got {parts[0].shape} and {part.shape}")
+    if len(parts) > _BLOCK:
+        blocks = [_join(name, parts[i : i + _BLOCK], axis) for i in range(0, len(parts), _BLOCK)]
+        return _join("concatenate", blocks, axis)
+
+    def piece(place: int | slice) -> Rule:
+        return lambda g, *_: g[(slice(None),) * axis + (place,)]
+
+    def forward(*arrays: Array) -> Array:
+        if stacking:
+            arrays = tuple(array[(slice(None),) * axis + (None,)] for array in arrays)
+        return np.concatenate(arrays, axis)
+
+    ends = itertools.accumulate((1 if stacking else part.shape[axis] for part in parts), initial=0)
+    rules = [piece(start if stacking else slice(start, end)) for start, end in itertools.pairwise(ends)]
+    join = Op(name, forward, *rules)
+    join.builtin, join.traceable = True, squashed
+    return join(*parts)
+
+
+def rows(x: Value, count: int) -> Iterator[Value]:
+    if count <= _BLOCK:
+        return (x[i] for i in range(count))
+    size = -(-count // 8)
+    return (row for start in range(0, count, size) for row in x[start : start + size])
+
+
+def permute(x: Any, axes: tuple[int, ...] | None = None) -> Any:
+    return transpose(x, axes=normalize_axis_tuple(axes, x.ndim) if axes else tuple(range(x.ndim))[::-1])
+
+
+def swapaxes(x: Any, axis1: int, axis2: int) -> Any:
+    axes = list(range(x.ndim))
+    first, second = normalize_axis_index(axis1, x.ndim), normalize_axis_index(axis2, x.ndim)
+    axes[first], axes[second] = second, first
+    return transpose(x, axes=tuple(axes))
+
+
+def squeeze(x: Any, axis: Axis = None) -> Any:
+    return reshape(x, shape=np.broadcast_to(0, x.shape).squeeze(axis).shape)
+
+
+def expand_dims(x: Any, axis: Any) -> Any:
+    return reshape(x, shape=np.expand_dims(np.broadcast_to(0, x.shape), axis).shape)
+
+
+def numbers(given: tuple[Any, ...]) -> tuple[int, ...]:
+    """Accept both `reshape(2, 3)` and `reshape((2, 3))`."""
+    if len(given) == 1 and not isinstance(given[0], int | np.integer):
+        given = () if given[0] is None else given[0]
+    return tuple(map(operator.index, given))
+
+
+def as_index(index: Any) -> Index:
+    """An index as a tuple of integers, slices, `None`, `...` and arrays."""
+    return tuple(map(_index_part, index if isinstance(index, tuple) else (index,)))
+
+
+def _index_part(part: Any) -> Any:
+    if part is None or part is ... or isinstance(part, int | slice | Symbol):
+        return part
+    if isinstance(part, Value):
+        raise TypeError("an index must be integers or booleans, but a Value holds floats; pass a plain array")
+    array = as_numbers(part, "an index")
+    if array.dtype.kind == "f" and array.size:
+        raise IndexError("an index must be integers or booleans, but got floats; use .astype(int)")
+    if array.dtype != bool:
+        array = array.astype(np.intp, copy=False)
+    return array if array.ndim else array.item()

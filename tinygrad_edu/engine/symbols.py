@@ -1,0 +1,253 @@
+"""Symbols: stand-in arrays that note what is done to them.
+
+Running a rule on symbols gives its formula, and running a training step on them gives a program. Each
+symbol carries an example array, on which NumPy itself works out shapes, dtypes and errors.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+SPELLINGS: dict[Any, Callable[..., Any]] = {}  # NumPy functions in terms of ops: dispatch.py fills it
+
+OPERATORS: dict[Any, tuple[str, Callable[..., Any]]] = {
+    np.add: ("+", operator.add),
+    np.subtract: ("-", operator.sub),
+    np.multiply: ("*", operator.mul),
+    np.divide: ("/", operator.truediv),
+    np.power: ("**", operator.pow),
+    np.matmul: ("@", operator.matmul),
+    np.negative: ("-", operator.neg),
+    np.less: ("<", operator.lt),
+    np.less_equal: ("<=", operator.le),
+    np.greater: (">", operator.gt),
+    np.greater_equal: (">=", operator.ge),
+    np.equal: ("==", operator.eq),
+    np.not_equal: ("!=", operator.ne),
+    np.bitwise_and: ("&", operator.and_),
+    np.bitwise_or: ("|", operator.or_),
+}
+
+# Functions that are recorded whole, because the shape of their result is sure not to depend on the data.
+_OPAQUE = {
+    *("argmax", "argmin", "argsort", "sort", "cumsum", "cumprod", "prod", "round", "around", "nan_to_num"),
+    *("einsum", "tensordot", "inner", "cross", "kron", "convolve", "correlate", "interp", "sinc", "median"),
+    *("flip", "roll", "tile", "pad", "diag", "diagonal", "trace", "tril", "triu", "diff", "moveaxis"),
+    *("take", "take_along_axis", "hstack", "vstack", "column_stack", "full_like", "isclose", "all", "any"),
+    *("norm", "inv", "det", "solve", "cholesky", "count_nonzero", "copy"),
+}
+
+
+class CompileError(TypeError):
+    """Something in a training step cannot be recorded, or would go stale if it were.
+
+    >>> import tinygrad_edu as tg
+    >>> model = tg.nn.Layer(1, 1)
+    >>> peeking = lambda out, y: out.sum() * out.item()
+    >>> tg.compile_step(model, peeking, tg.optim.SGD(model.parameters(), 0.1))([1.0], [1.0])
+    Traceback (most recent call last):
+    tinygrad_edu.engine.symbols.CompileError: .item() reaches the numbers themselves...
+    """
+
+
+class Node:
+    """One recorded call, `function(*args, **keywords)`, or an input if there is no function."""
+
+    __slots__ = ("alias", "args", "example", "function", "keywords", "name", "tape", "viewed")
+
+    def __init__(self, tape: list[Node], example: Any, function: Any = None, args: Any = (), **keywords: Any):
+        self.tape, self.example = tape, example
+        self.function, self.args, self.keywords = function, args, keywords
+        self.name = ""
+        self.alias: tuple[str, tuple[Any, ...]] | None = None  # the op that it is the result of
+        self.viewed = False  # whether it shares memory with another node
+        tape.append(self)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.example)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.result_type(self.example)
+
+    @property
+    def inputs(self) -> list[Node]:
+        return list(within((self.args, tuple(self.keywords.values())), Node))
+
+
+def within(x: Any, kind: type) -> Iterator[Any]:
+    """Everything of one type in x, which may be nested tuples and lists."""
+    if type(x) is kind:
+        yield x
+    elif type(x) in (tuple, list):
+        for part in x:
+            yield from within(part, kind)
+
+
+def replaced(x: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+    """x, with `change` applied to everything of one type in it."""
+    if type(x) is kind:
+        return change(x)
+    if type(x) is dict:
+        return {key: replaced(part, kind, change) for key, part in x.items()}
+    return type(x)(replaced(part, kind, change) for part in x) if type(x) in (tuple, list) else x
+
+
+def record(function: Any, *args: Any, **keywords: Any) -> Any:
+    """Note a call on symbols, and return a symbol for its result."""
+    tape = next(within((args, tuple(keywords.values())), Symbol)).node.tape
+    args, keywords = replaced(replaced((args, keywords), np.ndarray, np.array), Symbol, lambda x: x.node)
+    examples, settings = replaced((args, keywords), Node, lambda node: node.example)
+    name = function.__name__
+    if name in ("take", "add_at") and any(x.dtype == bool for x in within(args[1], Node)):
+        raise CompileError("indexing with a mask gives a shape that depends on the data; use tg.where")
+    if name == "uniform":  # a recording must not use up random numbers, or fail a check of the data
+        example = np.full_like(examples[0], 0.5)
+    elif name == "require":
+        example = True
+    elif function in OPERATORS and not settings and all(type(x) in (int, float) for x in examples):
+        example = OPERATORS[function][1](*examples)  # Python numbers stay so, and leave float32 alone
+    else:
+        example = function(*examples, **settings)
+    if not isinstance(example, np.ndarray | np.generic | int | float):
+        raise CompileError(f"{name} gives several results, which cannot be recorded")
+    node = Node(tape, example, function, args)
+    node.keywords = keywords
+    if getattr(example, "base", None) is not None:
+        for source in node.inputs:
+            if np.may_share_memory(example, source.example):
+                node.viewed = source.viewed = True
+    return Symbol(node)
+
+
+def recordable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a plain function one that is recorded whole when it is given a symbol."""
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        for x in args:
+            if type(x) is Symbol or (type(x) is tuple and Symbol in map(type, x)):
+                return record(call, *args)
+        return function(*args)
+
+    return call
+
+
+def astype(x: Any, dtype: Any) -> Any:
+    return x.astype(dtype)
+
+
+class Symbol(NDArrayOperatorsMixin):
+    """What recorded code holds in place of an array. `x += 1` points it at a new node."""
+
+    __slots__ = ("node",)
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def known_as(self, name: str, inputs: tuple[Any, ...]) -> Symbol:
+        """The engine's one hook: this symbol is the result of the op `name`, so formulas can say that."""
+        sources = replaced(inputs, Symbol, lambda x: x.node)
+        if self.node.function is not None and not any(self.node is source for source in sources):
+            self.node.alias = (name, sources)
+        return self
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if any(hasattr(x, "requires_grad") for x in inputs if type(x) is not Symbol):
+            return NotImplemented  # a Value: it will call again with what it holds
+        (target,) = keywords.pop("out", (None,))
+        if method not in ("__call__", "reduce"):
+            raise CompileError(f"np.{ufunc.__name__}.{method} cannot be recorded")
+        inputs = tuple(np.asarray(x) if isinstance(x, list | tuple) else x for x in inputs)
+        if target is not None and (type(target) is not Symbol or (target.ndim and target.node.viewed)):
+            raise CompileError("changing this array in place cannot be recorded; write a = a + b, not a += b")
+        out = record(ufunc if method == "__call__" else ufunc.reduce, *inputs, **keywords)
+        if target is None or not target.ndim:
+            return out
+        target.node = out.astype(target.dtype).node
+        return target
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        if not all(kind is Symbol or issubclass(kind, np.ndarray) for kind in types):
+            return NotImplemented
+        whole = function in (np.broadcast_to, np.concatenate) or (function is np.where and len(args) == 3)
+        if function in SPELLINGS and not whole and function is not np.where:
+            return SPELLINGS[function](*args, **keywords)
+        if not whole and function.__name__ not in _OPAQUE:
+            raise CompileError(f"np.{function.__name__} cannot be recorded: its shape may depend on the data")
+        return record(function, *args, **keywords)
+
+    def __getitem__(self, index: Any) -> Any:
+        from .shaping import as_index, take
+
+        index = as_index(index)
+        return take(self, index) if index else self.copy()
+
+    def __getattr__(self, name: str) -> Any:
+        """Array methods such as `.sum()` are NumPy's functions of the same name."""
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"an array has no attribute {name!r}")
+        if name in ("shape", "ndim", "size", "dtype"):
+            return getattr(np.asarray(self.node.example), name)
+        if name == "sort" or not callable(getattr(np, name, None)):
+            self._refuse(f".{name}")
+        return functools.partial(getattr(np, name), self)
+
+    def reshape(self, *shape: Any) -> Symbol:
+        return record(np.reshape, self, self.node.example.reshape(*shape).shape)
+
+    def transpose(self, *axes: Any) -> Symbol:
+        order = np.empty(range(self.ndim)).transpose(*axes).shape  # axis i has size i, so sizes name axes
+        return record(np.transpose, self, order)
+
+    def astype(self, dtype: Any, order: str = "K", copy: bool = True) -> Symbol:
+        return self.copy() if np.dtype(dtype) == self.dtype else record(astype, self, np.dtype(dtype))
+
+    def copy(self) -> Symbol:
+        return Symbol(self.node)
+
+    def flatten(self) -> Symbol:
+        return self.reshape(-1)
+
+    @property
+    def T(self) -> Symbol:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Symbol:
+        return self.swapaxes(-1, -2)
+
+    def __len__(self) -> int:
+        return len(self.node.example)
+
+    def __iter__(self) -> Iterator[Symbol]:
+        return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<recorded array of shape {self.shape}>"
+
+    def _refuse(self, action: str) -> NoReturn:
+        raise CompileError(f"{action} needs the numbers themselves, which change from step to step")
+
+    def __bool__(self) -> NoReturn:
+        self._refuse("branching on data (if, while, and, or; use tg.where instead)")
+
+    def __float__(self) -> NoReturn:
+        self._refuse("float() or a function from math")
+
+    def __index__(self) -> NoReturn:
+        self._refuse("using data as a Python integer or to index a plain array (index a Value instead)")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        self._refuse("making a plain array of data, or indexing one with it (index a Value instead),")
+
+    def __setitem__(self, index: Any, item: Any) -> NoReturn:
+        raise CompileError("assigning to part of an array cannot be recorded; use np.where")

@@ -1,0 +1,15 @@
+"""Optional dependencies: importing one that is missing says how to get it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needs(extra: str, feature: str) -> Iterator[None]:
+    """Wrap the imports that come from an extra."""
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(
+            f'{feature} needs the {extra} extra: run pip install ".[{extra}]" in your clone of tinygrad_edu.'
+        ) from error

@@ -1,0 +1,98 @@
+"""How good a classifier is. Both functions take `(prediction, target)`, as the losses do.
+
+A prediction is a label for each sample, or a row of scores (logits or probabilities) for each sample, or
+one score for each sample, which counts as class 1 when it is above a threshold.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .engine import Value
+from .engine.arrays import as_numbers
+from .engine.operands import as_value, holds_values
+
+__all__ = ["accuracy", "confusion_matrix"]
+
+
+def accuracy(prediction: Any, target: Any, *, threshold: float | None = None) -> float:
+    """The fraction of samples that are classified correctly.
+
+    A single score needs a `threshold`: 0.5 for a probability, 0 for a logit. It may be left out when the
+    scores are a sigmoid's output, or the labels are −1 and +1.
+
+    >>> accuracy([[2.0, 1.0], [0.0, 3.0], [5.0, 4.0], [1.0, 2.0]], [0, 1, 1, 1])
+    0.75
+    """
+    predicted, actual = _labels(prediction, target, threshold)
+    return float(np.mean(predicted == actual))
+
+
+def confusion_matrix(
+    prediction: Any, target: Any, *, labels: Any = None, threshold: float | None = None
+) -> np.ndarray:
+    """Counts, with a row for each true class and a column for each predicted one.
+
+    The classes are those that occur, sorted, unless `labels` lists them.
+
+    >>> confusion_matrix(["cat", "dog", "dog"], ["cat", "cat", "dog"])
+    array([[1, 1],
+           [0, 1]])
+    """
+    predicted, actual = _labels(prediction, target, threshold)
+    seen, codes = np.unique(np.concatenate([actual, predicted]), return_inverse=True)
+    classes = seen.tolist() if labels is None else list(labels)
+    if missing := [label for label in seen.tolist() if label not in classes]:
+        raise ValueError(f"labels must list every class, but {missing[0]!r} is missing")
+    rows, columns = np.array([classes.index(label) for label in seen.tolist()])[codes].reshape(2, -1)
+    return np.bincount(rows * len(classes) + columns, minlength=len(classes) ** 2).reshape(-1, len(classes))
+
+
+def _labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np.ndarray, np.ndarray]:
+    scores, actual = _column_or_rows(prediction, "the prediction"), _column_or_rows(target, "the target")
+    if len(scores) != len(actual) or not len(actual) or actual.shape[1:] not in ((), scores.shape[1:]):
+        raise ValueError(
+            f"each sample needs one prediction and one target, but their shapes are {scores.shape} "
+            f"and {actual.shape}"
+        )
+    if (scores.dtype.kind == "U") != (actual.dtype.kind == "U"):
+        raise TypeError("text labels cannot be compared with numbers; turn one into the other first")
+    if actual.dtype.kind == "U":
+        return scores, actual
+    actual = actual.argmax(axis=1) if actual.ndim == 2 else actual
+    if (actual % 1).any():
+        raise ValueError("the target must be class labels, but holds fractions; the prediction comes first")
+    if scores.ndim == 2:
+        if actual.min() < 0 or actual.max() >= scores.shape[1]:
+            raise ValueError(f"{scores.shape[1]} scores a row need labels from 0 to {scores.shape[1] - 1}")
+        return scores.argmax(axis=1), actual
+    if threshold is None and not (scores % 1).any():
+        return scores, actual
+    low = -1 if actual.min() < 0 else 0
+    if not np.isin(actual, (low, 1)).all():
+        raise ValueError("one score a sample needs labels of 0 and 1, or of -1 and +1")
+    if threshold is None:
+        # Numbers that all lie between 0 and 1 are probabilities, unless a linear layer made them.
+        op = prediction.op.name if isinstance(prediction, Value) and prediction.op else ""
+        if op != "sigmoid" and not low and (op == "add" or scores.min() < 0 or scores.max() > 1):
+            raise ValueError(
+                "these scores could be logits, or fitted to 0 and 1; say where class 1 begins, "
+                "with threshold=0 or threshold=0.5"
+            )
+        threshold = 0 if low and op != "sigmoid" else 0.5
+    return np.where(scores > threshold, 1, low), actual
+
+
+def _column_or_rows(x: Any, what: str) -> np.ndarray:
+    array = np.asarray(as_value(x, what)._data if isinstance(x, Value) or holds_values(x) else x)
+    if array.dtype.kind in "OSTU" and all(isinstance(label, str) for label in array.flat):
+        array = np.array(array.tolist(), dtype=str)
+    else:
+        array = as_numbers(array, what) * 1
+        if np.isnan(array).any():
+            raise ValueError(f"{what} holds NaN in row {np.argwhere(np.isnan(np.atleast_1d(array)))[0][0]}")
+    if array.ndim > 2:
+        raise ValueError(f"{what} needs one row for each sample, but has shape {array.shape}; reshape it")
+    return array if array.ndim == 2 and array.shape[1] != 1 else array.reshape(-1)

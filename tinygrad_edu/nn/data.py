@@ -1,0 +1,32 @@
+"""Checks on a training set, made before any weight changes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value
+from ..engine.arrays import as_numbers, position
+
+
+def dataset(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> tuple[np.ndarray, np.ndarray]:
+    """Inputs and targets as finite arrays, with the same number of rows."""
+    X, y = table(X, names[0]), table(y, names[1])
+    if len(X) != len(y):
+        raise ValueError(f"{names[0]} has {len(X)} rows but {names[1]} has {len(y)}; each row needs a target")
+    return X, y
+
+
+def table(data: Any, name: str) -> np.ndarray:
+    """Floats, or 64-bit integers, which a model of your own may want as indices."""
+    array = as_numbers(data._data if isinstance(data, Value) else data, name)
+    if not array.ndim or not array.size:
+        raise ValueError(f"{name} needs one row for each sample, but has shape {array.shape}: it has no rows")
+    if array.dtype.kind in "iu":
+        return np.ascontiguousarray(array, np.int64)
+    array = np.ascontiguousarray(array, np.float32 if array.dtype == np.float32 else np.float64)
+    if not np.isfinite(array).all():
+        place = tuple(np.argwhere(~np.isfinite(array))[0])
+        raise ValueError(f"{name} has {array[place]}{position(place, data)}; drop that row or fill it in")
+    return array

@@ -1,0 +1,218 @@
+"""The parts of a network. Each takes one sample or a batch, as lists, arrays or Values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value, checks
+from ..engine.operands import as_value, constant, holds_values
+from ..engine.random import generator, uniform
+from .init import Init, initial_weights
+from .module import Module
+
+Activation = str | Callable[[Value], Value] | None
+
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "linear": lambda z: z,
+    "step": Value.step,
+    "sigmoid": Value.sigmoid,
+    "tanh": Value.tanh,
+    "relu": Value.relu,
+    "leaky_relu": Value.leaky_relu,
+    "elu": Value.elu,
+    "gelu": Value.gelu,
+    "silu": Value.silu,
+    "softplus": Value.softplus,
+    "softmax": Value.softmax,
+    "log_softmax": Value.log_softmax,
+}
+
+
+def activate(activation: Activation, z: Value) -> Value:
+    if activation is None:
+        return z
+    return ACTIVATIONS[activation](z) if isinstance(activation, str) else activation(z)
+
+
+def activation_name(activation: Activation) -> str:
+    if activation is None or isinstance(activation, str):
+        return activation or "linear"
+    return getattr(activation, "name", None) or getattr(activation, "__name__", type(activation).__name__)
+
+
+def checked_activation(activation: Activation) -> Activation:
+    return (
+        activation
+        if activation is None or callable(activation)
+        else checks.choice("activation", activation, ACTIVATIONS)
+    )
+
+
+def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
+    """The input of a module, with `nin` numbers along the last axis."""
+    x = as_value(x, "the input", dtype)
+    shape = x._data.shape
+    if shape and shape[-1] == nin:
+        return x
+    if nin == 1 and len(shape) < 2:  # one number, or a flat vector of one-number samples
+        return x.reshape(*shape, 1)
+    raise ValueError(
+        f"{module!r} takes {nin} input{'s' * (nin > 1)} a sample, but got {shape[-1] if shape else 1} "
+        f"(shape {shape}); give one sample of length {nin}, or a batch of shape (rows, {nin})"
+    )
+
+
+class Neuron(Module):
+    """activation(w₀x₀ + w₁x₁ + … + b), with a scalar Value for each weight, so that pictures show them all.
+
+    >>> neuron = Neuron(2, "tanh")
+    >>> len(neuron.w), neuron([0.0, 0.0])
+    (2, Value(0.0))
+    """
+
+    def __init__(
+        self, nin: int, activation: Activation = "relu", *, init: Init = None, rng: Any = None
+    ) -> None:
+        self.activation = checked_activation(activation)
+        weights = initial_weights(init, activation, (checks.whole("nin", nin), 1), None, generator(rng))
+        self.w = [Value(weight) for weight in weights[:, 0]]
+        self.b = Value(0.0)
+
+    def forward(self, x: Any) -> Value:
+        scalars = holds_values(x) and all(isinstance(xi, Value) and not xi.ndim for xi in x)
+        if not (scalars and len(x) == len(self.w)):
+            batch = samples(self, x, len(self.w), None)
+            x = [batch[..., i] for i in range(len(self.w))]
+        first, *others = (wi * xi for wi, xi in zip(self.w, x))
+        return activate(self.activation, sum(others, first) + self.b)
+
+    def __repr__(self) -> str:
+        return f"Neuron({len(self.w)}, {activation_name(self.activation)})"
+
+
+class Layer(Module):
+    """`nout` neurons side by side: activation(x @ weight + bias), with `weight` of shape (nin, nout).
+
+    >>> Layer(3, 2, "relu")([[1, 2, 3], [4, 5, 6]]).shape
+    (2, 2)
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nout: int,
+        activation: Activation = None,
+        *,
+        init: Init = None,
+        dtype: Any = None,
+        rng: Any = None,
+    ) -> None:
+        shape = checks.whole("nin", nin), checks.whole("nout", nout)
+        self.activation = checked_activation(activation)
+        self.weight = Value(initial_weights(init, activation, shape, dtype, generator(rng)))
+        self.bias = Value(np.zeros(nout), dtype=self.weight.dtype)
+
+    def forward(self, x: Any) -> Value:
+        x = samples(self, x, self.weight.shape[0], self.weight.dtype)
+        return activate(self.activation, x @ self.weight + self.bias)
+
+    def __repr__(self) -> str:
+        return f"Layer({self.weight.shape[0]}, {self.weight.shape[1]}, {activation_name(self.activation)})"
+
+
+class Dropout(Module):
+    """In training, zero each number with probability `p` and scale up the rest. In eval mode, do nothing.
+
+    >>> Dropout(0.5, rng=0)(Value([1, 1, 1, 1]))
+    Value([2., 0., 0., 0.])
+    """
+
+    def __init__(self, p: float = 0.5, *, rng: Any = None) -> None:
+        self.p = checks.real("the dropout rate", p, below=1)
+        self.rng = None if rng is None else generator(rng)
+
+    def forward(self, x: Any) -> Value:
+        x = as_value(x, "the input")
+        if not (self.training and self.p):
+            return x
+        kept = uniform(x._data, self.rng) >= self.p
+        return x * constant(kept.astype(x.dtype) / (1 - self.p))
+
+    def __repr__(self) -> str:
+        return f"Dropout({self.p:g})"
+
+
+class Sequential(Module):
+    """Modules, functions or activation names, applied one after another.
+
+    >>> Sequential(Layer(2, 8), "tanh", Dropout(0.1), Layer(8, 1))([0.5, 1.0]).shape
+    (1,)
+    """
+
+    def __init__(self, *layers: Any) -> None:
+        if len(layers) == 1 and isinstance(layers[0], list | tuple):
+            layers = tuple(layers[0])
+        self.layers: list[Any] = [checked_activation(layer) for layer in layers]
+
+    def forward(self, x: Any) -> Value:
+        for layer in self.layers:
+            x = layer(x) if isinstance(layer, Module) else activate(layer, as_value(x, "the input"))
+        return x
+
+    def __repr__(self) -> str:
+        parts = (repr(x) if isinstance(x, Module) else activation_name(x) for x in self.layers)
+        return f"Sequential({', '.join(parts)})"
+
+
+class MLP(Module):
+    """A multilayer perceptron. `sizes` are the widths of its layers, and the last is the output's.
+
+    `activation` is for the hidden layers (one for all, or a list), and `output` for the last.
+
+    >>> model = MLP(2, [3, 1], "tanh", output="sigmoid")
+    >>> model, sum(p.size for p in model.parameters())
+    (MLP(2-3-1), 13)
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        sizes: Sequence[int],
+        activation: Activation | Sequence[Activation] = "relu",
+        output: Activation = None,
+        *,
+        dropout: float = 0.0,
+        init: Init = None,
+        dtype: Any = None,
+        rng: Any = None,
+    ) -> None:
+        if np.ndim(sizes) != 1 or not len(sizes):
+            raise ValueError(f"sizes must list the width of each layer, such as [16, 1], but got {sizes!r}")
+        hidden: list[Any] = (
+            list(activation) if isinstance(activation, list | tuple) else [activation] * (len(sizes) - 1)
+        )
+        if len(hidden) != len(sizes) - 1:
+            raise ValueError(
+                f"there are {len(sizes) - 1} hidden layers, but {len(hidden)} activations; "
+                "give the last layer's as output="
+            )
+        rng = None if rng is None else generator(rng)
+        self.layers = [
+            Layer(inputs, outputs, function, init=init, dtype=dtype, rng=rng)
+            for inputs, outputs, function in zip([nin, *sizes], sizes, [*hidden, output])
+        ]
+        self.dropout = Dropout(dropout, rng=rng)
+
+    def forward(self, x: Any) -> Value:
+        for layer in self.layers[:-1]:
+            x = layer(x)
+            if self.dropout.p:
+                x = self.dropout(x)
+        return self.layers[-1](x)
+
+    def __repr__(self) -> str:
+        widths = [self.layers[0].weight.shape[0], *(layer.weight.shape[1] for layer in self.layers)]
+        return f"MLP({'-'.join(map(str, widths))})"

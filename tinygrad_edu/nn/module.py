@@ -1,0 +1,140 @@
+"""The base class of every model: it finds its own parameters."""
+
+from __future__ import annotations
+
+from abc import ABCMeta
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ..engine import Value
+from ..engine.arrays import as_float
+from ..engine.value import clock
+
+
+class _Checked(ABCMeta):
+    """Catches a classic slip: `self.w = Value(...) * 0.1` is a result, and would never be trained."""
+
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        module = super().__call__(*args, **keywords)
+        for path, part in module._parts():
+            if isinstance(part, Value) and part.op is not None and part.requires_grad:
+                raise ValueError(
+                    f"{cls.__name__}.{path} is the result of {part.op.name}, so it cannot be a parameter; "
+                    "do the arithmetic on the array, as in Value(array * 0.1), or do it in forward"
+                )
+        return module
+
+
+class Module(metaclass=_Checked):
+    """A model, or a part of one. Subclass it and write `forward`.
+
+    Its parameters are the Values in its attributes, also inside lists, dicts and other modules.
+
+    >>> class Line(Module):
+    ...     def __init__(self):
+    ...         self.slope, self.offset = Value(2.0), Value(1.0)
+    ...     def forward(self, x):
+    ...         return self.slope * x + self.offset
+    >>> Line()(3), [name for name, p in Line().named_parameters()]
+    (Value(7.0), ['slope', 'offset'])
+    """
+
+    training = True
+
+    def forward(self, *inputs: Any, **keywords: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x)")
+
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        start = next(clock)
+        out = self.forward(*inputs, **keywords)
+        if type(out) is Value and out._order > start and out.inputs:  # so that pictures can group and name
+            out._calls = (*getattr(out, "_calls", ()), (self, start))
+        return out
+
+    def named_parameters(self) -> list[tuple[str, Value]]:
+        """Each parameter once, frozen or not, with its path, such as "layers.0.weight"."""
+        return [(path, part) for path, part in self._parts() if isinstance(part, Value) and part.op is None]
+
+    def parameters(self) -> list[Value]:
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def named_modules(self) -> list[tuple[str, Module]]:
+        """This module, whose path is "", and each one inside it."""
+        return [(path, part) for path, part in self._parts() if isinstance(part, Module)]
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout on, throughout the model."""
+        for _, module in self.named_modules():
+            module.training = bool(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Switch dropout off, for validation and prediction."""
+        return self.train(False)
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """A copy of every parameter's numbers, by path."""
+        named = self.named_parameters()
+        state = {path: np.array(parameter._data) for path, parameter in named}
+        if len(state) != len(named):
+            raise ValueError("two parameters have the same path; give the keys of their dicts distinct names")
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take the numbers from `state_dict()`. If any does not fit, nothing is changed."""
+        own = dict(self.named_parameters())
+        if own.keys() != state.keys():
+            raise ValueError(
+                f"the weights are for another kind of model: missing {sorted(own.keys() - state.keys())}, "
+                f"unexpected {sorted(state.keys() - own.keys())}"
+            )
+        new = {path: as_float(state[path], parameter.dtype, path) for path, parameter in own.items()}
+        for path, numbers in new.items():
+            if numbers.shape != own[path].shape:
+                raise ValueError(f"{path} has shape {own[path].shape}, but the weights have {numbers.shape}")
+        for path, numbers in new.items():
+            own[path].data = numbers
+
+    def summary(self) -> str:
+        """A table of the parameters, to print."""
+        named = self.named_parameters()
+        width = max((len(path) for path, _ in named), default=0)
+        rows = [
+            f"  {path:{width}}  {p.shape!s:12}  {p.size:>9,}{'' if p.requires_grad else '  frozen'}"
+            for path, p in named
+        ]
+        return "\n".join([repr(self), *rows, f"{sum(p.size for _, p in named):,} parameters"])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def _parts(self) -> Iterator[tuple[str, Value | Module]]:
+        """Every Value and module in here, once each, in the order in which they were assigned."""
+        seen = set()
+        waiting: list[tuple[str, Any]] = [("", self)]
+        while waiting:
+            path, part = waiting.pop()
+            if id(part) in seen:
+                continue
+            seen.add(id(part))
+            if isinstance(part, Value | Module):
+                yield path, part
+            elif isinstance(part, set | frozenset) and any(isinstance(x, Value | Module) for x in part):
+                raise TypeError(f"{path} is a set, so its parameters would have no order; use a list")
+            inside = [(key, x) for key, x in _entries(part) if not isinstance(x, int | float | str)]
+            waiting += [(f"{path}.{key}" if path else str(key), x) for key, x in reversed(inside)]
+
+
+def _entries(part: Any) -> Any:
+    if isinstance(part, Module):
+        return vars(part).items()
+    if isinstance(part, Mapping):
+        return part.items()
+    return enumerate(part) if isinstance(part, list | tuple | deque) else ()

@@ -1,0 +1,69 @@
+"""Rosenblatt's perceptron: one neuron with a step, trained without gradients."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from ..engine import Value, checks, no_grad
+from ..engine.arrays import position
+from ..engine.random import generator
+from .data import dataset, table
+from .layers import samples
+from .module import Module
+
+
+class Perceptron(Module):
+    """Outputs 1 if x·weight + bias > 0, otherwise 0. Weights and bias start uniform in ±1.
+
+    After `fit`, `.errors` counts the mistakes of each epoch, and `.converged` says if the last had none.
+
+    >>> AND = Perceptron(2, rng=0).fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1])
+    >>> AND.converged, AND.predict([[1, 1], [1, 0]])
+    (True, array([1, 0]))
+    """
+
+    def __init__(self, nin: int, lr: float = 0.1, *, rng: Any = None) -> None:
+        self.lr = checks.real("lr", lr)
+        *weights, bias = generator(rng).uniform(-1, 1, checks.whole("nin", nin) + 1)
+        self.weight, self.bias = Value(weights), Value(bias)
+        self.errors: list[int] = []
+
+    @property
+    def converged(self) -> bool:
+        return self.errors[-1:] == [0]
+
+    def forward(self, x: Any) -> Value:
+        return (samples(self, x, self.weight.size, None) @ self.weight + self.bias).step()
+
+    @no_grad()
+    def predict(self, X: Any) -> Any:
+        """0 or 1 for one sample, or an array of them for a batch."""
+        return self(table(X, "X")).data.astype(int)
+
+    def fit(self, X: Any, y: Any, epochs: int = 1000) -> Self:
+        """The perceptron rule, w += lr·(target − output)·x, row by row until an epoch has no mistakes."""
+        X, y = dataset(X, y)
+        rows = samples(self, X, self.weight.size, np.float64).data.reshape(-1, self.weight.size)
+        if y.size != len(rows):
+            raise ValueError(f"y needs one label for each of the {len(rows)} rows, but has shape {y.shape}")
+        if (wrong := np.flatnonzero((y != 0) & (y != 1))).size:
+            raise ValueError(f"labels must be 0 or 1, but y has {y.flat[wrong[0]]}{position((wrong[0],), y)}")
+        checks.whole("epochs", epochs)
+        weight, bias, pairs = self.weight.data.copy(), self.bias.item(), list(zip(rows, y.ravel().tolist()))
+        self.errors = []
+        while len(self.errors) < epochs and not self.converged:
+            mistakes = 0
+            for x, target in pairs:
+                if error := target - (float(x.dot(weight)) + bias > 0):
+                    weight += self.lr * error * x
+                    bias += self.lr * error
+                    mistakes += 1
+            self.weight.data, self.bias.data = weight, bias
+            self.errors.append(mistakes)
+        return self
+
+    def __repr__(self) -> str:
+        outcome = "converged" if self.converged else "not converged"
+        return f"Perceptron({self.weight.size}{f', {outcome} after {len(self.errors)} epochs' * bool(self.errors)})"

@@ -1,0 +1,143 @@
+"""What all optimizers share: finding the gradients, and keeping each parameter's state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value, checks
+from ..engine.arrays import Array, F, as_float, quiet
+from .bundle import Bundle, Memory, State, bundled
+
+Parameters = Iterable[Value]
+
+
+def elementwise(update: F) -> F:
+    """Promise that an update treats each number alone and changes only `state`, so that it can be batched."""
+    update.elementwise = True  # type: ignore[attr-defined]
+    return update
+
+
+def distinct(params: Parameters) -> list[Value]:
+    """The parameters as a list, each once."""
+    if isinstance(params, Value) or not isinstance(params, Iterable):
+        raise TypeError(f"give a list of Values, such as model.parameters(), but got {type(params).__name__}")
+    params = list(params)
+    for p in params:
+        if not isinstance(p, Value):
+            raise TypeError(f"parameters must be Values, but got {type(p).__name__}; use model.parameters()")
+        if p.op is not None and p.requires_grad:
+            raise ValueError(
+                f"a parameter must be a leaf, but one is the result of {p.op.name}; use Value(p.data)"
+            )
+    return list(dict.fromkeys(params))
+
+
+class Optimizer:
+    """The base class. A new optimizer needs only `update`.
+
+    >>> class SignMomentum(Optimizer):
+    ...     def update(self, weight, grad, state):
+    ...         state.average = 0.9 * state.average + 0.1 * grad
+    ...         return weight - self.lr * np.sign(state.average)
+    >>> w = Value(1.0)
+    >>> (w**2).backward()
+    >>> SignMomentum([w], lr=0.25).step()
+    >>> print(w.data)
+    0.75
+    """
+
+    # Attributes that are not listed here, such as `momentum`, are the optimizer's settings.
+    __slots__ = ("__dict__", "_active", "_bundles", "_lr", "_resting", "params")
+
+    def __init__(self, params: Parameters, lr: float) -> None:
+        self.params = distinct(params)
+        if not self.params:
+            raise ValueError("the optimizer got no parameters; pass model.parameters(), or a list of Values")
+        self.lr = lr
+        self._active: list[int] = []  # which parameters the bundles were made for
+        self._bundles: list[Bundle] = []
+        self._resting: dict[Value, Memory] = {}  # the state of those that are in no bundle
+
+    @property
+    def lr(self) -> Any:
+        """The learning rate. Assign to it at any time."""
+        return self._lr
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        self._lr = checks.real("the learning rate", lr)
+
+    def update(self, weight: Array, grad: Array, state: State) -> Array:
+        """Return one parameter's new weights. `state.t` counts its steps from 1; other attributes are yours."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method update(self, weight, grad, state)")
+
+    @quiet
+    def step(self) -> None:
+        """Update every parameter that has a gradient. The others, and their state, are left alone."""
+        active = [p for p in self.params if p._grad is not None and p._tracked and p._gradient() is not None]
+        if not active:
+            raise RuntimeError(
+                "no parameter has a gradient; call loss.backward() after zero_grad() and before step(), "
+                "and check that the loss comes from this optimizer's parameters"
+            )
+        bundles = self.bundles(active)
+        for bundle, weights in zip(bundles, [bundle.stepped(self.update) for bundle in bundles]):
+            bundle.hand_out(weights)
+
+    def zero_grad(self) -> None:
+        for p in self.params:
+            p._grad = p._grad_is = None
+
+    def bundles(self, active: list[Value]) -> list[Bundle]:
+        """These parameters, sorted into the groups that one call of `update` can serve."""
+        key = [id(p) + p._data.dtype.itemsize for p in active]
+        if key != self._active:
+            memories = self._memories()
+            self._bundles = bundled(active, memories, hasattr(self.update, "elementwise"))
+            self._active, self._resting = key, memories
+        return self._bundles
+
+    def _memories(self) -> dict[Value, Memory]:
+        return self._resting | {p: memory for bundle in self._bundles for p, memory in bundle.memories()}
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the settings, and of what is remembered about each parameter."""
+        memories = self._memories()
+        return {
+            "kind": type(self).__name__,
+            "settings": {"lr": self.lr, **vars(self)},
+            "shapes": [p.shape for p in self.params],
+            "state": [{name: np.array(x) for name, x in memories.get(p, {}).items()} for p in self.params],
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Carry on from `state_dict()`. If it does not fit, nothing is changed."""
+        if state["kind"] != type(self).__name__:
+            raise ValueError(
+                f"the state belongs to {state['kind']}, but this optimizer is {type(self).__name__}"
+            )
+        shapes, own = [tuple(shape) for shape in state["shapes"]], [p.shape for p in self.params]
+        if shapes != own or len(state["state"]) != len(own):
+            raise ValueError(f"the state is for parameters of shapes {shapes}, but this optimizer has {own}")
+        resting = {}
+        for p, memory in zip(self.params, state["state"]):
+            arrays = {name: as_float(x, p.dtype, name) for name, x in memory.items() if name != "t"}
+            if hasattr(self.update, "elementwise") and any(x.shape != p.shape for x in arrays.values()):
+                raise ValueError(f"the state of a parameter of shape {p.shape} has another shape")
+            resting[p] = {"t": checks.whole("the step count", int(memory.get("t", 0)), 0), **arrays}
+        settings = dict(state["settings"])
+        self.lr = settings.pop("lr")
+        vars(self).update(settings)
+        self._active, self._bundles, self._resting = [], [], resting
+
+    def __getstate__(self) -> Any:
+        """A copy has other parameters, so it must sort them into bundles afresh."""
+        slots = {"params": self.params, "_lr": self._lr, "_resting": self._memories()}
+        return vars(self), slots | {"_active": [], "_bundles": []}
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={x!r}" for name, x in {"lr": self.lr, **vars(self)}.items())
+        return f"{type(self).__name__}({settings})"

@@ -1,0 +1,127 @@
+"""Updating parameters in pieces of the size that NumPy likes best.
+
+A call to NumPy costs about as much as a thousand additions, so small parameters are joined into one
+vector. Large ones are cut into pieces that stay in the processor's cache for the whole formula.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value
+from ..engine.arrays import Array, as_float
+
+Memory = dict[str, Any]  # one parameter's state, by name
+
+_SMALL = 8192  # numbers
+_PIECE = 128 * 1024  # bytes
+
+
+class State:
+    """What an optimizer remembers. `t` is the number of the step, and any other attribute starts as zeros."""
+
+    __slots__ = ("__dict__", "_start", "t")
+
+    def __init__(self, start: Callable[[str], Array], t: Any) -> None:
+        self._start, self.t = start, t
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return vars(self).setdefault(name, self._start(name))
+
+    __setattr__: Callable[[str, Any], None]  # tells type checkers that any attribute may be assigned
+
+
+class Bundle:
+    """Parameters that are updated together. If `flat`, they are laid end to end; if not, there is just one."""
+
+    def __init__(self, params: list[Value], memories: list[Memory], flat: bool) -> None:
+        self.params, self.flat = params, flat
+        self.dtype, self.t = params[0].dtype, int(memories[0].get("t", 0))
+        ends = list(itertools.accumulate((p.size for p in params), initial=0))
+        self.places = [(p, slice(*span), p.shape) for p, span in zip(params, itertools.pairwise(ends))]
+        self.shape = (ends[-1],) if flat else params[0].shape
+        piece = _PIECE // self.dtype.itemsize
+        self.pieces = [slice(i, i + piece) for i in range(0, ends[-1] or 1, piece)] if flat else [...]
+        names = [name for name in memories[0] if name != "t"]
+        self.remember({name: self.join([memory[name] for memory in memories]) for name in names})
+
+    def join(self, arrays: list[Array]) -> Array:
+        """A new array with all of the parameters' numbers."""
+        return (
+            np.concatenate(arrays, None, dtype=self.dtype) if self.flat else np.array(arrays[0], self.dtype)
+        )
+
+    def split(self, whole: Array) -> list[Array]:
+        """A view of each parameter's part."""
+        return [whole[span].reshape(shape) for _, span, shape in self.places] if self.flat else [whole]
+
+    def remember(self, arrays: dict[str, Array]) -> None:
+        """Take these arrays, uncopied, as the state."""
+        template = np.broadcast_to(self.dtype.type(0), self.shape)
+        self.states = []
+        for piece in self.pieces:
+            self.states.append(State(lambda name, like=template[piece]: like.copy(), self.t))  # type: ignore[misc]
+            vars(self.states[-1]).update({name: array[piece] for name, array in arrays.items()})
+
+    def recall(self) -> dict[str, Array]:
+        """A copy of the state."""
+        return {
+            name: self.join([vars(state)[name] for state in self.states]) for name in vars(self.states[-1])
+        }
+
+    def memories(self) -> Iterator[tuple[Value, Memory]]:
+        parts = {name: self.split(whole) for name, whole in self.recall().items()}
+        for i, p in enumerate(self.params):
+            yield p, {"t": self.t} | {name: arrays[i] for name, arrays in parts.items()}
+
+    def stepped(self, update: Callable[[Array, Array, State], Array]) -> Array:
+        """The new weights, in a new array: a graph may still be reading the old ones."""
+        if len(self.params) == 1 and self.flat:
+            weight, grad = self.params[0]._data.ravel(), self.params[0]._grad.ravel()
+        else:
+            weight, grad = (
+                self.join([p._data for p in self.params]),
+                self.join([p._grad for p in self.params]),
+            )
+        for state in self.states:
+            state.t = self.t + 1
+        if len(self.pieces) == 1:
+            new = self.checked(update(weight, grad, self.states[0]))
+        else:
+            new = np.empty_like(weight)
+            for piece, state in zip(self.pieces, self.states):
+                new[piece] = update(weight[piece], grad[piece], state)
+        self.t += 1
+        return new
+
+    def checked(self, new: Array) -> Array:
+        if self.flat:
+            return new.astype(self.dtype, copy=False)
+        if new is None or np.shape(new) != self.shape:
+            got = "nothing" if new is None else f"shape {np.shape(new)}"
+            raise ValueError(f"update must return the new weights, of shape {self.shape}, but returned {got}")
+        return as_float(new, self.dtype, "the result of update")
+
+    def hand_out(self, weights: Array) -> None:
+        for p, part in zip(self.params, self.split(weights)):
+            p._data, p._writer = part if part.ndim else part[()], None
+
+
+def bundled(params: list[Value], memories: dict[Value, Memory], flat: bool) -> list[Bundle]:
+    """Small parameters go together if they are alike in dtype and history. The rest go alone."""
+    groups: dict[Any, list[Value]] = {}
+    for p in params:
+        memory = memories.get(p, {})
+        key = (
+            (p.dtype, int(memory.get("t", 0)), frozenset(memory) - {"t"})
+            if flat and p.size <= _SMALL
+            else id(p)
+        )
+        groups.setdefault(key, []).append(p)
+    return [Bundle(group, [memories.pop(p, {}) for p in group], flat) for group in groups.values()]

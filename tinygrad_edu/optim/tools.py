@@ -1,0 +1,66 @@
+"""Gradient clipping and learning-rate schedules."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..engine import NonFiniteError, checks
+from ..engine.arrays import Array, holds, quiet
+from .base import Parameters, distinct
+
+
+def clip_grad_norm(params: Parameters, max_norm: float) -> float:
+    """Scale the gradients down together, so that their length is at most `max_norm`. Returns the old length.
+
+    >>> from tinygrad_edu import Value
+    >>> w = Value([0.0, 0.0])
+    >>> w.grad = [3, 4]
+    >>> clip_grad_norm([w], 1.0), w.grad.round(3)
+    (5.0, array([0.6, 0.8]))
+    """
+    params = [p for p in distinct(params) if p._gradient() is not None]
+    norm, grads = clipped([p._grad for p in params], checked_norm(max_norm))
+    for p, grad in zip(params, grads):
+        p._grad, p._grad_is = grad, None
+    return float(norm)
+
+
+def checked_norm(max_norm: float) -> float:
+    if max_norm != math.inf and not checks.real("the clipping norm", max_norm):
+        raise ValueError("the clipping norm must be above 0, or nothing would be learned")
+    return float(max_norm)
+
+
+@quiet
+def clipped(grads: list[Array], max_norm: float) -> tuple[Array, list[Array]]:
+    flat = (grad.reshape(-1).astype(np.float64, copy=False) for grad in grads)  # float32 squares overflow
+    norm = np.sqrt(sum(x @ x for x in flat))
+    if not holds(np.isfinite(norm)):
+        raise NonFiniteError(
+            f"the gradients cannot be clipped: their length is {norm}. Lower the learning rate."
+        )
+    scale = np.minimum(max_norm / (norm + 1e-6), 1.0)  # the 1e-6 is PyTorch's guard against 0
+    return norm, [grad * scale.astype(grad.dtype) for grad in grads]
+
+
+def step_schedule(lr: float, every: int, factor: float = 0.1) -> Callable[[int], float]:
+    """A function from the epoch, counted from 0, to a rate that shrinks by `factor` every so many epochs.
+
+    >>> [step_schedule(1.0, every=2, factor=0.5)(epoch) for epoch in range(5)]
+    [1.0, 1.0, 0.5, 0.5, 0.25]
+    """
+    lr, every, factor = checks.real("lr", lr), checks.whole("every", every), checks.real("factor", factor)
+    return lambda epoch: lr * factor ** (epoch // every)
+
+
+def cosine_schedule(lr: float, epochs: int, final: float = 0.0) -> Callable[[int], float]:
+    """A function from the epoch to a rate that glides from `lr` to `final` along half a cosine.
+
+    >>> [cosine_schedule(1.0, epochs=2)(epoch) for epoch in range(4)]
+    [1.0, 0.5, 0.0, 0.0]
+    """
+    lr, epochs, final = checks.real("lr", lr), checks.whole("epochs", epochs), checks.real("final", final)
+    return lambda epoch: final + (lr - final) * (1 + math.cos(math.pi * min(epoch / epochs, 1))) / 2
