@@ -24,7 +24,7 @@ def mse(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     >>> mse(Value([1, 2]), [1, 4])
     Value(2.0)
     """
-    return _mse(*_pair("mse", prediction, target), reduction=reduction)
+    return _mse(*_pair("mse", prediction, target), reduction)
 
 
 def mae(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -33,7 +33,7 @@ def mae(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     >>> mae(Value([1, 2]), [1, 4])
     Value(1.0)
     """
-    return _mae(*_pair("mae", prediction, target), reduction=reduction)
+    return _mae(*_pair("mae", prediction, target), reduction)
 
 
 def hinge(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -44,7 +44,7 @@ def hinge(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     """
     score, y = _pair("hinge", prediction, target)
     _demand(abs(y._data) == 1, y._data, "hinge needs labels of -1 and +1", "for 0 and 1, pass 2 * y - 1")
-    return _hinge(score, y.detach() if y._tracked else y, reduction=reduction)
+    return _hinge(score, y.detach() if y._tracked else y, reduction)
 
 
 def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -58,10 +58,10 @@ def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") 
     p, y = _binary_pair("binary_cross_entropy", prediction, target)
     logits = _logits_behind(p, sigmoid)
     if logits is not None:
-        return _fused(logits, y, reduction=reduction)
+        return _fused(logits, y, reduction)
     needed = "binary_cross_entropy needs probabilities from 0 to 1"
     _demand(~((p < 0) | (p > 1)), p._data, needed, "for logits, use binary_cross_entropy_with_logits")
-    return _bce(p, y, reduction=reduction)
+    return _bce(p, y, reduction)
 
 
 def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -71,7 +71,7 @@ def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: st
     Value(40.0)
     """
     pair = _binary_pair("binary_cross_entropy_with_logits", prediction, target)
-    return _bce_with_logits(*pair, reduction=reduction)
+    return _bce_with_logits(*pair, reduction)
 
 
 def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -90,7 +90,7 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Valu
         )
     if _logits_behind(logits, softmax) is not None:
         raise ValueError("cross_entropy applies softmax itself, but got a softmax's output; pass the logits")
-    loss = _cross_entropy(logits, _probabilities(target, logits), reduction=reduction)
+    loss = _cross_entropy(logits, _probabilities(target, logits), reduction)
     if not holds(loss._data == loss._data) and (logits == -np.inf).all(axis=-1).any():
         raise NonFiniteError("cross_entropy got a row of logits that is all -inf; leave one class unmasked")
     return loss
@@ -99,7 +99,7 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Valu
 # The ops behind them: the loss of each sample, and its slope with respect to prediction and target. ----
 
 
-def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = False) -> Op:
+def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = False) -> Callable[..., Value]:
     def count(prediction: Array) -> int:
         return prediction.size // prediction.shape[-1] if per_row else prediction.size
 
@@ -107,9 +107,9 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
     def forward(prediction: Array, y: Array, reduction: str = "mean") -> Array:
         losses = each(prediction, y)
         if reduction == "mean":
-            return np.add.reduce(losses, axis=None) / count(prediction)
+            return ops.summed(losses) / count(prediction)
         if checks.choice("reduction", reduction, ("mean", "sum", "none")) == "sum":
-            return np.add.reduce(losses, axis=None)
+            return ops.summed(losses)
         return losses
 
     def chained(slope: Formula) -> Callable[..., Array]:
@@ -122,7 +122,8 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
 
         return rule
 
-    return ops.op(name, forward, *(slope and chained(slope) for slope in slopes))
+    op = ops.op(name, forward, *(slope and chained(slope) for slope in slopes))
+    return lambda p, y, reduction: op.apply((p, y), None if reduction == "mean" else {"reduction": reduction})
 
 
 def _apart(p: Array, y: Array) -> Array:
@@ -156,7 +157,7 @@ _bce_with_logits = _loss("binary_cross_entropy_with_logits", *_LOGISTIC)
 _fused = _loss("sigmoid_bce", *_LOGISTIC)
 _cross_entropy = _loss(
     "cross_entropy",
-    lambda z, y: -np.add.reduce(np.where(y, log_softmax(z), 0) * y, axis=-1),  # masked: 0 × −inf is 0
+    lambda z, y: -ops.summed(np.where(y, log_softmax(z), 0) * y, -1),  # masked: 0 × −inf is 0
     _softmax_error,
     lambda z, y: -log_softmax(z),
     per_row=True,
@@ -204,7 +205,7 @@ def _probabilities(target: Any, logits: Value) -> Value:
             f"class numbers of shape {shape[:-1]}, or probabilities of shape {shape}"
         )
     hot = y.reshape(*shape[:-1], 1) == np.arange(shape[-1])
-    if not holds(np.add.reduce(hot, axis=None) == y.size):
+    if not holds(np.count_nonzero(hot) == y.size):
         needed = f"cross_entropy got {shape[-1]} logits, so it needs class numbers from 0 to {shape[-1] - 1}"
         _demand(hot.any(axis=-1), y.reshape(shape[:-1]), needed, "number the classes from 0, one output each")
     return constant(hot.astype(dtype))
@@ -231,6 +232,6 @@ def _logits_behind(p: Value, squash: Op, depth: int = 0) -> Value | None:
             if parts[-1] is None:
                 return None
         logits = p.op(*parts, **p._settings or {})
-    if hasattr(p, "_calls") and logits.op is not None:  # in a picture, the logits now end the layer
+    if p._calls and logits.op is not None:  # in a picture, the logits now end the layer
         logits._calls = p._calls
     return logits if p._tracked else logits.detach()

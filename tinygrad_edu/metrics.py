@@ -76,7 +76,11 @@ def _labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np.n
     if threshold is None:
         # Numbers that all lie between 0 and 1 are probabilities, unless a linear layer made them.
         op = prediction.op.name if isinstance(prediction, Value) and prediction.op else ""
-        if op != "sigmoid" and not low and (op == "add" or scores.min() < 0 or scores.max() > 1):
+        if (
+            op != "sigmoid"
+            and not low
+            and (op in ("add", "linear", "matmul") or scores.min() < 0 or scores.max() > 1)
+        ):
             raise ValueError(
                 "these scores could be logits, or fitted to 0 and 1; say where class 1 begins, "
                 "with threshold=0 or threshold=0.5"

@@ -123,10 +123,15 @@ def _stateful(step, state, wait=lambda value: value):
 def hips_autograd(w):
     import autograd
     import autograd.numpy as anp
-    from autograd.scipy.special import expit, logsumexp
+    from autograd.scipy.special import expit
 
     activations = {"relu": lambda z: z * (z > 0), "sigmoid": expit}
-    parts = activations, lambda z: z - logsumexp(z, axis=1, keepdims=True), autograd.value_and_grad
+
+    def log_softmax(z):
+        z = z - autograd.tracer.getval(z).max(axis=1, keepdims=True)
+        return z - anp.log(anp.sum(anp.exp(z), axis=1, keepdims=True))
+
+    parts = activations, log_softmax, autograd.value_and_grad
     return _cycling(_stateful(*_functional(w, anp, *parts)), zip(*w.data()))
 
 

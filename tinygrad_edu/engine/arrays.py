@@ -34,7 +34,7 @@ def as_numbers(data: Any, what: str) -> Array:
     """`data` as an array of booleans, integers or floats, perhaps uncopied. Anything else is refused."""
     if type(data) is Symbol or (type(data) is np.ndarray and data.dtype.kind in "fiub"):
         return data
-    if np.any(getattr(data, "_mask", False) if isinstance(data, np.ndarray) else False):
+    if isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):
         raise ValueError(f"{what} has masked entries, which would be read as numbers; fill or drop them")
     try:
         array = np.asarray(data)
@@ -75,6 +75,8 @@ def as_float(data: Any, dtype: Any = None, what: str = "a Value's data") -> Arra
 
 def private_copy(setting: Any) -> Any:
     """A copy of an op's setting that its caller can no longer change."""
+    if setting is None or isinstance(setting, int | float | str | slice):
+        return setting
     if isinstance(setting, np.ndarray | Symbol):
         return setting.copy()
     if type(setting) in (tuple, list):
@@ -93,7 +95,7 @@ def write_protect(arrays: Iterable[Array]) -> None:
 def all_finite(x: Array) -> bool:
     """Whether x is free of NaN and infinity. One dot product nearly always settles it."""
     if type(x) is np.ndarray:
-        flat = x.ravel("K")
+        flat = x.ravel()
         return math.isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
     return math.isfinite(x)
 
@@ -103,7 +105,7 @@ def holds(condition: Array) -> bool:
     if type(condition) is Symbol:
         require(condition)
         return True
-    return bool(condition.all() if condition.ndim else condition)
+    return np.count_nonzero(condition) == condition.size if type(condition) is np.ndarray else bool(condition)
 
 
 class CheckFailed(Exception):
@@ -112,7 +114,7 @@ class CheckFailed(Exception):
 
 @recordable
 def require(condition: Array) -> None:
-    if not (condition.all() if condition.ndim else condition):
+    if not holds(condition):
         raise CheckFailed
 
 

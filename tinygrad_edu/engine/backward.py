@@ -9,14 +9,14 @@ from typing import Any
 from numpy import float64, ndarray
 
 from . import errors, operands, ops, shaping
-from .arrays import Array, all_finite, quiet, write_protect
+from .arrays import Array, all_finite, quiet
+from .ops import unchanged
 from .value import Value
 
 # Told of each step: the node, which of its inputs, the upstream gradient, the contribution, the total.
 Observer = Callable[[Value, int, Array, Array, Array], None]
 
 
-@quiet
 def backpropagate(
     root: Value,
     seed: Array,
@@ -35,57 +35,49 @@ def backpropagate(
     `within` keeps the walk to some of the nodes, and `observe` is told of every step.
     """
     gradients = {root: seed}
-    waiting = [(-root._order, root)]
+    nodes = {-root._order: root} if root.op else {}
+    waiting = list(nodes)  # a heap of negated times, so that the youngest comes out first
     while waiting:
-        node = heappop(waiting)[1]
-        op = node.op
-        if op is None:
-            continue
-        upstream, saved, settings = gradients[node], node._saved, node._settings
-        numbers = (upstream, *(read(node) if read else saved))
-        if not op.builtin:
-            write_protect(numbers)
-        i = -1
+        node = nodes[heappop(waiting)]
+        upstream, saved, rules = gradients[node], node._saved, node._rules
+        numbers = read(node) if read else saved
+        i = 0
         for x in node.inputs:
+            rule = rules[i]
             i += 1
-            rule = op.rules[i]
             if rule is None or not x._tracked or (within is not None and x not in within):
                 continue
-            try:
-                contribution = rule(*numbers, **settings) if settings else rule(*numbers)
-            except Exception as error:
-                error.add_note(f"This happened in backward rule {i + 1} of {op!r}: rule(g, out, *inputs).")
-                raise
-            if type(contribution) is not float64 or type(saved[i + 1]) is not float64:
-                contribution = fitted(contribution, saved[i + 1], node)
+            contribution = upstream if rule is unchanged else rule(upstream, *numbers)
+            if type(contribution) is not float64 or type(saved[i]) is not float64:
+                contribution = fitted(contribution, saved[i])
             if x in gradients:
                 gradients[x] = gradients[x] + contribution
             else:
                 gradients[x] = contribution
                 if x.op is not None:
-                    heappush(waiting, (-x._order, x))
+                    time = -x._order
+                    nodes[time] = x
+                    heappush(waiting, time)
             if observe:
-                observe(node, i, upstream, contribution, gradients[x])
+                observe(node, i - 1, upstream, contribution, gradients[x])
     return gradients
 
 
-def fitted(gradient: Array, x: Array, node: Value) -> Array:
+def fitted(gradient: Array, x: Array) -> Array:
     """Give a contribution the shape and dtype of the input `x` that it belongs to.
 
     Broadcasting uses one number in many places, so that number's gradient is the sum over those places.
     """
-    if type(gradient) is not ndarray or not node.op.builtin:  # type: ignore[union-attr]
-        gradient = operands.rule_result(gradient, x, node)
-    if gradient.shape != x.shape:
-        extra = gradient.ndim - x.ndim
-        if extra:
-            gradient = ops.total.forward(gradient, axis=tuple(range(extra)))
-        if gradient.shape != x.shape:
-            stretched = tuple(axis for axis, size in enumerate(x.shape) if size != gradient.shape[axis])
-            gradient = ops.total.forward(gradient, axis=stretched, keepdims=True)
-    if gradient.dtype != x.dtype:
+    shape = x.shape
+    if gradient.shape != shape:
+        if extra := gradient.ndim - len(shape):
+            gradient = ops.summed(gradient, 0 if extra == 1 else tuple(range(extra)))
+        if gradient.shape != shape:
+            stretched = tuple(axis for axis, size in enumerate(shape) if size != gradient.shape[axis])
+            gradient = ops.summed(gradient, stretched, keepdims=True)
+    if gradient.dtype is not x.dtype and gradient.dtype != x.dtype:
         gradient = shaping.cast(gradient, dtype=x.dtype)
-    return gradient if x.ndim or type(gradient) is not ndarray else gradient[()]
+    return gradient if shape or type(gradient) is not ndarray else gradient[()]
 
 
 @quiet

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import value
-from .arrays import Array
+from .arrays import Array, quiet
 from .symbols import CompileError, Symbol
 
 if TYPE_CHECKING:
@@ -55,7 +55,9 @@ def wrong_count(op: Op, inputs: Sequence[Any]) -> TypeError:
 def forward_failed(op: Op, numbers: Sequence[Array], error: Exception) -> Exception:
     shapes = " and ".join(str(x.shape) for x in numbers)
     reason = str(error).strip()
-    if op.name == "matmul":
+    if op.name == "matmul" and not all(x.ndim for x in numbers):
+        reason = "@ is for vectors and matrices; multiply by a scalar with *"
+    elif op.name == "matmul":
         reason = "the left one needs as many columns as the right one has rows; is a .T missing?"
     elif "could not be broadcast" in reason:
         reason = "counting from the right, each pair of sizes must be equal or one of them 1; reshape one"
@@ -90,6 +92,7 @@ def non_finite(root: Value, seed: Array) -> NonFiniteError:
     return NonFiniteError(f"{fault(root, seed)[1]} No gradient was written.")
 
 
+@quiet
 def fault(root: Value, seed: Array) -> tuple[Value, str]:
     """The first node at fault, and why. Only NaN and infinity that reach the root or a leaf are followed."""
     if _bad(_numbers(root)).any():
@@ -109,7 +112,7 @@ def fault(root: Value, seed: Array) -> tuple[Value, str]:
     node, upstream, contribution = source[spoiled[0]]
     while node in source:
         node, upstream, contribution = source[node]
-    if any(np.isnan(x).any() for x in node._saved) or not all(np.isfinite(x).all() for x in node._saved[1:]):
+    if any(_bad(x).any() for x in node._saved):
         origin, reason = _forward_fault(node)
         return origin, f"{reason} The result hid it, but the gradient passes through it."
     return node, f"The gradient through {_call(node, _bad(contribution))} is not finite. {_advice(node)}"

@@ -19,7 +19,7 @@ _SIGNS = {"-": "−", "*": "×", "<=": "≤", ">=": "≥", "==": "=", "!=": "≠
 _BINDING = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "@": PRODUCT}
 _SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 _NAMES = {"add": "sum", "maximum": "max", "minimum": "min", "absolute": "abs", "broadcast_to": "spread"}
-_WRITTEN_OUT = {"add", "sub", "mul", "div", "neg", "matmul", "transpose", "getitem"}
+_WRITTEN_OUT = {"add", "sub", "mul", "div", "neg", "matmul", "linear", "transpose", "getitem"}
 _SLOT = re.compile("\0([0-9]+)\0")
 _LONGEST = 400
 
@@ -38,7 +38,9 @@ def forward_template(op: Op, inputs: Sequence[Any], fixed: Sequence[bool], setti
     """How the op is written, with a slot for each input that is not `fixed` as a constant."""
     slots = [number(x) if constant else f"\0{i}\0" for i, (x, constant) in enumerate(zip(inputs, fixed))]
     if op.builtin and (op.name in _WRITTEN_OUT or op.name == "pow"):
-        plain = {"pow": np.power, "matmul": np.matmul}.get(op.name, op.forward)
+        plain = {"pow": np.power, "matmul": np.matmul, "linear": lambda x, w, b: x @ w + b}.get(
+            op.name, op.forward
+        )
         written = template(plain, inputs, fixed, settings)
         if written is not None:
             return written

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import errors, operands, shaping
+from . import errors, operands, ops, shaping
 from .arrays import Array, all_finite, as_float, quiet
 from .backward import ancestry, backpropagate
 from .op import recording
@@ -127,7 +127,7 @@ class Trace:
         if self.out._tracked and self.plain:
             found = backpropagate(self.out, seed, within=self.between)
         elif self.out._tracked:
-            found = backpropagate(self.out, operands.constant(seed), within=self.between, read=_as_values)
+            found = backpropagate(self.out, operands.constant(seed), within=self.between, read=saved_values)
         gradients = [found[x] if x in found else np.zeros(x.shape, x.dtype) for x in self.variables]
         for x in (self.out, *gradients):
             if not all_finite(x._data if isinstance(x, Value) else x):
@@ -139,7 +139,7 @@ class Trace:
         return results[0] if self.single else tuple(results)
 
 
-def _as_values(node: Value) -> tuple[Any, ...]:
+def saved_values(node: Value) -> tuple[Any, ...]:
     """What the rules read when their work is to be differentiated too: Values in place of the numbers."""
     pairs = zip((node, *node.inputs), node._saved)
     return tuple(as_it_was(x, numbers) if x._tracked else numbers for x, numbers in pairs)
@@ -149,4 +149,4 @@ def as_it_was(x: Value, numbers: Array) -> Value:
     """x with the numbers that it had in the forward pass, in case `.data` has changed them since."""
     if x._data is numbers or (x._writer and np.array_equal(x._data, numbers)):
         return x
-    return result(numbers, shaping.identity, (x,), (numbers, numbers), None, x._tracked)
+    return result(numbers, shaping.identity, (x,), (numbers, numbers), (ops.unchanged,), x._tracked)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from numpy import float64, ndarray
 
 from . import errors, operands
-from .arrays import Array, as_float, private_copy, write_protect
+from .arrays import Array, private_copy
 from .symbols import Symbol
 from .value import Value, result
 
@@ -43,65 +44,62 @@ class Op:
         self.name = name
         self.forward = forward
         self.rules = rules
-        self.builtin = False  # a user's op gets read-only arrays, so that a slip cannot damage the graph
+        self.builtin = False  # a user's op is checked as it runs, so that a slip cannot damage the graph
         self.traceable: Callable[[tuple[Value, ...]], bool] | None = None  # see `ops.squashed`
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
         """Apply the op. Values give a Value; plain numbers and arrays, as in a rule, give plain ones."""
         if len(inputs) != len(self.rules):
             raise errors.wrong_count(self, inputs)
-        for x in inputs:
-            if not isinstance(x, Value):
-                values = operands.as_values(self, inputs)
-                if values is not None:
-                    return self._apply(values, settings)
-                out = self.forward(*inputs, **settings)
-                return out.known_as(self.name, inputs) if type(out) is Symbol else out
-        return self._apply(inputs, settings)
+        values = operands.as_values(self, inputs)
+        if values is not None:
+            return self.apply(values, private_copy(settings) if settings else None)
+        out = self.forward(*inputs, **settings)
+        return out.known_as(self.name, inputs) if type(out) is Symbol else out
 
-    def _apply(self, inputs: tuple[Value, ...], settings: dict[str, Any]) -> Value:
+    def apply(self, inputs: tuple[Value, ...], settings: dict[str, Any] | None = None) -> Value:
         """The forward pass of one op: compute the result, and keep what its rules will need."""
-        numbers = []
+        forward, rules = (self.forward, self.rules) if self.builtin else operands.checked(self)
+        numbers: tuple[Array, ...] = ()
         tracked = False
-        for x, rule in zip(inputs, self.rules):
-            numbers.append(x._data if x._writer is None else x._snapshot())
-            if x._tracked and rule is not None:
+        for x in inputs:
+            if x._tracked and rules[len(numbers)] is not None:
                 tracked = True
-        if settings:
-            settings = {name: private_copy(setting) for name, setting in settings.items()}
-        if not self.builtin:
-            write_protect(numbers)
+            numbers += (x._data if x._writer is None else x._snapshot(),)
         try:
-            out = self.forward(*numbers, **settings)
+            out = forward(*numbers, **settings) if settings else forward(*numbers)
         except (ValueError, IndexError) as error:
             raise errors.forward_failed(self, numbers, error) from error
-        if not (self.builtin and type(out) is ndarray and out.ndim):
-            out = as_float(out, what=f"the result of {self.name}")
-        if tracked and _recording.get():
-            return result(out, self, inputs, (out, *numbers), settings, True)
-        if self.traceable and self.traceable(inputs):
-            return result(out, self, inputs, (out, *numbers), settings, False)
-        return result(out, self, (), (), None, False)
+        if type(out) is ndarray and not out.ndim:
+            out = out[()]
+        tracked = tracked and _recording.get()
+        if not (tracked or (self.traceable and self.traceable(inputs))):
+            return result(out, self, (), (), (), False)
+        if settings:
+            rules = tuple([rule and partial(rule, **settings) for rule in rules])
+        node = result(out, self, inputs, (out, *numbers), rules, tracked)
+        node._settings = settings
+        return node
 
-    # Scalar graphs apply an op for every single number, so the two commonest cases have a short cut.
+    # Scalar graphs apply an op for every single number, so the commonest cases have a short cut.
 
     def unary(self, a: Value) -> Value:
         """`self(a)`, quicker for a tracked float64 scalar."""
         x = a._data
         if type(x) is float64 and a._tracked and _recording.get():
             out = self.forward(x)
-            return result(out, self, (a,), (out, x), None, True)
-        return self._apply((a,), {})
+            return result(out, self, (a,), (out, x), self.rules, True)
+        return self.apply((a,))
 
     def binary(self, a: Any, b: Any) -> Value:
         """`self(a, b)`, quicker for two float64 scalars."""
-        if type(a) is Value and type(b) is Value:
-            x, y = a._data, b._data
-            if type(x) is float64 and type(y) is float64 and (a._tracked or b._tracked) and _recording.get():
-                out = self.forward(x, y)
-                return result(out, self, (a, b), (out, x, y), None, True)
-            return self._apply((a, b), {})
-        return self(a, b)
+        if type(a) is not Value or type(b) is not Value:
+            a, b = operands.as_pair(self, a, b)
+        x, y = a._data, b._data
+        if type(x) is float64 and type(y) is float64 and (a._tracked or b._tracked) and _recording.get():
+            out = self.forward(x, y)
+            return result(out, self, (a, b), (out, x, y), self.rules, True)
+        return self.apply((a, b))
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"

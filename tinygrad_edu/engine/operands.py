@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import errors, value
-from .arrays import FLOAT32, FLOAT64, Array, as_float, as_numbers
+from .arrays import FLOAT32, FLOAT64, Array, as_float, as_numbers, write_protect
 from .symbols import Symbol
 from .value import Value, result
 
 if TYPE_CHECKING:
-    from .op import Op
+    from .op import Op, Rule
 
 
 def constant(numbers: Array) -> Value:
     """Wrap numbers that are already clean and private."""
-    return result(numbers, None, (), (), None, False)
+    return result(numbers, None, (), (), (), False)
 
 
 def holds_values(x: Any) -> bool:
@@ -33,33 +34,45 @@ def holds_values(x: Any) -> bool:
 
 def as_value(x: Any, what: str, dtype: Any = None) -> Value:
     """x as a Value: itself, its Values stacked, or a constant. It is cast if a `dtype` is given."""
-    if type(x) is not np.ndarray:
-        if holds_values(x):
-            x = value.shaping.stack(x)
-        if isinstance(x, Value):
-            return x if dtype is None or x.dtype == dtype else value.shaping.cast(x, dtype=dtype)
-    return constant(as_float(x, dtype, what))
+    if isinstance(x, Value):
+        return x if dtype is None or x._data.dtype == dtype else value.shaping.cast(x, dtype=dtype)
+    if type(x) is np.ndarray and x.dtype is dtype and x.ndim:
+        return constant(x.copy())
+    return (
+        as_value(value.shaping.stack(x), what, dtype)
+        if holds_values(x)
+        else constant(as_float(x, dtype, what))
+    )
 
 
 def as_values(op: Op, inputs: tuple[Any, ...]) -> tuple[Value, ...] | None:
     """An op's inputs, with constants wrapped as Values. None if there is no Value among them."""
-    dtype = None
+    dtype, constants = None, False
     for x in inputs:
         if isinstance(x, Value):
             dtype = x._data.dtype if dtype is not FLOAT64 else dtype
         elif type(x) in (list, tuple) and holds_values(x):
             return as_values(op, tuple(as_value(x, op.name) if holds_values(x) else x for x in inputs))
-    if dtype is None:
-        return None
+        else:
+            constants = True
+    if dtype is None or not constants:
+        return None if dtype is None else inputs
     return tuple([_wrapped(x, op, rule is None, dtype) for x, rule in zip(inputs, op.rules)])
+
+
+def as_pair(op: Op, a: Any, b: Any) -> Any:
+    """`as_values` for an operator, where the other side is most often a Python number."""
+    if type(b) is float or type(b) is int:
+        return a, constant(a._data.dtype.type(b))
+    if type(a) is float or type(a) is int:
+        return as_pair(op, b, a)[::-1]
+    return as_values(op, (a, b))
 
 
 def _wrapped(x: Any, op: Op, keep_kind: bool, dtype: np.dtype) -> Value:
     """A constant takes the dtype of the Values that it meets, unless it is a float64 array."""
     if isinstance(x, Value):
         return x
-    if type(x) in (float, int) and not keep_kind:
-        return constant(dtype.type(x))
     numbers = as_numbers(x, f"an input of {op.name}")
     if keep_kind and numbers.dtype.kind != "f":  # labels, indices and masks
         return constant(numbers.copy()[()])
@@ -117,19 +130,34 @@ def first_gradient(root: Value, grad: Any) -> Array:
     return seed
 
 
-def rule_result(gradient: Any, x: Array, node: Value) -> Array:
-    """What a rule returned, checked: it must be the input's shape, or a shape that the input broadcasts to."""
-    assert node.op is not None
-    if node.op.builtin:
-        return gradient
-    name = f"the backward rule of {node.op.name}"
+def checked(op: Op) -> tuple[Callable[..., Array], tuple[Rule | None, ...]]:
+    """A user's forward function and rules, given read-only arrays and with their results checked."""
+
+    def forward(*numbers: Array, **settings: Any) -> Array:
+        write_protect(numbers)
+        return as_float(op.forward(*numbers, **settings), what=f"the result of {op.name}")
+
+    return forward, tuple(rule and partial(_checked_rule, op, i) for i, rule in enumerate(op.rules))
+
+
+def _checked_rule(op: Op, i: int, /, *numbers: Array, **settings: Any) -> Array:
+    name, rule, shape = f"backward rule {i + 1} of {op.name}", op.rules[i], numbers[i + 2].shape
+    assert rule is not None
+    write_protect(numbers)
+    try:
+        gradient = rule(*numbers, **settings)
+    except Exception as error:
+        error.add_note(f"In {name}, called as rule(g, out, *inputs). A rule must not change its arguments.")
+        raise
     if not isinstance(gradient, Value | Symbol):
         gradient = as_float(gradient, what=f"the result of {name}")
-    if not gradient.ndim and x.ndim:
-        return np.broadcast_to(gradient, x.shape)
-    if gradient.ndim < x.ndim or any(n not in (1, m) for n, m in zip(x.shape[::-1], gradient.shape[::-1])):
+    elif isinstance(gradient, Value) and not isinstance(numbers[0], Value):
+        gradient = gradient._snapshot()
+    if shape and not gradient.ndim:
+        return np.broadcast_to(gradient, shape)
+    if gradient.ndim < len(shape) or any(n not in (1, m) for n, m in zip(shape[::-1], gradient.shape[::-1])):
         raise ValueError(
-            f"{name} returned shape {gradient.shape} for an input of shape {x.shape}; "
+            f"{name} returned shape {gradient.shape} for an input of shape {shape}; "
             "a gradient has the shape of its input. Is a transpose or a sum missing?"
         )
     return gradient

@@ -6,6 +6,7 @@ about are in shaping.py, and the losses are in losses.py.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -31,8 +32,14 @@ def op(name: str, forward: Callable[..., Array], *rules: Rule | None) -> Op:
 
 # Arithmetic ------------------------------------------------------------------------------------------
 
-add = op("add", operator.add, lambda g, out, a, b: g, lambda g, out, a, b: g)
-sub = op("sub", operator.sub, lambda g, out, a, b: g, lambda g, out, a, b: -g)
+
+def unchanged(g: Array, out: Array, *inputs: Array) -> Array:
+    """The rule for a slope of 1."""
+    return g
+
+
+add = op("add", operator.add, unchanged, unchanged)
+sub = op("sub", operator.sub, unchanged, lambda g, out, a, b: -g)
 mul = op("mul", operator.mul, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a)
 div = op("div", quiet(operator.truediv), lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
 neg = op("neg", operator.neg, lambda g, out, x: -g)
@@ -56,27 +63,31 @@ power = op("pow", _power, _power_base, lambda g, out, a, b: g * out * np.log(cor
 
 
 def _matmul(a: Array, b: Array) -> Array:
-    if a.ndim > 2 and b.ndim == 2:  # one large product is quicker than a stack of small ones
+    if b.ndim == 2 and a.ndim > 2:  # one large product is quicker than a stack of small ones
         return (_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
-    return a @ b
+    if type(a) is type(b) is np.ndarray and b.ndim == 2 and 1 < a.size < 9999 and 1 < b.size < 9999:
+        return a.dot(b)  # the same product, but it starts sooner
+    return np.matmul(a, b)
 
 
-def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
+def _matmul_left(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     """g @ bᵀ. A vector has no axis to transpose, so it borrows one."""
+    if b.ndim == 2:
+        return _matmul(g, b.T)
     if b.ndim == 1:
         return g[..., None] * b if a.ndim > 1 else g * b
-    if a.ndim == 1 and b.ndim > 2:
-        return (b @ g[..., None])[..., 0]
-    return _matmul(g, b.swapaxes(-1, -2))
+    return g @ b.swapaxes(-1, -2) if a.ndim > 1 else (b @ g[..., None])[..., 0]
 
 
-def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
+def _matmul_right(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     """aᵀ @ g, likewise."""
     if a.ndim == 1:
         return a[:, None] * g[..., None, :] if b.ndim > 1 else g * a
-    if a.ndim > 2 and b.ndim <= 2:
+    if b.ndim > 2:
+        return a.swapaxes(-1, -2) @ g
+    if a.ndim > 2:
         a, g = _rows(a), _rows(g) if b.ndim == 2 else g.reshape(-1)
-    return a.swapaxes(-1, -2) @ g
+    return _matmul(a.T, g)
 
 
 def _rows(x: Array) -> Array:
@@ -84,6 +95,9 @@ def _rows(x: Array) -> Array:
 
 
 matmul = op("matmul", _matmul, _matmul_left, _matmul_right)
+linear = op(
+    "linear", lambda x, weight, bias: _matmul(x, weight) + bias, _matmul_left, _matmul_right, unchanged
+)
 
 # Functions of one number -----------------------------------------------------------------------------
 
@@ -176,6 +190,10 @@ gelu = op("gelu", lambda x: x * (1 + _gelu_gate(x)) / 2, _gelu_rule)
 # Reductions ------------------------------------------------------------------------------------------
 
 
+_SHORT = 512
+_ones = functools.cache(np.ones)
+
+
 def _kept(x: Array, axis: Axis) -> tuple[int, ...]:
     """The shape of x with 1 in place of each reduced axis."""
     axes = range(x.ndim) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
@@ -192,8 +210,16 @@ def _lined_up(g: Array, x: Array, axis: Axis) -> Array:
     return g if axis is None else g.reshape(_kept(x, axis))
 
 
-def _sum(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
-    return np.add.reduce(x, axis=axis, keepdims=keepdims)
+def summed(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    """`x.sum(axis)`. Along a short axis, a product with ones takes a fraction of the time."""
+    if type(x) is np.ndarray and x.dtype.kind == "f" and 1 < x.size < 2**20:
+        if axis is None and x.size <= _SHORT and not keepdims:
+            return x.ravel().dot(_ones(x.size, x.dtype))
+        if x.ndim == 2 and (axis == 0 or axis == -1) and x.shape[axis] <= _SHORT:
+            ones = _ones(x.shape[axis], x.dtype)
+            sums = x.dot(ones) if axis else ones.dot(x)
+            return (sums[:, None] if axis else sums[None]) if keepdims else sums
+    return np.add.reduce(x, axis, keepdims=keepdims)
 
 
 def _sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
@@ -202,13 +228,13 @@ def _sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool 
 
 def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     winners = x == _lined_up(out, x, axis)
-    return _lined_up(g, x, axis) / _sum(winners.astype(x.dtype), axis, True) * winners
+    return _lined_up(g, x, axis) / summed(winners.astype(x.dtype), axis, True) * winners
 
 
-total = op("sum", _sum, _sum_rule)
+total = op("sum", summed, _sum_rule)
 mean = op(
     "mean",
-    quiet(lambda x, axis=None, keepdims=False: _sum(x, axis, keepdims) / _count(x, axis)),
+    quiet(lambda x, axis=None, keepdims=False: summed(x, axis, keepdims) / _count(x, axis)),
     lambda g, out, x, axis=None, keepdims=False: _sum_rule(g / _count(x, axis), out, x, axis),
 )
 largest = op("max", lambda x, axis=None, keepdims=False: np.max(x, axis, keepdims=keepdims), _extreme_rule)
@@ -230,7 +256,7 @@ def _top(x: Array, axis: Axis) -> Array:
 @quiet
 def _softmax(x: Array, axis: Axis = -1) -> Array:
     powers = np.exp(x - _top(x, axis))
-    return powers / _sum(powers, axis, True)
+    return powers / summed(powers, axis, True)
 
 
 @quiet
@@ -238,28 +264,28 @@ def _log_softmax(x: Array, axis: Axis = -1) -> Array:
     shifted = x - _top(x, axis)
     powers = np.exp(shifted)
     ones = np.floor(powers)  # the largest is exactly 1: keep it apart, or 1 + tiny would round to 1
-    return shifted - np.log1p(_sum(powers - ones, axis, True) + (_sum(ones, axis, True) - 1))
+    return shifted - np.log1p(summed(powers - ones, axis, True) + (summed(ones, axis, True) - 1))
 
 
 @quiet
 def _logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     top = _top(x, axis)
     top = np.where(np.isfinite(top), top, 0)
-    out = np.log(_sum(np.exp(x - top), axis, keepdims))
+    out = np.log(summed(np.exp(x - top), axis, keepdims))
     return out + top.reshape(out.shape)
 
 
 def balanced(gradient: Array, probabilities: Array, axis: Axis) -> Array:
     """Gradients through a softmax sum to 0. Enforcing that restores what rounding took from the largest."""
-    return corrected(gradient, probabilities * -_sum(gradient, axis, True))
+    return corrected(gradient, -summed(gradient, axis, True) * probabilities)
 
 
 def _log_softmax_rule(g: Array, out: Array, x: Array, axis: Axis = -1) -> Array:
     probabilities = np.exp(out)
-    return balanced(g - probabilities * _sum(g, axis, True), probabilities, axis)
+    return balanced(g - probabilities * summed(g, axis, True), probabilities, axis)
 
 
-softmax = op("softmax", _softmax, lambda g, out, x, axis=-1: out * (g - _sum(g * out, axis, True)))
+softmax = op("softmax", _softmax, lambda g, out, x, axis=-1: out * (g - summed(g * out, axis, True)))
 log_softmax = op("log_softmax", _log_softmax, _log_softmax_rule)
 logsumexp = op(
     "logsumexp",

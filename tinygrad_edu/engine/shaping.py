@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from . import operands
 from .arrays import Array, as_numbers
 from .op import Op, Rule
-from .ops import op, squashed
+from .ops import op, squashed, unchanged
 from .symbols import Symbol, recordable
 from .value import Axis, Value
 
@@ -46,7 +46,7 @@ def add_at(values: Array, index: Index, shape: tuple[int, ...]) -> Array:
     return out
 
 
-identity = op("identity", lambda x: x, lambda g, out, x: g)
+identity = op("identity", lambda x: x, unchanged)
 cast = op("cast", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g)
 broadcast = op("broadcast", lambda x, shape: np.broadcast_to(x, shape), lambda g, out, x, shape: g)
 reshape = op("reshape", lambda x, shape: x.reshape(shape), lambda g, out, x, shape: g.reshape(x.shape))

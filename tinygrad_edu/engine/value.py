@@ -33,7 +33,8 @@ class Value:
         "op",
         "inputs",
         "_saved",  # the result and the inputs' numbers, as they were when the op ran
-        "_settings",  # the op's keywords
+        "_rules",  # the op's rules, ready to call
+        "_settings",  # the op's keywords, if it had any
         "_tracked",  # whether gradients flow into it
         "_order",  # its time on the clock
         "_grad",  # None until a backward pass reaches it
@@ -44,6 +45,7 @@ class Value:
     op: Op | None
     inputs: tuple[Value, ...]
     _saved: tuple[Array, ...]
+    _rules: tuple[Any, ...]
     _settings: dict[str, Any] | None
     _grad: Array
     _grad_is: str | None
@@ -57,8 +59,8 @@ class Value:
             np.float64(data) if type(data) is float and dtype is None else as_float(data, dtype)
         )
         self.label = label
-        self.inputs = self._saved = ()
-        self.op = self._settings = self._grad = self._grad_is = self._writer = None
+        self.inputs = self._saved = self._calls = ()
+        self.op = self._grad = self._grad_is = self._writer = None
         self._tracked = bool(requires_grad)
         self._order = 0
 
@@ -110,7 +112,7 @@ class Value:
 
     @grad.setter
     def grad(self, grad: Any) -> None:
-        if grad is None or (type(grad) in (int, float) and grad == 0):
+        if grad is None or ((type(grad) is int or type(grad) is float) and not grad):
             self._grad = self._grad_is = None
         else:
             self._grad = operands.replacement(self, grad, ".grad").astype(self.dtype, copy=False)
@@ -140,7 +142,7 @@ class Value:
 
     def detach(self) -> Value:
         """The same numbers as a constant, through which no gradient flows."""
-        return result(self._snapshot(), None, (), (), None, False)
+        return result(self._snapshot(), None, (), (), (), False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -272,18 +274,19 @@ class Value:
     __pandas_priority__ = 5000  # so that `series * value` comes to us too
 
 
-def result(data: Array, op: Op | None, inputs: Any, saved: Any, settings: Any, tracked: bool) -> Value:
+def result(data: Array, op: Op | None, inputs: Any, saved: Any, rules: Any, tracked: bool) -> Value:
     """A new node of the graph. It skips `Value.__init__`, because these numbers need no checking."""
     node = _allocate(Value)
     node._data = data
     node.op = op
     node.inputs = inputs
     node._saved = saved
-    node._settings = settings
+    node._rules = rules
     node._tracked = tracked
     node._order = next(clock)
     node.label = ""
-    node._grad = node._grad_is = node._writer = None
+    node._calls = ()
+    node._grad = node._grad_is = node._writer = node._settings = None
     return node
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, checks
+from ..engine import Value, checks, ops
 from ..engine.operands import as_value, constant, holds_values
 from ..engine.random import generator, uniform
 from .init import Init, initial_weights
@@ -53,7 +53,8 @@ def checked_activation(activation: Activation) -> Activation:
 
 def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
     """The input of a module, with `nin` numbers along the last axis."""
-    x = as_value(x, "the input", dtype)
+    if type(x) is not Value or x._data.dtype is not dtype:
+        x = as_value(x, "the input", dtype)
     shape = x._data.shape
     if shape and shape[-1] == nin:
         return x
@@ -116,8 +117,9 @@ class Layer(Module):
         self.bias = Value(np.zeros(nout), dtype=self.weight.dtype)
 
     def forward(self, x: Any) -> Value:
-        x = samples(self, x, self.weight.shape[0], self.weight.dtype)
-        return activate(self.activation, x @ self.weight + self.bias)
+        weight = self.weight._data
+        z = ops.linear.apply((samples(self, x, len(weight), weight.dtype), self.weight, self.bias))
+        return z if self.activation is None else activate(self.activation, z)
 
     def __repr__(self) -> str:
         return f"Layer({self.weight.shape[0]}, {self.weight.shape[1]}, {activation_name(self.activation)})"

@@ -51,7 +51,7 @@ class Module(metaclass=_Checked):
         start = next(clock)
         out = self.forward(*inputs, **keywords)
         if type(out) is Value and out._order > start and out.inputs:  # so that pictures can group and name
-            out._calls = (*getattr(out, "_calls", ()), (self, start))
+            out._calls = (*out._calls, (self, start))
         return out
 
     def named_parameters(self) -> list[tuple[str, Value]]:

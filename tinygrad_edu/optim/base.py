@@ -77,14 +77,14 @@ class Optimizer:
     @quiet
     def step(self) -> None:
         """Update every parameter that has a gradient. The others, and their state, are left alone."""
-        active = [p for p in self.params if p._grad is not None and p._tracked and p._gradient() is not None]
+        active = [p for p in self.params if p._tracked and p._gradient() is not None]
         if not active:
             raise RuntimeError(
                 "no parameter has a gradient; call loss.backward() after zero_grad() and before step(), "
                 "and check that the loss comes from this optimizer's parameters"
             )
-        bundles = self.bundles(active)
-        for bundle, weights in zip(bundles, [bundle.stepped(self.update) for bundle in bundles]):
+        stepped = [(bundle, bundle.stepped(self.update)) for bundle in self.bundles(active)]
+        for bundle, weights in stepped:
             bundle.hand_out(weights)
 
     def zero_grad(self) -> None:

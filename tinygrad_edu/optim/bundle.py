@@ -109,8 +109,10 @@ class Bundle:
         return as_float(new, self.dtype, "the result of update")
 
     def hand_out(self, weights: Array) -> None:
-        for p, part in zip(self.params, self.split(weights)):
-            p._data, p._writer = part if part.ndim else part[()], None
+        for p, span, shape in self.places:
+            part = weights[span] if self.flat else weights
+            p._data = part if len(shape) == 1 else part.reshape(shape) if shape else part.flat[0]
+            p._writer = None
 
 
 def bundled(params: list[Value], memories: dict[Value, Memory], flat: bool) -> list[Bundle]:

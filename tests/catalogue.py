@@ -1,0 +1,255 @@
+"""One case for every op and loss. The gradient, PyTorch, corruption and compiler tests all run this list."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+import tinygrad_edu as tg
+from tinygrad_edu import losses
+from tinygrad_edu.engine import ops, shaping
+from tinygrad_edu.testing import check_op, strategies
+
+ANY, POSITIVE, PROBABILITY = (-3, 3), (0.1, 4), (0.05, 0.95)
+
+
+@dataclass
+class Case:
+    f: Any
+    torch: Any  # the same function in PyTorch, given the module as its first argument
+    domains: tuple = (ANY,)
+    shapes: Any = None  # a function from the smallest side to a strategy
+    settings: Any = None
+
+    def shape_strategy(self, min_side=1):
+        return (
+            self.shapes(min_side)
+            if self.shapes
+            else strategies.broadcastable_shapes(len(self.domains), min_side)
+        )
+
+    def check(self, **options):
+        return check_op(
+            self.f, *self.domains, shapes=self.shape_strategy(), settings=self.settings, **options
+        )
+
+    @st.composite
+    def draw(draw, self, min_side=1):
+        """Inputs away from any kink, not contiguous in memory, and keywords."""
+        shapes = draw(self.shape_strategy(min_side))
+        rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+        inputs = [
+            draw(domain(shape)) if callable(domain) else rng.uniform(*domain, (2, *shape[::-1])).T[..., 0]
+            for shape, domain in zip(shapes, self.domains)
+        ]
+        keywords = self.settings(*shapes) if self.settings else {}
+        return inputs, {name: draw(strategy) for name, strategy in keywords.items()}
+
+
+def one(min_dims=0, least=0):
+    return lambda side: st.tuples(strategies.shapes(min_dims, min_side=max(side, least)))
+
+
+def same(count, min_dims=0):
+    return lambda side: strategies.shapes(min_dims, min_side=side).map(lambda shape: (shape,) * count)
+
+
+def reduction(shape):
+    return {"axis": strategies.axes(len(shape)), "keepdims": st.booleans()}
+
+
+def an_axis(shape, *others):
+    return {"axis": st.integers(-len(shape), len(shape) - 1)}
+
+
+def reductions(*shapes):
+    return {"reduction": st.sampled_from(["mean", "sum", "none"])}
+
+
+def method(name, domain=ANY):
+    return Case(lambda x: getattr(x, name)(), lambda t, x: getattr(x, name)(), (domain,))
+
+
+def numpy(name, domain=ANY):
+    return Case(getattr(np, name), lambda t, x: getattr(t, name)(x), (domain,))
+
+
+def activation(name, **keywords):
+    return Case(lambda x: getattr(x, name)(), lambda t, x: getattr(t.nn.functional, name)(x, **keywords))
+
+
+def binary(f, *domains):
+    return Case(f, lambda t, a, b: f(a, b), domains or (ANY, ANY))
+
+
+def reducer(name, theirs, least=0, **keywords):
+    def in_torch(t, x, axis, keepdims):
+        axis = tuple(range(x.ndim)) if axis is None else axis
+        return getattr(t, theirs)(x, dim=axis, keepdim=keepdims, **keywords)
+
+    return Case(
+        lambda x, **settings: getattr(x, name)(**settings), in_torch, (ANY,), one(least=least), reduction
+    )
+
+
+def loss(name, theirs, *domains):
+    return Case(
+        getattr(losses, name),
+        lambda t, *a, **k: getattr(t.nn.functional, theirs)(*a, **k),
+        domains,
+        same(2),
+        reductions,
+    )
+
+
+def torch_hinge(t, p, y, reduction):
+    each = t.relu(1 - y * p)
+    return each if reduction == "none" else getattr(each, reduction)()
+
+
+def torch_cross_entropy(t, z, y, reduction):
+    flat = y.reshape(-1, z.shape[-1]) if y.is_floating_point() else y.reshape(-1)
+    out = t.nn.functional.cross_entropy(z.reshape(-1, z.shape[-1]), flat, reduction=reduction)
+    return out.reshape(z.shape[:-1]) if reduction == "none" else out
+
+
+def torch_index(t, x, index):
+    """PyTorch has no negative steps, so let NumPy say which positions are meant."""
+    return x.reshape(-1)[t.tensor(np.array(np.arange(x.numel()).reshape(x.shape)[index]))]
+
+
+def classes(soft):
+    rows = lambda side: st.tuples(strategies.shapes(0, 2, side), st.integers(2, 4))  # noqa: E731
+    return lambda side: rows(side).map(
+        lambda drawn: ((*drawn[0], drawn[1]), (*drawn[0], drawn[1]) if soft else drawn[0])
+    )
+
+
+def layer_shapes(side):
+    sizes = st.tuples(strategies.shapes(0, 2, side), st.integers(1, 3), st.integers(1, 3))
+    return sizes.map(lambda s: ((*s[0], s[1]), s[1:], s[2:]))
+
+
+def spread(x, index):
+    return shaping.scatter_add(x[index] ** 2, index=shaping.as_index(index), shape=x.shape)
+
+
+def torch_spread(t, x, index):
+    counts = np.zeros(x.shape)
+    np.add.at(counts, index, 1) if x.ndim else counts.fill(np.size(counts[index]))
+    return x**2 * t.tensor(counts)
+
+
+def indexed(shape):
+    return {"index": strategies.indices(shape)}
+
+
+CASES = {
+    "add": binary(lambda a, b: a + b),
+    "sub": binary(lambda a, b: a - b),
+    "mul": binary(lambda a, b: a * b),
+    "div": binary(lambda a, b: a / b, ANY, POSITIVE),
+    "pow": binary(lambda a, b: a**b, POSITIVE, ANY),
+    "pow, constant exponent": Case(
+        lambda x, n: x**n, lambda t, x, n: x**n, settings=lambda s: {"n": st.integers(0, 5)}
+    ),
+    "pow, constant base": Case(lambda x: 2**x, lambda t, x: 2**x),
+    "neg": Case(lambda x: -x, lambda t, x: -x),
+    "matmul": Case(lambda a, b: a @ b, lambda t, a, b: a @ b, (ANY, ANY), strategies.matmul_shapes),
+    "linear": Case(ops.linear, lambda t, x, w, b: x @ w + b, (ANY,) * 3, layer_shapes),
+    **{name: method(name) for name in ("exp", "sin", "cos", "abs", "tanh", "sigmoid", "relu")},
+    **{name: method(name, POSITIVE) for name in ("log", "log1p", "sqrt")},
+    **{name: numpy(name) for name in ("expm1", "arctan", "sinh", "cosh", "sign", "square")},
+    **{name: numpy(name, (0.1, 1.4)) for name in ("tan", "log2", "log10", "reciprocal")},
+    **{name: activation(name) for name in ("leaky_relu", "elu", "silu", "softplus")},
+    "gelu": activation("gelu", approximate="tanh"),
+    "step": Case(lambda x: x.step(), lambda t, x: (x.sign() + 1) / 2),
+    "clip": Case(lambda x: x.clip(-1, 2), lambda t, x: x.clip(-1, 2)),
+    "maximum": Case(tg.maximum, lambda t, a, b: t.maximum(a, b), (ANY, ANY)),
+    "minimum": Case(tg.minimum, lambda t, a, b: t.minimum(a, b), (ANY, ANY)),
+    "where": Case(tg.where, lambda t, *a: t.where(*a), (lambda shape: hnp.arrays(bool, shape), ANY, ANY)),
+    "sum": reducer("sum", "sum"),
+    "mean": reducer("mean", "mean"),
+    "max": reducer("max", "amax", least=1),
+    "min": reducer("min", "amin", least=1),
+    "var": reducer("var", "var", least=1, correction=0),
+    "std": Case(
+        lambda x, axis: (x + np.arange(x.size).reshape(x.shape).astype(x.dtype) * 9).std(axis, ddof=1),
+        lambda t, x, axis: (x + t.arange(x.numel()).reshape(x.shape) * 9).std(axis),
+        shapes=one(1, least=2),
+        settings=an_axis,
+    ),
+    "logsumexp": reducer("logsumexp", "logsumexp"),
+    "softmax": Case(tg.Value.softmax, lambda t, x, axis: x.softmax(axis), shapes=one(1), settings=an_axis),
+    "log_softmax": Case(
+        tg.Value.log_softmax, lambda t, x, axis: x.log_softmax(axis), shapes=one(1), settings=an_axis
+    ),
+    "identity": Case(shaping.identity, lambda t, x: x),
+    "cast": Case(lambda x: shaping.cast(x, dtype=x.dtype), lambda t, x: x),
+    "broadcast": Case(lambda x: np.broadcast_to(x, (2, *x.shape)), lambda t, x: x.expand(2, *x.shape)),
+    "reshape": Case(lambda x: x.reshape(x.shape[::-1]), lambda t, x: x.reshape(x.shape[::-1])),
+    "squeeze": Case(lambda x: x.squeeze(), lambda t, x: x.squeeze()),
+    "transpose": Case(
+        lambda x, axes: x.transpose(axes),
+        lambda t, x, axes: x.permute(axes),
+        settings=lambda shape: {"axes": st.permutations(range(-len(shape), 0))},
+    ),
+    "swapaxes": Case(
+        lambda x, axis: x.swapaxes(0, axis),
+        lambda t, x, axis: x.swapaxes(0, axis),
+        shapes=one(1),
+        settings=an_axis,
+    ),
+    "getitem": Case(lambda x, index: x[index], torch_index, settings=indexed),
+    "scatter_add": Case(spread, torch_spread, settings=indexed),
+    "stack": Case(
+        lambda a, b, axis: tg.stack([a, b, a], axis),
+        lambda t, a, b, axis: t.stack([a, b, a], axis),
+        (ANY, ANY),
+        same(2, 1),
+        an_axis,
+    ),
+    "concatenate": Case(
+        lambda a, b, axis: tg.concatenate([a, b, a], axis),
+        lambda t, a, b, axis: t.cat([a, b, a], axis),
+        (ANY, ANY),
+        same(2, 1),
+        an_axis,
+    ),
+    "mse": loss("mse", "mse_loss", ANY, ANY),
+    "mae": loss("mae", "l1_loss", ANY, ANY),
+    "hinge": Case(
+        losses.hinge,
+        torch_hinge,
+        (ANY, lambda shape: hnp.arrays(int, shape, elements=st.sampled_from([-1, 1]))),
+        same(2),
+        reductions,
+    ),
+    "binary_cross_entropy": loss("binary_cross_entropy", "binary_cross_entropy", PROBABILITY, PROBABILITY),
+    "binary_cross_entropy_with_logits": loss(
+        "binary_cross_entropy_with_logits", "binary_cross_entropy_with_logits", ANY, PROBABILITY
+    ),
+    "sigmoid_bce": Case(
+        lambda z, y, reduction: losses.binary_cross_entropy(z.sigmoid(), y, reduction),
+        lambda t, z, y, reduction: t.nn.functional.binary_cross_entropy(z.sigmoid(), y, reduction=reduction),
+        (ANY, PROBABILITY),
+        same(2),
+        reductions,
+    ),
+    "cross_entropy, labels": Case(
+        losses.cross_entropy,
+        torch_cross_entropy,
+        (ANY, lambda shape: hnp.arrays(int, shape, elements=st.integers(0, 1))),
+        classes(False),
+        reductions,
+    ),
+    "cross_entropy": Case(
+        lambda z, y, reduction: losses.cross_entropy(z, y.softmax(), reduction),
+        lambda t, z, y, reduction: torch_cross_entropy(t, z, y.softmax(-1), reduction),
+        (ANY, ANY),
+        classes(True),
+        reductions,
+    ),
+}

@@ -1,0 +1,27 @@
+"""Property tests are seeded and quick. For a long search: pytest --hypothesis-profile thorough."""
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tinygrad_edu as tg
+
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=5000)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    tg.seed(0)
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return pytest.importorskip("torch", reason="PyTorch is an optional oracle")

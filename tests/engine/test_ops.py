@@ -1,0 +1,99 @@
+"""Every op and loss: against finite differences to second order, against PyTorch, and when corrupted."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from tests.catalogue import CASES
+from tinygrad_edu import Value
+from tinygrad_edu.engine.ops import TABLE
+from tinygrad_edu.testing import GradientError, RoundingWarning, gradcheck, strategies
+
+
+def test_every_op_has_a_case():
+    assert set(TABLE) <= set(CASES)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_derivatives_to_second_order(name):
+    assert CASES[name].check().agreed
+
+
+def assert_same_as_torch(torch, ours, theirs, inputs):
+    varied = [np.asarray(x).dtype.kind == "f" for x in inputs]
+    values = [Value(x) if vary else x for x, vary in zip(inputs, varied)]
+    tensors = [torch.tensor(np.array(x), requires_grad=vary) for x, vary in zip(inputs, varied)]
+    out, expected = ours(*values), theirs(*tensors)
+    assert out.shape == expected.shape
+    np.testing.assert_allclose(out.data, expected.detach().numpy(), rtol=1e-9, atol=1e-12)
+    if np.isfinite(out.data).all():
+        upstream = np.random.default_rng(0).normal(size=out.shape)
+        out.backward(upstream)
+        expected.backward(torch.tensor(upstream))
+        for value, tensor, vary in zip(values, tensors, varied):
+            if vary:
+                assert np.shape(value.grad) == value.shape
+                np.testing.assert_allclose(value.grad, tensor.grad.numpy(), rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", CASES)
+@given(data=st.data())
+def test_agrees_with_pytorch(torch, name, data):
+    case = CASES[name]
+    inputs, keywords = data.draw(case.draw(min_side=data.draw(st.sampled_from([1, 0]))))
+    assert_same_as_torch(
+        torch, lambda *a: case.f(*a, **keywords), lambda *a: case.torch(torch, *a, **keywords), inputs
+    )
+
+
+@pytest.mark.parametrize("left", [(3,), (2, 3), (4, 2, 3), (5, 1, 2, 3)])
+@pytest.mark.parametrize("right", [(3,), (3, 2), (4, 3, 2), (1, 4, 3, 2)])
+def test_every_rank_of_matmul(torch, left, right):
+    rng = np.random.default_rng(0)
+    assert_same_as_torch(torch, np.matmul, torch.matmul, [rng.normal(size=left), rng.normal(size=right)])
+
+
+@given(strategies.expressions())
+def test_random_graphs_agree_with_finite_differences(f):
+    with warnings.catch_warnings(action="ignore", category=RoundingWarning):
+        report = gradcheck(f, *f.inputs, order=2)
+    assert report.agreed + len(report.kinks) + len(report.lost) > sum(x.size for x in f.inputs)
+
+
+@given(strategies.expressions(kinks=False))
+def test_random_graphs_agree_with_pytorch(torch, f):
+    assert_same_as_torch(torch, f, f, f.inputs)
+
+
+CORRUPTIONS = {
+    "negated": lambda rule: lambda *a, **k: -rule(*a, **k),
+    "doubled": lambda rule: lambda *a, **k: 2 * rule(*a, **k),
+    "upstream dropped": lambda rule: lambda g, *a, **k: rule(np.ones_like(g), *a, **k),
+}
+FLAT = ("step", "sign")  # their slope is 0, which no corruption changes
+RULES = [
+    (name, i) for name, op in TABLE.items() for i, rule in enumerate(op.rules) if rule and name not in FLAT
+]
+
+
+@pytest.fixture
+def no_shrinking():
+    profile = settings.get_current_profile_name()
+    settings.register_profile("no shrinking", settings(), phases=[Phase.generate])
+    settings.load_profile("no shrinking")
+    yield
+    settings.load_profile(profile)
+
+
+@pytest.mark.usefixtures("no_shrinking")
+@pytest.mark.parametrize("corruption", CORRUPTIONS)
+@pytest.mark.parametrize(("name", "i"), RULES)
+def test_a_corrupted_rule_is_caught_and_named(monkeypatch, name, i, corruption):
+    rules = list(TABLE[name].rules)
+    rules[i] = CORRUPTIONS[corruption](rules[i])
+    monkeypatch.setattr(TABLE[name], "rules", tuple(rules))
+    with pytest.raises(GradientError, match=f"rule of {name} is wrong for input {i + 1}"):
+        CASES[name].check(order=1)

@@ -1,0 +1,152 @@
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value, losses, metrics
+
+PAIRWISE = [
+    losses.mse,
+    losses.mae,
+    losses.hinge,
+    losses.binary_cross_entropy,
+    losses.binary_cross_entropy_with_logits,
+]
+
+
+def test_a_column_is_a_flat_vector():
+    assert losses.mse(Value([[2], [4], [9]]), [2, 4, 9]).data == 0
+    assert losses.mse(Value([2, 4, 9]), [[2], [4], [9]]).data == 0
+    assert losses.cross_entropy(Value([[0, 1], [1, 0]]), [[1], [0]]).data == pytest.approx(
+        math.log1p(1 / math.e)
+    )
+
+
+@pytest.mark.parametrize("loss", PAIRWISE)
+@pytest.mark.parametrize("shape", [(2,), (1, 3), (3, 3), ()])
+def test_other_shapes_are_errors_that_show_both(loss, shape):
+    with pytest.raises(ValueError, match="has shape") as error:
+        loss(Value(np.ones((3, 1))), np.ones(shape))
+    assert "(3, 1)" in str(error.value) and str(shape) in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("loss", "prediction", "target", "message"),
+    [
+        *(
+            (losses.cross_entropy, np.ones((2, 3)), [0, bad], "0 to 2, but got .* in row 1")
+            for bad in (3, -1, 0.5, np.nan)
+        ),
+        (losses.cross_entropy, np.ones((2, 3)), np.ones((2, 3)), "sum to 1"),
+        (losses.cross_entropy, np.ones((1, 2)), [[2, -1]], "negative"),
+        (losses.cross_entropy, np.ones((2, 3)), [0, 1, 2], r"\(2, 3\).*\(3,\)"),
+        (losses.cross_entropy, np.ones((2, 1)), [0, 0], "binary_cross_entropy_with_logits"),
+        (losses.hinge, [1, 1], [1, 0], r"-1 and \+1, but got 0"),
+        (losses.binary_cross_entropy, [0.5], [-1], "targets from 0 to 1"),
+        (losses.binary_cross_entropy, [1.5], [1], "with_logits"),
+        (losses.binary_cross_entropy_with_logits, [1.5], [2], "targets from 0 to 1"),
+    ],
+)
+def test_bad_labels(loss, prediction, target, message):
+    with pytest.raises(ValueError, match=message):
+        loss(Value(prediction), target)
+
+
+def test_bad_reduction():
+    with pytest.raises(ValueError, match="reduction must be one of"):
+        losses.mse(Value(1), 1, "average")
+
+
+def test_a_row_that_is_all_masked_is_an_error():
+    with pytest.raises(tg.NonFiniteError, match="all -inf"):
+        losses.cross_entropy(Value([[0, 1], [-np.inf, -np.inf]]), [0, 0])
+
+
+REARRANGEMENTS = [
+    lambda p: p,
+    lambda p: p.T[0],
+    lambda p: p.reshape(-1),
+    lambda p: [p[0, 0]],
+    lambda p: tg.concatenate([p]),
+]
+
+
+@pytest.mark.parametrize("rearranged", REARRANGEMENTS)
+@pytest.mark.parametrize(("z", "y", "slope"), [(-40, 1, -1), (40, 0, 1), (-800, 1, -1), (800, 0, 1)])
+def test_sigmoid_then_binary_cross_entropy_is_exact(z, y, slope, rearranged):
+    logit = Value([[z]])
+    loss = losses.binary_cross_entropy(rearranged(logit.sigmoid()), [y])
+    loss.backward()
+    assert (loss.data, logit.grad) == (abs(z), slope)
+    with tg.no_grad():
+        p = rearranged(logit.sigmoid())
+        assert losses.binary_cross_entropy(p, [y]).data == abs(z)
+    assert not losses.binary_cross_entropy(p, [y]).requires_grad
+
+
+def test_fusing_respects_later_changes():
+    z = Value([0.0])
+    p = z.sigmoid()
+    z.data[:] = 5
+    assert losses.binary_cross_entropy(p, [1]).data == pytest.approx(math.log(2))
+    p.data[:] = 0.25
+    assert losses.binary_cross_entropy(p, [1]).data == pytest.approx(math.log(4))
+
+
+def test_tiny_losses_and_gradients_are_exact():
+    tiny = math.exp(-40)
+    assert_allclose(
+        tg.value_and_grad(losses.binary_cross_entropy_with_logits)(40.0, 1), [tiny, -tiny], rtol=1e-12
+    )
+    value, slope = tg.value_and_grad(losses.cross_entropy)([40, 0], 0)
+    assert_allclose([value, *slope], [tiny, -tiny, tiny], rtol=1e-12)
+    value, slope = tg.value_and_grad(losses.cross_entropy)([1000, 0], 1)
+    assert_array_equal([value, *slope], [1000, 1, -1])
+
+
+def test_certain_and_right_probabilities_cost_nothing():
+    value, slope = tg.value_and_grad(losses.binary_cross_entropy)([0, 1], [0, 1], "sum")
+    assert_array_equal([value, *slope], [0, 1, -1])
+
+
+@pytest.mark.parametrize("tracking", [True, False])
+def test_cross_entropy_refuses_a_softmax(tracking):
+    with pytest.raises(ValueError, match="pass the logits"):
+        losses.cross_entropy(Value([[[1, 2]]], requires_grad=tracking).softmax()[0], [0])
+
+
+@pytest.mark.parametrize(
+    ("prediction", "target", "keywords"),
+    [
+        ([0, 1, 1, 1], [0, 1, 1, 0], {}),
+        (["a", "b", "b", "b"], np.array(["a", "b", "b", "a"], object), {}),
+        ([[0.2], [0.9], [0.6], [0.7]], [False, True, True, False], {}),
+        ([-2.5, 0.1, 3, 1], [-1, 1, 1, -1], {}),
+        ([-2.5, 0.1, 3, 1], [0, 1, 1, 0], {"threshold": 0}),
+        (Value([-2.5, 0.1, 3, 1]).sigmoid(), [0, 1, 1, 0], {}),
+        (Value([[1, 0], [0, 1], [0, 1], [0, 1]]), [[1, 0], [0, 1], [0, 1], [1, 0]], {}),
+    ],
+)
+def test_metrics(prediction, target, keywords):
+    assert metrics.accuracy(prediction, target, **keywords) == 0.75
+    assert_array_equal(metrics.confusion_matrix(prediction, target, **keywords), [[1, 1], [0, 2]])
+
+
+@pytest.mark.parametrize(
+    ("prediction", "target", "message"),
+    [
+        ([-2.5, 0.1], [0, 1], "threshold=0"),
+        (tg.nn.Layer(1, 1, init=lambda shape, rng: [[0.1]])([1, 2]), [0, 1], "threshold=0"),
+        ([0, 1], [0, 1, 1], "shapes"),
+        ([], [], "shapes"),
+        ([0, 1], ["a", "b"], "text"),
+        ([0, 1], [0.2, 0.9], "prediction comes first"),
+        ([[0, 1]], [2], "from 0 to 1"),
+        ([[0, np.nan]], [1], "NaN"),
+    ],
+)
+def test_ambiguous_metrics_are_errors(prediction, target, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        metrics.accuracy(prediction, target)

@@ -1,0 +1,91 @@
+"""After a failed check: which op is at fault, and what is the likely slip?"""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from ..engine import Value
+from ..engine.arrays import Array
+from ..engine.backward import ancestry
+from .problem import ONE_BY_ONE, Finding, Problem
+
+
+def culprit(out: Value, order: int) -> tuple[str | None, bool]:
+    """Check each op behind `out` on its own. Returns what is wrong with one, and whether any sits on a kink."""
+    nodes = [node for node in ancestry(out) if node.op and node._tracked]
+    kinked = False
+    for node in sorted(nodes, key=lambda node: bool(node.op and node.op.builtin)):  # the user's ops first
+        problem = Problem.of_node(node)
+        for _ in range(order - 1):
+            problem = problem.derivative()
+        for finding in problem.findings():
+            kinked = kinked or finding.verdict.kind == "kink"
+            if finding.verdict.kind == "wrong":
+                return _accusation(node, problem, finding, order), kinked
+    return None, kinked
+
+
+def comparison(problem: Problem, finding: Finding) -> str:
+    """Both numbers, and the point at which they were found."""
+    x = problem.leaves[finding.name]._data
+    where = "along a random direction" if finding.element is None else f"= {x[finding.element]:.6g}"
+    upstream = f"of {problem.upstream:.6g}" if not problem.out.ndim else "drawn at random"
+    return (
+        f"  at {finding.place} {where}, with an upstream gradient {upstream}\n"
+        f"  backpropagation gives    {finding.claimed:.6g}\n"
+        f"  finite differences give  {finding.verdict.slope:.6g}"
+    )
+
+
+def _accusation(node: Value, problem: Problem, finding: Finding, order: int) -> str:
+    assert node.op is not None
+    if order > 1:
+        slip = "the rule leaves the graph, with .data or .item(); write it in NumPy notation throughout"
+        heading = f"The derivative of order {order} through {node.op.name} is wrong."
+    else:
+        slip = _slip(node, problem, finding.name)
+        heading = f"The backward rule of {node.op.name} is wrong for {finding.name}."
+    return f"{heading}\n{comparison(problem, finding)}" + (f"\nLikely slip: {slip}." if slip else "")
+
+
+def _slip(node: Value, problem: Problem, name: str) -> str:
+    x = problem.leaves[name]
+    gradient = problem.gradients(problem.upstream)[x]
+    if np.any(gradient) and np.array_equal(gradient, problem.gradients(problem.upstream * -3)[x]):
+        return "the upstream gradient is left out; the chain rule is g times the local derivative"
+    claimed, true = _both(problem, name)
+    # One point cannot tell a constant factor from any other mistake, so look at a second.
+    nearby = _both(Problem.of_node(node, scale=0.83), name)
+    mine, theirs = np.concatenate([claimed, nearby[0]]), np.concatenate([true, nearby[1]])
+    factor = np.sum(mine * np.sign(theirs)) / np.sum(np.abs(theirs))
+    if _alike(mine, -theirs):
+        return "wrong sign"
+    if not np.any(mine):
+        return "the rule gives zero"
+    if _alike(mine, factor * theirs):
+        return f"a constant factor; the rule gives {factor:.4g} times the true gradient"
+    flipped = x.ndim > 1 and _alike(np.swapaxes(gradient, -1, -2).ravel()[: len(true)], true)
+    if problem.out.shape == x.shape and not flipped:  # J @ g where Jᵀ @ g was needed?
+        h = 1e-6 * (np.abs(x._data).mean() or 1)
+        pushed = (problem.moved(x, h * problem.upstream) - problem.moved(x, -h * problem.upstream)) / (2 * h)
+        flipped = _alike(gradient, pushed)
+    return "something is transposed; a .T is missing, or one too many" if flipped else ""
+
+
+def _both(problem: Problem, name: str) -> tuple[Array, Array]:
+    """The claimed and the true gradient, at the leaf's first elements."""
+    x = problem.leaves[name]
+    gradient = problem.gradients(problem.upstream)[x]
+    places = itertools.islice(np.ndindex(x.shape), ONE_BY_ONE)
+    findings = [problem.at_element(name, gradient, place) for place in places]
+    pairs = [
+        (f.claimed, f.verdict.slope) if f.verdict.kind in ("right", "wrong") else (0, 0) for f in findings
+    ]
+    claimed, true = np.transpose(pairs)
+    return claimed, true
+
+
+def _alike(a: Array, b: Array) -> bool:
+    return bool(np.any(b) and np.abs(a - b).max() <= 1e-3 * np.abs(b).max())

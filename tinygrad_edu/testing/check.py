@@ -1,0 +1,243 @@
+"""`gradcheck`: does backpropagation agree with finite differences at this point?"""
+
+from __future__ import annotations
+
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value, checks, concatenate, errors
+from ..engine.arrays import as_float, quiet
+from ..engine.backward import ancestry
+from ..engine.op import recording
+from ..engine.operands import as_value, holds_values
+from ..engine.random import generator
+from ..nn import Module
+from .blame import comparison, culprit
+from .problem import Problem
+
+
+class GradientError(AssertionError):
+    """A derivative is wrong. The message names the op, the input, the element and both numbers.
+
+    >>> from tinygrad_edu import Op
+    >>> gradcheck(Op("cos", np.cos, lambda g, out, x: g * np.sin(x)), 1.0)
+    Traceback (most recent call last):
+    tinygrad_edu.testing.check.GradientError: The backward rule of cos is wrong for input 1...
+    Likely slip: wrong sign.
+    """
+
+
+class RoundingWarning(UserWarning):
+    """A slope is too small, beside the output, for finite differences to judge it.
+
+    >>> with warnings.catch_warnings(action="ignore", category=RoundingWarning):
+    ...     gradcheck(lambda x: x + 1e30, 1.0).lost
+    ['argument 1']
+    """
+
+
+@dataclass
+class Report:
+    """What a check that passed was able to judge. `kinks` and `lost` list the places that it could not.
+
+    >>> print(gradcheck(lambda x: x.relu(), [-1.0, 0.0, 2.0]))
+    2 slopes agree with finite differences; 1 on a kink, where no one slope is right: argument 1[1]
+    """
+
+    agreed: int = 0
+    kinks: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        text = f"{self.agreed} slope{' agrees' if self.agreed == 1 else 's agree'} with finite differences"
+        for places, reason in (
+            (self.kinks, "on a kink, where no one slope is right"),
+            (self.lost, "lost in the output's rounding, and cannot be judged"),
+        ):
+            if places:
+                text += f"; {len(places)} {reason}: {', '.join(places[:3])}{', ...' * (len(places) > 3)}"
+        return text
+
+
+def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
+    """Check the derivatives of `f(*args)` up to `order`, and raise `GradientError` if one is wrong.
+
+    It varies each number, list, float array and Value in `args`, and the parameters of `f` or of any
+    argument that is a `Module`. Frozen Values stay fixed. So do NumPy arrays of integers or booleans,
+    such as labels, unless there is nothing else to vary. Everything is left as it was found.
+
+    >>> print(gradcheck(lambda w, x: (w * x).tanh(), [0.5, -1.0], 2.0))
+    3 slopes agree with finite differences
+    """
+    report = examine(f, args, checks.whole("order", order))
+    if report.lost:
+        warnings.warn(str(report), RoundingWarning, stacklevel=2)
+    return report
+
+
+@quiet
+def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
+    modules = [x for x in (f, getattr(f, "__self__", None), *args) if isinstance(x, Module)]
+    with ExitStack() as stack:
+        stack.enter_context(recording(True))
+        rewind = stack.enter_context(_same_randomness(modules))
+        leaves = {}
+        for module in modules:
+            for path, parameter in module.named_parameters():
+                stack.enter_context(_in_float64(parameter))
+                if parameter._tracked:
+                    leaves[path if path not in leaves else f"{path} ({len(leaves)})"] = parameter
+        arguments = _arguments(args, leaves)
+
+        def run() -> Value:
+            rewind()
+            out = f(*arguments)
+            return concatenate(out, axis=None) if isinstance(out, tuple) else as_value(out, "the result of f")
+
+        problems, report = [_checked_problem(run, leaves)], Report()
+        _judge(problems, report)
+        for _ in range(order - 1):
+            with _rules_running():
+                problems.append(problems[-1].derivative())
+            _judge(problems, report)
+        return report
+
+
+def _judge(problems: list[Problem], report: Report) -> None:
+    """Check the last problem, which is the first one's derivative of some order."""
+    problem = problems[-1]
+    with _rules_running():
+        gradients = problem.gradients(problem.upstream)
+    if not all(np.isfinite(gradients[x]).all() for x in problem.leaves.values()):
+        raise GradientError(errors.fault(problem.out, problem.upstream)[1])
+    findings, kinked = [], False
+    for finding in problem.findings():
+        findings.append(finding)
+        if finding.verdict.kind == "wrong":
+            break
+    kinds = {finding.verdict.kind for finding in findings}
+    if kinds - {"right"}:  # one op alone can often be judged where the whole cannot
+        accusation, kinked = culprit(problem.out, 1)
+        if not accusation and len(problems) > 1:
+            accusation, also_kinked = culprit(problems[0].out, len(problems))
+            kinked = kinked or also_kinked
+        if accusation:
+            raise GradientError(accusation)
+    if "wrong" in kinds:  # every op is right: so it is a kink, or rounding inside, or a path round the graph
+        inside = sum(np.abs(gradient * node._data).sum() for node, gradient in gradients.items())
+        findings = list(replace(problem, hidden_noise=float(inside)).findings())
+    for finding in findings:
+        kind = finding.verdict.kind
+        if kind == "wrong" and not (kinked and _passes_nearby(problem)):
+            raise GradientError(
+                f"The gradient is wrong, though each op's rule is right.\n{comparison(problem, finding)}\n"
+                "Likely slip: part of the computation bypasses the graph, through .data, .item(), .detach(), "
+                "no_grad() or an input whose rule is None."
+            )
+        if kind == "right":
+            report.agreed += 1
+        else:
+            (report.lost if kind == "lost" else report.kinks).append(finding.place)
+
+
+def _passes_nearby(problem: Problem) -> bool:
+    """Kinks can cancel, as in relu(x) − relu(−x) at 0. Then the trouble ends a small step away."""
+    with ExitStack() as stack:
+        for x in problem.leaves.values():
+            stack.enter_context(_in_float64(x))
+            x._data = x._data + problem.rng.uniform(1e-4, 2e-4, x.shape)[()] * (
+                np.abs(x._data) + (x._data == 0)
+            )
+        return all(finding.verdict.kind != "wrong" for finding in replace(problem).findings())
+
+
+def _arguments(args: tuple[Any, ...], leaves: dict[str, Value]) -> list[Any]:
+    """Float64 copies of the arguments. Those that are to be varied are added to `leaves`."""
+    whole = [isinstance(x, np.ndarray) and x.dtype.kind in "iub" for x in args]
+    vary_whole = all(whole) and not leaves
+
+    def copied(x: Any, name: str) -> Any:
+        if holds_values(x):
+            return [copied(part, f"{name}[{i}]") for i, part in enumerate(x)]
+        if not isinstance(x, Value):
+            x = Value(as_float(x, what=name))
+        leaf = Value(x._data, x.label, requires_grad=x._tracked, dtype=np.float64)
+        if leaf._tracked:
+            leaves[f"{name} ({x.label})" if x.label else name] = leaf
+        return leaf
+
+    return [
+        x
+        if isinstance(x, Module | str | None)
+        else x.copy()
+        if fixed and not vary_whole
+        else copied(x, f"argument {i}")
+        for i, (x, fixed) in enumerate(zip(args, whole), 1)
+    ]
+
+
+def _checked_problem(run: Callable[[], Value], leaves: dict[str, Value]) -> Problem:
+    if not leaves:
+        raise ValueError("gradcheck has nothing to vary; pass the numbers, or the model, as arguments of f")
+    problem = Problem(run, leaves)
+    out = problem.out
+    if not np.isfinite(out._data).all():
+        raise ValueError(
+            f"f must be finite at the point to be checked. {errors.fault(out, problem.upstream)[1]}"
+        )
+    if not np.array_equal(out._data, run()._data):
+        raise ValueError("f gave two results for the same input; draw its random numbers beforehand")
+    varied = set(leaves.values())
+    for node in ancestry(out):
+        if node.op and not varied.isdisjoint(node.inputs):
+            varied.add(node)
+            if node.dtype != np.float64:
+                raise ValueError(
+                    f"{node.op.name} gave float32, which is too coarse for finite differences; "
+                    "if f uses a float32 model, pass the model as an argument, so that it can be widened"
+                )
+    return problem
+
+
+@contextmanager
+def _rules_running() -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, AttributeError) as error:
+        notes = getattr(error, "__notes__", [])
+        raise GradientError("\n".join([f"A backward rule failed: {error}", *notes])) from error
+
+
+@contextmanager
+def _in_float64(x: Value) -> Iterator[None]:
+    before = x._data, x._writer
+    x._data, x._writer = as_float(x._data, np.float64), None
+    try:
+        yield
+    finally:
+        x._data, x._writer = before
+
+
+@contextmanager
+def _same_randomness(modules: list[Module]) -> Iterator[Callable[[], None]]:
+    """Gives a function that rewinds the random generators, so that each run of f gets the same dropout."""
+    held = (x for model in modules for _, module in model.named_modules() for x in vars(module).values())
+    sources = [x.bit_generator for x in (generator(), *held) if isinstance(x, np.random.Generator)]
+    states, python, numpy = [source.state for source in sources], random.getstate(), np.random.get_state()  # noqa: NPY002
+
+    def rewind() -> None:
+        for source, state in zip(sources, states):
+            source.state = state
+
+    try:
+        yield rewind
+    finally:
+        rewind()
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
