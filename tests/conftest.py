@@ -1,9 +1,14 @@
 """Property tests are seeded and quick. For a long search: pytest --hypothesis-profile thorough."""
 
+import os
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import tinygrad_edu as tg
+
+os.environ["MPLBACKEND"] = "Agg"
 
 settings.register_profile(
     "quick",
@@ -25,3 +30,10 @@ def _seeded():
 @pytest.fixture(scope="session")
 def torch():
     return pytest.importorskip("torch", reason="PyTorch is an optional oracle")
+
+
+@pytest.fixture(autouse=True)
+def _no_figures_left_open():
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")

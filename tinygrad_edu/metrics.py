@@ -26,7 +26,7 @@ def accuracy(prediction: Any, target: Any, *, threshold: float | None = None) ->
     >>> accuracy([[2.0, 1.0], [0.0, 3.0], [5.0, 4.0], [1.0, 2.0]], [0, 1, 1, 1])
     0.75
     """
-    predicted, actual = _labels(prediction, target, threshold)
+    predicted, actual = as_labels(prediction, target, threshold)
     return float(np.mean(predicted == actual))
 
 
@@ -41,7 +41,7 @@ def confusion_matrix(
     array([[1, 1],
            [0, 1]])
     """
-    predicted, actual = _labels(prediction, target, threshold)
+    predicted, actual = as_labels(prediction, target, threshold)
     seen, codes = np.unique(np.concatenate([actual, predicted]), return_inverse=True)
     classes = seen.tolist() if labels is None else list(labels)
     if missing := [label for label in seen.tolist() if label not in classes]:
@@ -50,7 +50,8 @@ def confusion_matrix(
     return np.bincount(rows * len(classes) + columns, minlength=len(classes) ** 2).reshape(-1, len(classes))
 
 
-def _labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np.ndarray, np.ndarray]:
+def as_labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """The predicted and the true class of each sample."""
     scores, actual = _column_or_rows(prediction, "the prediction"), _column_or_rows(target, "the target")
     if len(scores) != len(actual) or not len(actual) or actual.shape[1:] not in ((), scores.shape[1:]):
         raise ValueError(

@@ -126,7 +126,8 @@ def _text(node: Node, texts: dict[Node, tuple[str, int]]) -> tuple[str, int]:
         sign = OPERATORS[function][0]
         binding = _BINDING.get(sign, COMPARISON)
         left = _part(args[0], texts, max(binding, SUM))
-        return f"{left} {_SIGNS.get(sign, sign)} {_part(args[1], texts, binding + 1)}", binding
+        regroups = sign == "*" and "@" not in _part(args[1], texts, COMPARISON)  # a × (b × c) is a × b × c
+        return f"{left} {_SIGNS.get(sign, sign)} {_part(args[1], texts, binding + (not regroups))}", binding
     if function is np.transpose:
         return _part(args[0], texts, ATOM) + "ᵀ", POWER
     if name == "take" and function is not np.take:

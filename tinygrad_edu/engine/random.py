@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from .arrays import Array
 from .symbols import recordable
 
@@ -19,17 +21,13 @@ def seed(n: int | None) -> None:
     True
     """
     global _shared
-    from numpy.random import default_rng
-
-    _shared = default_rng(n)
+    _shared = np.random.default_rng(n)
 
 
 def generator(rng: Any = None) -> Any:
     """The generator that an `rng=` argument stands for: a seed, a generator, or None for the shared one."""
     if rng is not None:
-        from numpy.random import default_rng
-
-        return default_rng(rng)
+        return np.random.default_rng(rng)
     if _shared is None:
         seed(None)
     return _shared
@@ -38,4 +36,4 @@ def generator(rng: Any = None) -> Any:
 @recordable
 def uniform(like: Array, rng: Any) -> Array:
     """Fresh numbers between 0 and 1, with the shape and dtype of `like`."""
-    return (rng or generator()).random(like.shape, like.dtype)
+    return generator(rng).random(like.shape, like.dtype)

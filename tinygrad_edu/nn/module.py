@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABCMeta
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Value
+from ..engine import Value, no_grad
 from ..engine.arrays import as_float
 from ..engine.value import clock
 
@@ -78,6 +79,18 @@ class Module(metaclass=_Checked):
     def eval(self) -> Self:
         """Switch dropout off, for validation and prediction."""
         return self.train(False)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """A block with dropout off and no graph. Afterwards each module is back in the mode that it had."""
+        modes = [(module, module.training) for _, module in self.named_modules()]
+        self.eval()
+        try:
+            with no_grad():
+                yield
+        finally:
+            for module, mode in modes:
+                module.training = mode
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """A copy of every parameter's numbers, by path."""

@@ -50,7 +50,7 @@ class Optimizer:
     """
 
     # Attributes that are not listed here, such as `momentum`, are the optimizer's settings.
-    __slots__ = ("__dict__", "_active", "_bundles", "_lr", "_resting", "params")
+    __slots__ = ("__dict__", "_active", "_bundles", "_lr", "_resting", "_compiled", "params")
 
     def __init__(self, params: Parameters, lr: float) -> None:
         self.params = distinct(params)
@@ -60,6 +60,7 @@ class Optimizer:
         self._active: list[int] = []  # which parameters the bundles were made for
         self._bundles: list[Bundle] = []
         self._resting: dict[Value, Memory] = {}  # the state of those that are in no bundle
+        self._compiled: Any = None  # the step that `fit` last compiled, kept for its next call
 
     @property
     def lr(self) -> Any:
@@ -136,7 +137,7 @@ class Optimizer:
     def __getstate__(self) -> Any:
         """A copy has other parameters, so it must sort them into bundles afresh."""
         slots = {"params": self.params, "_lr": self._lr, "_resting": self._memories()}
-        return vars(self), slots | {"_active": [], "_bundles": []}
+        return vars(self), slots | {"_active": [], "_bundles": [], "_compiled": None}
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={x!r}" for name, x in {"lr": self.lr, **vars(self)}.items())

@@ -1,0 +1,56 @@
+"""Redraw the pictures in the manual: python docs/gallery.py [folder] [ending]"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value, losses, nn, viz
+
+folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / "images"
+ending = sys.argv[2] if len(sys.argv) > 2 else "svg"
+rng = np.random.default_rng(0)
+XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+
+
+def save(name, drawing):
+    drawing.save(folder / f"{name}.{ending}")
+
+
+def backward(loss):
+    loss.backward()
+    return loss
+
+
+def neuron():
+    x, w, b = Value(2, "x", requires_grad=False), Value(-0.75, "w"), Value(2, "b")
+    return ((w * x + b).sigmoid() - 1) ** 2
+
+
+def fan_out():
+    x = Value(2)
+    h = 3 * x
+    square = h * h
+    y = square + h
+    return tg.draw(backward(y), names=locals())
+
+
+save("neuron", tg.draw(backward(neuron())))
+save("worksheet", tg.explain(neuron()).worksheet().sheet)
+tg.explain(neuron()).save(folder / "stepper.html")
+save("fan-out", fan_out())
+
+xor = nn.MLP(2, [3, 1], "sigmoid", "sigmoid", rng=0)
+save("xor", tg.draw(backward(losses.mse(xor(XOR[0]), XOR[1]))))
+save("network", viz.draw_network(xor, [1, 0]))
+
+classifier, batch, labels = nn.MLP(64, [32, 10], rng=0), rng.random((16, 64)), rng.integers(10, size=16)
+save("classifier", tg.draw(backward(losses.cross_entropy(classifier(batch), labels))))
+save("wide-network", viz.draw_network(classifier, batch[0]))
+
+deep = nn.MLP(8, [8] * 5 + [1], "sigmoid", rng=0)
+save("deep", tg.draw(backward(losses.mse(deep(rng.normal(size=(16, 8))), np.ones(16))), collapse=True))
+
+w = Value([0.5, -2.0], "w")
+save("nan", tg.draw(((w + 1).log() ** 2).sum()))

@@ -1,0 +1,53 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from tinygrad_edu import History, nn, viz
+
+
+@pytest.fixture
+def ax():
+    ax = Figure().add_subplot()
+    yield ax
+    ax.figure.savefig(io.BytesIO())
+
+
+def test_loss_curves(ax):
+    assert viz.plot_loss({"_$\\odd$": History([3, 2], [4, 3]), "plain": [5, 0]}, ax) is ax
+    assert [list(line.get_ydata()) for line in ax.lines] == [[3, 2], [4, 3], [5, 0]]
+    assert len(ax.get_legend().get_texts()) == 3 and ax.get_yscale() == "linear"
+
+
+def test_activations_and_their_derivatives(ax):
+    value, slope = viz.plot_activations(["tanh"], ax).lines
+    np.testing.assert_allclose(slope.get_ydata(), 1 - value.get_ydata() ** 2)
+
+
+def test_the_decision_boundary_is_where_the_class_changes(ax):
+    model = nn.Sequential(nn.Dropout(), nn.Layer(2, 1, "sigmoid", init=lambda shape, rng: [[1], [0]]))
+    viz.plot_decision_boundary(model, [[-1, 0], [1, 1]], [0, 1], ax)
+    left, _, right, _ = ax.collections
+    assert (
+        left.get_paths()[0].get_extents().x1
+        == pytest.approx(0, abs=0.02)
+        == right.get_paths()[0].get_extents().x0
+    )
+    assert model.training
+
+
+def test_confusion_matrix(ax):
+    viz.plot_confusion_matrix(["T", "L", "L"], ["T", "L", "T"], ax)
+    assert [text.get_text() for text in ax.texts] == list("1011")
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["L", "T"]
+
+
+def test_gradient_flow(ax):
+    model = nn.MLP(1, [1, 1], "linear", init=lambda shape, rng: [[3]])
+    with pytest.raises(ValueError, match="no gradients yet"):
+        viz.plot_gradient_flow(model, ax)
+    model([1]).backward()
+    assert [bar.get_height() for bar in viz.plot_gradient_flow(model, ax).patches] == pytest.approx(
+        [3, 5**0.5]
+    )

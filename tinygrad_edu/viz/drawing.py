@@ -1,0 +1,109 @@
+"""A Graphviz picture: how it is saved and shown, its colours, and how text gets into it unharmed."""
+
+from __future__ import annotations
+
+import html
+import os
+import shutil
+from pathlib import Path
+
+import graphviz
+
+from ..engine import checks
+
+# Blue and orange from Okabe and Ito's palette, which readers with any colour blindness can tell apart.
+POSITIVE, NEGATIVE, MIXED = "#0069aa", "#c24e00", "#5b4a94"
+INK, NUMBERS, FAINT, LINE, ALARM = "#111111", "#1f1f1f", "#5d6572", "#9aa3b0", "#b0003a"
+FILLS = {"input": "#e9edf2", "parameter": "#fff1c9", "result": "#ffffff", "loss": "#e6defa"}
+FONT = "Arial"
+
+
+class Drawing:
+    """A picture. It shows itself in a notebook; `.graph` is the `graphviz.Digraph`, for you to adjust.
+
+    >>> from tinygrad_edu import Value, draw
+    >>> draw(Value(2.0, "x").exp()).source.startswith("digraph")
+    True
+    """
+
+    def __init__(self, graph: graphviz.Digraph) -> None:
+        self.graph = graph
+
+    @property
+    def source(self) -> str:
+        """The picture in the DOT language."""
+        return self.graph.source
+
+    def render(self, format: str = "svg") -> bytes:
+        """The picture as "svg", "png", "pdf" or "dot", through the `dot` program or else the render extra."""
+        if checks.choice("the format", format, ("svg", "png", "pdf", "dot")) == "dot":
+            return self.source.encode()
+        source = self.source.replace("{", "{ dpi=120;", 1) if format == "png" else self.source
+        if shutil.which("dot"):
+            return graphviz.pipe("dot", format, source.encode(), quiet=True)
+        try:
+            import pygraphviz
+        except ImportError as error:
+            raise ImportError(
+                'Pictures need Graphviz: run pip install ".[render]" in your clone of tinygrad_edu, or install '
+                f"the dot program (https://graphviz.org/download/). Saving as .dot needs neither. ({error})"
+            ) from error
+        return pygraphviz.AGraph(string=source).draw(format=format, prog="dot")
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the picture in the format that the name ends in: .svg, .png, .pdf or .dot."""
+        path = Path(path)
+        return write(path, self.render(checks.choice("the ending", path.suffix.lower(), _ENDINGS)[1:]))
+
+    def _repr_svg_(self) -> str:
+        svg = self.render().decode()
+        return '<svg style="max-width: 100%; height: auto"' + svg.split("<svg", 1)[1]
+
+    def __repr__(self) -> str:
+        return '<Drawing: call .save("picture.svg"), or show it in a notebook>'
+
+
+_ENDINGS = (".svg", ".png", ".pdf", ".dot")
+
+
+def write(path: Path, content: bytes) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path
+
+
+def canvas(direction: str, legend: str, **attributes: str) -> graphviz.Digraph:
+    return graphviz.Digraph(
+        "picture",
+        graph_attr={"rankdir": direction, "label": f"<{legend}>", "fontname": FONT, "pad": "0.2"}
+        | attributes,
+        node_attr={"fontname": FONT, "fontsize": "14", "color": LINE},
+        edge_attr={"fontname": FONT, "fontsize": "13", "color": LINE, "arrowsize": "0.7"},
+    )
+
+
+def printable(text: str, longest: int = 120) -> str:
+    """Text with control characters spelled out, as Python would, and cut to a length that fits a picture."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: longest + 1])
+    return shown if len(text) <= longest else shown[: longest - 1] + "…"
+
+
+def span(text: str, colour: str = INK, size: int = 14, bold: bool = False) -> str:
+    """Text for an HTML-like label. This is the only way in, so that none can be read as markup."""
+    escaped = html.escape(printable(text, 600)).replace("\\", "\\\\").replace("]", "&#93;") or " "
+    return f'<FONT COLOR="{colour}" POINT-SIZE="{size}">{f"<B>{escaped}</B>" if bold else escaped}</FONT>'
+
+
+def table(rows: list[list[str]], padding: int = 1, align: str = "CENTER") -> str:
+    cells = ("".join(f'<TD ALIGN="{align}">{cell}</TD>' for cell in row) for row in rows)
+    body = "".join(f"<TR>{row}</TR>" for row in cells)
+    return f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="{padding}">{body}</TABLE>'
+
+
+def legend(swatches: dict[str, str], notes: list[str]) -> str:
+    cells = [
+        f'<TD BGCOLOR="{fill}" BORDER="1" COLOR="{LINE}">{span(name, FAINT, 13)}</TD>'
+        for name, fill in swatches.items()
+    ]
+    cells += [f"<TD>{note}</TD>" for note in notes]
+    return f'<TABLE BORDER="0" CELLSPACING="8" CELLPADDING="3"><TR>{"".join(cells)}</TR></TABLE>'

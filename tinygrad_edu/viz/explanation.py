@@ -1,0 +1,195 @@
+"""`explain`: the backward pass, one use of the chain rule at a time."""
+
+from __future__ import annotations
+
+import html
+import json
+import os
+import re
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..engine import Value, checks, operands
+from .drawing import ALARM, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing, write
+from .graph import Mode, Picture
+from .selection import MAX_BOXES, select
+from .story import Step, Story, in_full, inputs_of
+
+_CARD = 140  # characters of numbers that fit a line of the stepper's card
+
+
+def explain(root: Value, *, names: Mapping[str, Any] | None = None, grad: Any = None) -> Explanation:
+    """Work through the backward pass from `root`, without changing any `.grad`.
+
+    `names` is as for `draw`, and `grad` as for `backward`. Print the result, save it, or show it in a notebook.
+
+    >>> x = Value(3.0, "x")
+    >>> [step.formula for step in explain((x - 1) ** 2).steps]
+    ['g × 2 × e', 'g']
+    """
+    return Explanation(
+        Story(root, names, operands.first_gradient(root, grad) if isinstance(root, Value) else None)
+    )
+
+
+class Worksheet(NamedTuple):
+    """An exercise: the graph with its gradients left blank, and the answers.
+
+    >>> sheet, key = explain(Value(3.0, "x") ** 2).worksheet()
+    >>> "∂L/∂x = ____" in sheet.source, "∂L/∂x = 6" in key.source
+    (True, True)
+    """
+
+    sheet: Drawing
+    key: Drawing
+
+    def save(self, path: str | os.PathLike[str]) -> tuple[Path, Path]:
+        """Write the sheet to `path`, and the key beside it with "-key" added to the name."""
+        return self.sheet.save(path), self.key.save(Path(path).with_stem(f"{Path(path).stem}-key"))
+
+    def _repr_svg_(self) -> str:
+        return self.sheet._repr_svg_()
+
+
+class Explanation:
+    """The `steps` of a backward pass, in the order in which the engine takes them.
+
+    >>> print(explain(Value(3.0, "x") ** 2))
+    Forward
+      x       3
+      L = x²  3²  = 9
+    <BLANKLINE>
+    Backward, from ∂L/∂L = 1. In a rule, g is the node's gradient and out is its value.
+      node    gives  rule       numbers    contribution  total
+      L = x²  ∂L/∂x  g × 2 × x  1 × 2 × 3  6             6
+    """
+
+    def __init__(self, story: Story) -> None:
+        self._story = story
+        story.cast.name_the_rest(story.nodes)
+        self.steps = [story.step(*flow) for flow in story.order]
+
+    def __str__(self) -> str:
+        story = self._story
+        forward = [
+            [
+                story.expression(node),
+                *self._worked(node),
+                "; ".join(story.remarks(node) + story.warnings(node)),
+            ]
+            for node in story.nodes
+        ]
+        backward = [
+            [s.expression, s.derivative, _rule(s), s.numbers, in_full(s.contribution), in_full(s.total)]
+            for s in self.steps
+        ]
+        header = ["node", "gives", "rule", "numbers", "contribution", "total"]
+        start = f"Backward, from {self._start()}. In a rule, g is the node's gradient and out is its value."
+        fault = ["", story.fault[1]] if story.fault else []
+        return "\n".join(["Forward", *_aligned(forward), "", start, *_aligned([header, *backward]), *fault])
+
+    __repr__ = __str__
+
+    def html(self) -> str:
+        """One page, needing no network, that steps through the forward and then the backward pass."""
+        picture, story = self._picture("stepper"), self._story
+        svg = "<svg" + picture.drawing().render().decode().split("<svg", 1)[1]
+        svg = re.sub(r"<title>.*?</title>|<!--.*?-->", "", svg)
+        edges = {(node, i): f"e{k}" for k, (_, _, node, i) in enumerate(picture.selection.edges)}
+        frames: list[dict[str, Any]] = [
+            {"phase": "Forward", "title": "The inputs and parameters", "lines": []}
+        ]
+        for node in filter(inputs_of, story.nodes):
+            lines = zip(
+                ("numbers", "value"), (story.expression(node, True), in_full(story.numbers[node], _CARD))
+            )
+            lit = [edges[node, i] for i in range(len(node.inputs)) if (node, i) in edges]
+            frames.append(
+                {
+                    "phase": "Forward",
+                    "title": story.expression(node),
+                    "lines": list(lines),
+                    "node": picture.ids[node],
+                    "edges": lit,
+                }
+            )
+        frames.append(
+            {
+                "phase": "Backward",
+                "title": self._start(),
+                "lines": [],
+                "node": picture.ids[story.root],
+                "done": picture.ids[story.root],
+            }
+        )
+        for step, flow in zip(self.steps, story.order):
+            last = story.flows[step.input][-1] is flow
+            facts = {
+                "g": in_full(step.upstream, _CARD),
+                "rule": _rule(step),
+                "numbers": step.numbers,
+                "contribution": in_full(step.contribution, _CARD),
+                step.derivative + " so far" * (not last): in_full(step.total, _CARD),
+            }
+            frames.append(
+                {
+                    "phase": "Backward",
+                    "title": f"{step.expression}, back to {story.name(step.input)}",
+                    "lines": list(facts.items()),
+                }
+                | {
+                    "node": picture.ids[step.node],
+                    "edges": [edges[step.node, step.position]],
+                    "done": picture.ids[step.input] * last,
+                }
+            )
+        data = {
+            "frames": frames,
+            "values": [NUMBERS],
+            "gradients": [POSITIVE, NEGATIVE, MIXED],
+            "alarm": ALARM,
+        }
+        parts = {"PICTURE": svg, "DATA": json.dumps(data).replace("<", "\\u003c")}
+        page = files(__package__).joinpath("stepper.html").read_text(encoding="utf-8")
+        return re.sub(r"@(PICTURE|DATA)@", lambda slot: parts[slot[1]], page)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the interactive page (.html) or the text (.txt)."""
+        ending = checks.choice("the ending", Path(path).suffix.lower(), (".html", ".txt"))
+        return write(Path(path), (self.html() if ending == ".html" else f"{self}\n").encode())
+
+    def worksheet(self) -> Worksheet:
+        """The same graph with the gradients left blank, and its answer key."""
+        return Worksheet(self._picture("blank").drawing(), self._picture("backward").drawing())
+
+    def _repr_html_(self) -> str:
+        """In a frame of its own, so that it neither disturbs the notebook nor another explanation."""
+        style = "width: 100%; height: 560px; border: 1px solid #d5dae1; border-radius: 6px"
+        return f'<iframe title="Backpropagation, step by step" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+
+    def _picture(self, mode: Mode) -> Picture:
+        selection = select(self._story, False)
+        if len(selection.boxes) < len(self._story.nodes):
+            raise ValueError(
+                f"this graph of {len(self._story.nodes):,} boxes is too large or tangled to lay out (the limit is "
+                f"{MAX_BOXES}); print the explanation as text, or explain a smaller computation"
+            )
+        return Picture(self._story, selection, mode)
+
+    def _worked(self, node: Value) -> list[str]:
+        value = in_full(self._story.numbers[node])
+        return [self._story.expression(node, True), f"= {value}"] if inputs_of(node) else [value, ""]
+
+    def _start(self) -> str:
+        return f"{self._story.derivative(self._story.root)} = {in_full(self._story.seed)}"
+
+
+def _rule(step: Step) -> str:
+    return ", ".join(filter(None, (step.formula or "g × local derivative", step.note)))
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [min(max(map(len, column)), 48) for column in zip(*rows)]
+    return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]

@@ -1,0 +1,262 @@
+"""`draw`: the picture of a computation and of the gradients that flow back through it."""
+
+from __future__ import annotations
+
+import math
+import re
+import textwrap
+from collections.abc import Collection, Mapping
+from typing import Any, Literal
+
+import graphviz
+import numpy as np
+
+from ..engine import Value, checks
+from ..engine.arrays import Array
+from ..engine.formulas import number
+from .drawing import (
+    ALARM,
+    FAINT,
+    FILLS,
+    MIXED,
+    NEGATIVE,
+    NUMBERS,
+    POSITIVE,
+    Drawing,
+    canvas,
+    legend,
+    span,
+    table,
+)
+from .selection import Selection, select
+from .story import Step, Story, brief, inputs_of, magnitude, spread
+
+Mode = Literal["forward", "backward", "blank", "stepper"]
+
+
+def draw(
+    root: Value,
+    *,
+    names: Mapping[str, Any] | None = None,
+    collapse: bool | Collection[str] = False,
+    gradients: bool | None = None,
+    direction: str | None = None,
+) -> Drawing:
+    """Draw the graph behind `root`: values, and after `root.backward()` the gradients too.
+
+    - `names`: names for Values that have no label; pass `locals()`.
+    - `collapse`: True for one box a layer, or the paths of the layers to collapse, such as `["layers.0"]`.
+    - `gradients`: True or False, to show or hide them whether or not `backward()` has run.
+    - `direction`: "LR" or "TB". By default a deep graph runs from top to bottom.
+
+    Past 400 boxes the layers are collapsed, and if that is not enough only the last boxes are drawn.
+
+    >>> a = Value(0.622, "a")
+    >>> e = a - 1
+    >>> "e = a − 1" in draw(e, names=locals()).source
+    True
+    """
+    seed = root._gradient() if isinstance(root, Value) and root.op else None
+    story = Story(root, names, seed)
+    if gradients and not story.gradients:
+        raise ValueError(
+            "there are no gradients to show; draw a single number that depends on a tracked Value"
+        )
+    shown = root._gradient() is not None and bool(story.gradients) if gradients is None else gradients
+    return Picture(story, select(story, collapse), "backward" if shown else "forward").drawing(direction)
+
+
+class Picture:
+    """Turns a story into DOT. In the SVG, box k has the class `n{k}` and edge k has the class `e{k}`."""
+
+    def __init__(self, story: Story, selection: Selection, mode: Mode) -> None:
+        self.story, self.selection, self.mode = story, selection, mode
+        story.cast.name_the_rest(selection.boxes)
+        self.ids = {node: f"n{k}" for k, node in enumerate(selection.boxes)}
+        self.gradients = {} if mode == "forward" else story.gradients
+        wanted = {(node, i) for _, _, node, i in selection.edges if self.gradients}
+        self.steps = {flow[:2]: story.step(*flow) for flow in story.order if flow[:2] in wanted}
+        sizes = [magnitude(step.contribution) for step in self.steps.values()]
+        self.largest = max(filter(math.isfinite, sizes), default=0.0)
+
+    def drawing(self, direction: str | None = None) -> Drawing:
+        selection = self.selection
+        direction = checks.choice(
+            "direction", direction or ("LR" if selection.columns <= 8 else "TB"), ("LR", "TB")
+        )
+        effort = {"nslimit": "2", "mclimit": "0.3", "splines": "line"} if selection.span > 400 else {}
+        graph = canvas(
+            direction, self._legend(), nodesep="0.22", ranksep="0.25" if self.steps else "0.5", **effort
+        )
+        graph.node_attr.update(shape="box", style="rounded,filled", margin="0.09,0.05", width="0.6")
+        graph.attr(newrank="true")
+        frames: dict[Any, graphviz.Digraph] = {}
+        for node in selection.boxes:
+            group = None if node in selection.folded else self.story.cast.groups.get(node)
+            if group and group not in frames:
+                title = span(f"{group.path}  {group.module!r}".strip()[:80], FAINT, 13)
+                look = {
+                    "label": f"<{title}>",
+                    "labelloc": "t",
+                    "style": "rounded,filled",
+                    "fillcolor": "#f7f8fa",
+                }
+                frames[group] = graphviz.Digraph(
+                    f"cluster{len(frames)}", graph_attr=look | {"color": "#d5dae1"}
+                )
+            frames.get(group, graph).node(self.ids[node], **self._box(node))
+        for frame in frames.values():
+            graph.subgraph(frame)
+        for k, (source, target, node, i) in enumerate(selection.edges):
+            look = self._edge(self.steps.get((node, i)), target in selection.folded, direction)
+            graph.edge(self.ids[source], self.ids[target], **look, **{"class": f"e{k}"})
+        return Drawing(graph)
+
+    def role(self, node: Value) -> str:
+        if inputs_of(node):
+            return "loss" if node is self.story.root else "result"
+        paths = self.story.cast.paths
+        return "parameter" if node in paths or (node._tracked and not paths) else "input"
+
+    def _box(self, node: Value) -> dict[str, str]:
+        story, group = self.story, self.selection.folded.get(node)
+        numbers, title, remarks, warnings = (
+            story.numbers[node],
+            story.expression(node),
+            story.remarks(node),
+            story.warnings(node),
+        )
+        inside = [x for x, its in story.cast.groups.items() if its is group] if group else []
+        if group:
+            sources = dict.fromkeys(
+                story.name(x) for x, target, _, _ in self.selection.edges if target is node
+            )
+            title, remarks = (
+                f"{story.name(node)} = {group.path or 'model'}({', '.join(sources)})",
+                [repr(group.module)[:80]],
+            )
+            warnings = list(dict.fromkeys(warning for x in inside for warning in story.warnings(x)))
+        elif any(x not in self.ids and not story.cast.is_constant(x) for x in inputs_of(node)):
+            remarks.append("inputs not shown")
+        remarks += [f"shape {numbers.shape}"] * (numbers.ndim > 0)
+        lines = [
+            span(title, bold=True),
+            *(span(remark, FAINT, 12) for remark in remarks),
+            _numbers(numbers, NUMBERS),
+        ]
+        if node in self.gradients:
+            lines += self._gradient(node)
+        for x in inside:
+            if x in self.gradients and x in story.cast.paths and len(inside) <= 8:
+                name = story.cast.paths[x].removeprefix(f"{group.path}." if group else "")
+                lines.append(span(f"{name} gradient ≈ {number(magnitude(self.gradients[x]))}", MIXED, 12))
+        lines += [span(f"⚠ {warning}", ALARM, 13, bold=True) for warning in warnings[:4]]
+        look = {
+            "label": f"<{table([[line] for line in lines])}>",
+            "fillcolor": FILLS[self.role(node)],
+            "class": self.ids[node],
+        }
+        at_fault = story.fault and story.fault[0] in {node, *inside}
+        return look | ({"color": ALARM, "penwidth": "2.5"} if at_fault else {})
+
+    def _gradient(self, node: Value) -> list[str]:
+        gradient, name = self.gradients[node], self.story.derivative(node)
+        if self.mode == "blank":
+            return [span(f"{name} = ________", FAINT)]
+        colour, parts = _colour(gradient), [flow[3] for flow in self.story.flows.get(node, [])]
+        count = f"sum of {len(parts)}"
+        if gradient.size != 1:
+            lines = [
+                span(name + (f", {count}:" if len(parts) > 1 else ":"), colour, 13),
+                _numbers(gradient, colour),
+            ]
+        else:
+            lines = [span(f"{name} = {brief(gradient)}", colour)]
+            if len(parts) > 1:
+                added = " + ".join(map(brief, parts)).replace("+ −", "− ") if len(parts) <= 4 else count
+                lines.append(span(f"= {added}", colour, 13))
+        held = node._gradient()
+        if (
+            self.mode == "backward"
+            and held is not None
+            and not np.allclose(held, gradient, 1e-5, 0, equal_nan=True)
+        ):
+            lines.append(
+                span(
+                    f".grad is {brief(held) if held.size == 1 else 'different'}, after other passes",
+                    FAINT,
+                    12,
+                )
+            )
+        return lines
+
+    def _edge(self, step: Step | None, folded: bool, direction: str) -> dict[str, str]:
+        if step is None:
+            return {}
+        if self.mode == "blank":
+            return {"dir": "back", "label": f"<{span(' (       ) × (       ) ', FAINT, 13)}>"}
+        if folded:
+            lines = []
+        elif step.local is not None:
+            lines = [f"{brief(step.upstream)} × {number(step.local)}"]
+        else:
+            lines = _wrapped(step.formula or "", 16 if direction == "LR" else 30) + textwrap.wrap(
+                step.note, 12
+            )
+        colour, size = _colour(step.contribution), magnitude(step.contribution)
+        share = size / self.largest if self.largest and math.isfinite(size) else 0
+        look = {
+            "dir": "both" if self.mode == "stepper" else "back",
+            "color": colour,
+            "penwidth": f"{0.9 + 2.6 * share**0.5:.2f}",
+        }
+        if lines:
+            look["label"] = f"<{table([[span(f' {line} ', colour, 13)] for line in lines])}>"
+        return look | ({"style": "dashed"} if size == 0 else {})
+
+    def _legend(self) -> str:
+        roles = {self.role(node) for node in self.selection.boxes} - {"result"}
+        last = "loss" if self.story.root.size == 1 else "output"
+        swatches = {last if role == "loss" else role: fill for role, fill in FILLS.items() if role in roles}
+        notes = []
+        if self.steps and self.mode != "blank":
+            notes = [span("+ positive", POSITIVE, 13), span("− negative", NEGATIVE, 13)]
+            notes += [span("± mixed", MIXED, 13)] * any(
+                gradient.size > 1 for gradient in map(self.gradients.get, self.ids) if gradient is not None
+            )
+        if self.steps:
+            rules = any(step.local is None for step in self.steps.values())
+            text = (
+                "arrows: how the upstream gradient g is passed back"
+                if rules
+                else "arrows: upstream gradient × local derivative"
+            )
+            notes.append(span(text + "; thicker is larger" * (self.mode != "blank"), FAINT, 13))
+        if self.selection.left_out:
+            notes.append(span(f"summary: {self.selection.left_out:,} earlier boxes are not shown", ALARM, 13))
+        return legend(swatches, notes)
+
+
+def _numbers(x: Array, colour: str) -> str:
+    """A number, a small grid of them, or their range."""
+    if x.size == 1:
+        return span(brief(x), colour)
+    if not x.size or x.ndim > 2 or max(x.shape) > 4:
+        return span(spread(x), colour)
+    rows = [["", *(span(f" {number(entry)}", colour, 13) for entry in row), ""] for row in np.atleast_2d(x)]
+    return table(rows, align="RIGHT" if len(rows) > 1 and x.shape[1] > 1 else "CENTER")
+
+
+def _wrapped(formula: str, width: int) -> list[str]:
+    """A formula in lines, never broken inside a short bracket or after a sign."""
+    glued = re.sub(
+        r"\((?:[^()]|\([^()]*\)){1,14}\)|(?<= )[×/@+−] ", lambda part: part[0].replace(" ", "\0"), formula
+    )
+    return [line.replace("\0", " ") for line in textwrap.wrap(glued, width, break_long_words=False)[:8]]
+
+
+def _colour(gradient: Array) -> str:
+    if not np.isfinite(gradient).all():
+        return ALARM
+    above, below = np.any(gradient > 0), np.any(gradient < 0)
+    return MIXED if above == below else POSITIVE if above else NEGATIVE

@@ -1,0 +1,131 @@
+"""What to call each Value in a picture, and which layer of a model it belongs to."""
+
+from __future__ import annotations
+
+import bisect
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .. import losses
+from ..engine import Value
+from ..nn import Dropout, Layer, Module
+from ..nn.layers import ACTIVATIONS
+from .drawing import printable
+
+LOSSES = (*losses.__all__, "sigmoid_bce")
+_LETTERS = {"mul": "m", "matmul": "m", "add": "z", "linear": "z", "sub": "e", "div": "q", "sum": "s"}
+_LETTERS |= {name: "a" for name in ACTIVATIONS if name != "linear"} | dict.fromkeys(LOSSES, "loss")
+
+
+@dataclass(eq=False)
+class Group:
+    """One call of a module: the results made between `start` and `out`."""
+
+    module: Module
+    start: int
+    out: Value
+    path: str = ""
+
+
+class Cast:
+    """The names and groups of a graph's nodes, which come oldest first and end with the root."""
+
+    def __init__(self, nodes: list[Value], names: Mapping[str, Any] | None) -> None:
+        if not isinstance(names, Mapping | None):
+            raise TypeError(
+                f"names must map names to Values, as locals() does, but got {type(names).__name__}"
+            )
+        calls = [Group(module, start, node) for node in nodes for module, start in node._calls]
+        outermost, groups = _nesting(sorted(calls, key=lambda call: call.start))
+        given = {x: str(name) for name, x in reversed(list((names or {}).items())) if _usable(name, x)}
+        models = list({id(call.module): call.module for call in outermost}.values())
+        models += [x for x in given if isinstance(x, Module) and not models]
+        self.paths: dict[Any, str] = {}  # of parameters and of modules
+        for i, model in enumerate(models, 1):
+            prefix = f"{given.get(model, f'{type(model).__name__.lower()}{i}')}." if len(models) > 1 else ""
+            for path, part in model._parts():
+                self.paths.setdefault(part, printable((prefix + path).rstrip(".")))
+        self.names: dict[Value, str] = {}
+        for node in nodes:
+            if name := node.label or given.get(node):
+                self.names[node] = printable(str(name))
+        self.groups = _members(nodes, groups, self.paths)
+
+    def is_constant(self, node: Value) -> bool:
+        """A number such as the 1 in `a - 1`, which is written inline and gets no box."""
+        return not (node._tracked or node.ndim or node.op or node in self.names or node in self.paths)
+
+    def name_the_rest(self, nodes: list[Value]) -> None:
+        """Short names in the style of a textbook: W1, z1, a1, L."""
+        letters = {}
+        for layer in (part for part in self.paths if isinstance(part, Layer)):
+            letters |= {layer.weight: "W", layer.bias: "b"}
+        targets = {node.inputs[1] for node in nodes if node.inputs[1:] and node.op and node.op.name in LOSSES}
+        for node in nodes:
+            if node in letters or node in self.names:
+                continue
+            if node in self.paths and len(self.paths[node]) <= 8:
+                self.names[node] = self.paths[node]
+            elif node in self.paths:
+                letters[node] = next((c for c in reversed(self.paths[node].split(".")) if c.isalpha()), "p")[
+                    0
+                ]
+            elif node in self.groups and isinstance(self.groups[node].module, Dropout):
+                letters[node] = "d" if node._tracked else "mask"
+            elif node.op and node._tracked:
+                letters[node] = (
+                    "L" if node is nodes[-1] and not node.ndim else _LETTERS.get(node.op.name, "v")
+                )
+            else:
+                letters[node] = "y" if node in targets else "x" if self.paths or not node._tracked else "p"
+        order = [x for x in dict.fromkeys([*self.paths, *nodes]) if x in letters and x not in self.names]
+        taken, totals, counts = set(self.names.values()), Counter(letters[x] for x in order), Counter[str]()
+        for node in order:
+            letter = letters[node]
+            name = letter if totals[letter] == 1 else ""
+            while not name or name in taken:
+                counts[letter] += 1
+                name = f"{letter}{counts[letter]}"
+            self.names[node] = name
+
+
+def _usable(name: Any, x: Any) -> bool:
+    return isinstance(x, Value | Module) and not str(name).startswith("_")  # a notebook's _, __ and _7
+
+
+def _nesting(calls: list[Group]) -> tuple[list[Group], list[Group]]:
+    """The outermost calls, and those worth a frame: their direct parts, or themselves if they have none."""
+    parts: dict[Group, list[Group]] = {}
+    open_calls: list[Group] = []
+    for call in calls:
+        while open_calls and open_calls[-1].out._order < call.start:
+            open_calls.pop()
+        if not open_calls:
+            parts[call] = []
+        elif len(open_calls) == 1:
+            parts[open_calls[0]].append(call)
+        open_calls.append(call)
+    framed = [part for call, inner in parts.items() for part in inner or [call] * (len(parts) > 1)]
+    return list(parts), framed
+
+
+def _members(nodes: list[Value], groups: list[Group], paths: dict[Any, str]) -> dict[Value, Group]:
+    """Each result is in the call that made it. A parameter or a mask is too, if no other call uses it."""
+    starts, members = [group.start for group in groups], {}
+    users: dict[Value, set[Group | None]] = {}
+    for node in nodes:
+        i = bisect.bisect(starts, node._order) - 1
+        group = groups[i] if i >= 0 and node._order <= groups[i].out._order else None
+        if node.op and node._tracked:
+            if group:
+                members[node] = group
+                group.path = paths.get(group.module, "")
+            for x in node.inputs:
+                if x in paths or (group and isinstance(group.module, Dropout) and not x._tracked):
+                    users.setdefault(x, set()).add(group)
+    for x, (group, *others) in users.items():
+        if group and not others:
+            members[x] = group
+    return members

@@ -1,0 +1,225 @@
+"""The usual plots of training, on matplotlib. Each draws on `ax`, or on a new figure, and returns the Axes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import metrics
+from ..engine import Value
+from ..extras import needs
+from ..nn import Module
+from ..nn.data import table
+from ..nn.layers import Activation, activate, activation_name, checked_activation
+from .drawing import NEGATIVE, POSITIVE, printable
+from .story import magnitude
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_COLOURS = (
+    POSITIVE,
+    NEGATIVE,
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#333333",
+    "#b5a800",
+    "#882255",
+    "#999999",
+)
+
+
+def plot_loss(runs: Any, ax: Axes | None = None, *, log: bool = True) -> Axes:
+    """Loss against epoch, for a `History`, a list of losses, or a dict of either by name. Validation is dashed.
+
+    >>> len(plot_loss({"slow": [1, 0.9, 0.8], "good": [1, 0.1, 0.01]}).lines)
+    2
+    """
+    if isinstance(runs, Sequence) and len(runs) and (hasattr(runs[0], "loss") or np.shape(runs[0])):
+        runs = {f"run {i}": run for i, run in enumerate(runs, 1)}
+    ax = _axes(ax)
+    named = runs if isinstance(runs, Mapping) else {"training": runs}
+    for i, (name, run) in enumerate(named.items()):
+        curves = [(name, getattr(run, "loss", run), "-")]
+        if getattr(run, "val_loss", None):
+            curves.append((f"{name}, validation" if named is runs else "validation", run.val_loss, "--"))
+        for label, losses, style in curves:
+            numbers = [loss.item() if isinstance(loss, Value) else loss for loss in losses]
+            ax.plot(range(1, len(numbers) + 1), numbers, style, color=_colour(i), label=_text(label))
+    positive = all(np.all(np.asarray(line.get_ydata()) > 0) for line in ax.lines)
+    ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log and positive else "linear")
+    ax.legend(ax.lines, [line.get_label() for line in ax.lines], frameon=False)
+    return ax
+
+
+def plot_decision_boundary(
+    model: Any,
+    X: Any,
+    y: Any,
+    ax: Axes | None = None,
+    *,
+    threshold: float | None = None,
+    resolution: int = 200,
+) -> Axes:
+    """The class that a model or an estimator predicts across the plane, under the points `X` with labels `y`.
+
+    `threshold` is as for `metrics.accuracy`.
+
+    >>> from tinygrad_edu import nn
+    >>> plot_decision_boundary(nn.MLP(2, [2]), [[0, 0], [1, 1]], [0, 1]).get_xlabel()
+    'input 1'
+    """
+    points = table(X, "X")
+    if points.ndim != 2 or points.shape[1] != 2:
+        raise ValueError(f"a decision boundary needs two inputs a sample, but X has shape {points.shape}")
+    margin = 0.15 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
+    xs, ys = np.meshgrid(*np.linspace(points.min(0) - margin, points.max(0) + margin, resolution).T)
+    everywhere = np.concatenate([points, np.column_stack([xs.ravel(), ys.ravel()])])
+    if isinstance(model, Module):
+        with model.evaluating():
+            scores = model(everywhere)
+    else:
+        scores = getattr(model, "predict", model)(
+            type(X)(everywhere, columns=X.columns) if hasattr(X, "columns") else everywhere
+        )
+    labels = np.asarray(y.data if isinstance(y, Value) else y)
+    if len(labels) != len(points):
+        raise ValueError(f"X has {len(points)} rows but y has {len(labels)}")
+    predicted, actual = metrics.as_labels(
+        scores, np.resize(labels, (len(everywhere), *labels.shape[1:])), threshold
+    )
+    ax = _axes(ax)
+    regions, actual = predicted[len(points) :].reshape(xs.shape), actual[: len(points)]
+    for i, label in enumerate(np.unique(np.concatenate([actual, predicted]))):
+        ax.contourf(xs, ys, regions == label, [0.5, 1.5], colors=[_colour(i)], alpha=0.18)
+        look: dict[str, Any] = {
+            "color": _colour(i),
+            "marker": "os^Dv"[i % 5],
+            "edgecolors": "white",
+            "zorder": 2,
+        }
+        name = f"{label:g}" if isinstance(label, float) else label
+        ax.scatter(*points[actual == label].T, s=36 if len(points) > 20 else 120, label=_text(name), **look)
+    first, second = getattr(X, "columns", ("input 1", "input 2"))
+    ax.set(xlabel=_text(first), ylabel=_text(second))
+    ax.legend(title="class")
+    return ax
+
+
+def plot_activations(
+    activations: Sequence[Activation] = ("step", "sigmoid", "tanh", "relu", "leaky_relu"),
+    ax: Axes | None = None,
+    *,
+    limits: tuple[float, float] = (-3, 3),
+) -> Axes:
+    """Each activation, and dashed beside it its derivative, as backpropagation finds it.
+
+    >>> len(plot_activations(["relu", Value.sin]).lines)
+    4
+    """
+    ax = _axes(ax)
+    for i, activation in enumerate(
+        [activations] if isinstance(activations, str) or callable(activations) else activations
+    ):
+        x = Value(np.linspace(*limits, 601))
+        out = activate(checked_activation(activation), x)
+        out.sum().backward()
+        name = _text(activation_name(activation))
+        ax.plot(x.data, out.data, color=_colour(i), label=name)
+        ax.plot(x.data, x.grad, "--", color=_colour(i), linewidth=1.2, label=f"{name}′")
+    ax.set(xlabel="z", ylabel="value, and derivative (dashed)")
+    ax.grid(alpha=0.25)
+    ax.legend(frameon=False, ncols=2 if len(ax.lines) > 4 else 1)
+    return ax
+
+
+def plot_confusion_matrix(
+    prediction: Any,
+    target: Any = None,
+    ax: Axes | None = None,
+    *,
+    names: Any = None,
+    threshold: float | None = None,
+) -> Axes:
+    """`metrics.confusion_matrix(prediction, target)`, or a matrix given alone. `names` names its classes.
+
+    >>> plot_confusion_matrix(["T", "L", "L"], ["T", "L", "T"]).get_ylabel()
+    'true class'
+    """
+    if target is None:
+        counts = table(prediction, "the matrix")
+        if counts.shape != (len(counts), len(counts)):
+            raise ValueError(
+                f"give predictions and targets, or a square matrix, but got shape {counts.shape}"
+            )
+        classes = np.arange(len(counts))
+    else:
+        classes = np.unique(np.concatenate(metrics.as_labels(prediction, target, threshold)))
+        counts = metrics.confusion_matrix(prediction, target, threshold=threshold)
+    if names is not None and len(names) != len(classes):
+        raise ValueError(f"there are {len(classes)} classes, but {len(names)} names")
+    ticks = [
+        _text(f"{name:g}" if isinstance(name, float) else name)
+        for name in (classes if names is None else names)
+    ]
+    ax = _axes(ax)
+    ax.imshow(counts, cmap="Blues", vmin=0)
+    for (row, column), count in np.ndenumerate(counts if len(counts) <= 25 else []):
+        colour = "white" if count > counts.max() / 2 else "black" if count else "#999999"
+        ax.text(
+            column,
+            row,
+            f"{count:g}",
+            ha="center",
+            va="center",
+            color=colour,
+            size=9 if len(counts) > 6 else 13,
+        )
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right"} if max(map(len, ticks)) > 4 else {}
+    ax.set_xticks(range(len(ticks)), ticks, **slanted)
+    ax.set_yticks(range(len(ticks)), ticks)
+    ax.set(xlabel="predicted class", ylabel="true class")
+    return ax
+
+
+def plot_gradient_flow(model: Module, ax: Axes | None = None) -> Axes:
+    """The typical size of each layer's gradient after a backward pass. A steep slope means that it vanishes.
+
+    >>> from tinygrad_edu import nn
+    >>> model = nn.MLP(2, [3, 3, 1], "sigmoid")
+    >>> model([1, 2]).backward()
+    >>> len(plot_gradient_flow(model).patches)
+    3
+    """
+    layers: dict[str, list[np.ndarray]] = {}
+    for path, p in model.named_parameters():
+        if p._gradient() is not None:
+            layers.setdefault(path.rpartition(".")[0] or path, []).append(np.ravel(p._grad))
+    if not layers:
+        raise ValueError("the model has no gradients yet; call loss.backward() first")
+    sizes = [magnitude(np.concatenate(grads)) for grads in layers.values()]
+    ax = _axes(ax)
+    ax.bar_label(ax.bar(range(len(sizes)), sizes, color=POSITIVE), [f"{size:.2g}" for size in sizes], size=9)
+    ax.set_xticks(range(len(sizes)), list(map(_text, layers)), rotation=45, ha="right")
+    ax.set(ylabel="gradient (root mean square)", yscale="log" if all(sizes) else "linear")
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        with needs("plot", "Plotting"):
+            from matplotlib import pyplot
+        ax = pyplot.figure(figsize=(6.4, 4.4), layout="constrained").add_subplot()
+    return ax
+
+
+def _colour(i: int) -> str:
+    return _COLOURS[i % len(_COLOURS)]
+
+
+def _text(label: Any) -> str:
+    return printable(str(label)).replace("$", r"\$")  # matplotlib would read $...$ as mathematics
