@@ -8,7 +8,6 @@ from multiprocessing import get_context
 
 import numpy as np
 
-REPEATS = 7
 SECONDS = 0.25  # a repeat runs for about this long
 
 _job = {}
@@ -33,7 +32,7 @@ def _repeat():
     return (time.perf_counter() - start) / calls / _job["units"] * 1e6
 
 
-def race(contenders, *args, rtol=1e-3, atol=0):
+def race(contenders, *args, rtol=1e-3, atol=0, repeats=7):
     """Microseconds a unit of work, for each of `{name: setup}`."""
     with ExitStack() as stack:
         pools = {
@@ -46,11 +45,17 @@ def race(contenders, *args, rtol=1e-3, atol=0):
         for name, witness in others:
             np.testing.assert_allclose(witness, first[1], rtol, atol, err_msg=f"{name} against {first[0]}")
         times = {name: [] for name in contenders}
-        for _ in range(REPEATS):
+        for _ in range(repeats):
             for name, pool in pools.items():
                 time.sleep(0.15)  # let the last contender's threads stop spinning
                 times[name].append(pool.submit(_repeat).result())
     return {name: statistics.median(seen) for name, seen in times.items()}
+
+
+def alone(function, *args):
+    """Run a function in a fresh process."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
 
 
 def show(title, times, unit="us"):

@@ -1,25 +1,97 @@
 """What is compared with what, and the target for each ratio."""
 
 import platform
+import tempfile
 import tracemalloc
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
+import numpy as np
 from threadpoolctl import threadpool_info
 
-from . import scalars, steps
-from .harness import race, show, verdict
+from . import scalars, steps, sweep, whole
+from .harness import alone, race, show, verdict
 from .workloads import OTHERS, WORKLOADS
 
 PYTORCH = {"PyTorch": partial(steps.pytorch, False), "PyTorch fused": partial(steps.pytorch, True)}
 
 
-def eager(workloads):
+def step(workloads):
+    ours = {"eager": steps.eager} | {
+        backend: partial(steps.compiled, backend) for backend in ("numpy", "numba")
+    }
     for name, w in workloads.items():
-        t = race({"eager": steps.eager, **PYTORCH, "autograd": steps.hips_autograd}, w)
+        peers = PYTORCH | {"jax.jit": steps.jax_jit, "products alone": steps.products}
+        t = race(ours | peers | ({"autograd": steps.hips_autograd} if name in WORKLOADS else {}), w)
         show(f"{name}, a step", t)
         verdict("PyTorch / eager", min(t[name] for name in PYTORCH) / t["eager"], 3 if w.small else 1.5)
-        verdict("autograd / eager", t["autograd"] / t["eager"], 4 if w.small else 2)
+        if "autograd" in t:
+            verdict("autograd / eager", t["autograd"] / t["eager"], 4 if w.small else 2)
+        verdict("eager / numpy", t["eager"] / t["numpy"], 1.5 if w.small else 1)
+        verdict("jax.jit / numba", t["jax.jit"] / t["numba"], 3 if w.small else 1.1)
+        if not w.small:
+            verdict("numba / products alone", t["numba"] / t["products alone"], at_most=1.25)
+
+
+def fit(workloads):
+    for name, w in workloads.items():
+        t = race({"numba": partial(steps.fit, "numba"), "JAX scan": steps.jax_scan}, w, repeats=5)
+        t |= race(
+            {"eager": partial(whole.fit_or_loop, True), "by hand": partial(whole.fit_or_loop, False)},
+            w,
+            repeats=5,
+        )
+        show(f"{name}, a step of fit", t)
+        verdict("JAX scan / numba", t["JAX scan"] / t["numba"], 1.2 if w.small else 1.1)
+        verdict("eager fit / the loop by hand", t["eager"] / t["by hand"], at_most=1.1)
+        verdict("seconds for Numba to compile the step", alone(whole.compile_seconds, w), at_most=3)
+
+
+def estimator(_):
+    for job in whole.ESTIMATOR_JOBS:
+        backends = {"scikit-learn": None, "numpy": "numpy", "numba": "numba"}
+        t = race(
+            {name: partial(whole.estimator, backend) for name, backend in backends.items()},
+            job,
+            atol=0.02,
+            repeats=5,
+        )
+        show(f"MLPClassifier.fit on {job}, a step", t)
+        verdict("scikit-learn / numpy", t["scikit-learn"] / t["numpy"], 3 if job == "digits" else 2)
+        verdict("scikit-learn / numba", t["scikit-learn"] / t["numba"], 10 if job == "digits" else 2)
+
+
+def process(_):
+    from sklearn.datasets import load_digits
+
+    t = race({name: partial(whole.process, f"import {name}") for name in ("numpy", "tinygrad_edu")})
+    show("a process that imports", t, "ms")
+    verdict("tinygrad_edu / numpy", t["tinygrad_edu"] / t["numpy"], at_most=1.3)
+    with tempfile.TemporaryDirectory() as folder:
+        X, y = load_digits(return_X_y=True)
+        np.savez(file := Path(folder) / "digits.npz", X=(X[:1792] / 16).astype(np.float32), y=y[:1792])
+        for job in ("XOR B", "50 epochs of digits"):
+            t = race(
+                {name: partial(whole.process, script) for name, script in whole.scripts(job, file).items()},
+                repeats=3,
+            )
+            show(f"{job}, from process start to trained model", t, "ms")
+            verdict("the quickest peer / ours", min(t[name] for name in t if name != "ours") / t["ours"], 2)
+
+
+def features(_):
+    ours, theirs = alone(sweep.ops, "ours"), alone(sweep.ops, "PyTorch")
+    print(
+        f"\nforward and backward in float64, ours / PyTorch (us), at {' and '.join(map(str, sweep.SHAPES))}"
+    )
+    for name in sweep.OPS:
+        pairs = [(ours[name, shape], theirs[name, shape]) for shape in sweep.SHAPES]
+        np.testing.assert_allclose(*np.array(pairs)[..., 1].T, rtol=1e-6, err_msg=name)
+        print(f"  {name:18}" + "".join(f"{a[0]:8.0f} /{b[0]:6.0f} = {a[0] / b[0]:5.2f}" for a, b in pairs))
+    print("\nfeatures (ms), at the size named and at ten times that")
+    for name, (small, large) in alone(sweep.features).items():
+        print(f"  {name:38}{small:9.2f}{large:9.2f}   x{large / small:.1f}")
 
 
 def scalar(_):
@@ -47,7 +119,9 @@ def memory(_):
     verdict("after 10,000 / after 1,000", held["after 10,000"] / held["after 1,000"], at_most=1.01)
 
 
-SECTIONS = {section.__name__: section for section in (eager, scalar, memory)}
+SECTIONS = {
+    section.__name__: section for section in (step, fit, estimator, process, scalar, memory, features)
+}
 
 
 def main(words):

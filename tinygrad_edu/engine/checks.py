@@ -16,13 +16,13 @@ def whole(name: str, x: Any, least: int = 1) -> int:
     return int(x)
 
 
-def real(name: str, x: Any, below: float = math.inf) -> float:
-    """A number from 0 up to, but not including, `below`."""
+def real(name: str, x: Any, below: float = math.inf, least: float = 0) -> float:
+    """A number from `least` up to, but not including, `below`."""
     if not isinstance(x, numbers.Real):
         raise TypeError(f"{name} must be a number, but got {x!r}")
-    if not 0 <= float(x) < below:
+    if not least <= float(x) < below:
         limit = "finite" if below == math.inf else f"below {below:g}"
-        raise ValueError(f"{name} must be {limit} and not negative, but got {x}")
+        raise ValueError(f"{name} must be {limit}{' and not negative' * (least == 0)}, but got {x}")
     return float(x)
 
 

@@ -170,9 +170,10 @@ class Symbol(NDArrayOperatorsMixin):
         if target is not None and (type(target) is not Symbol or (target.ndim and target.node.viewed)):
             raise CompileError("changing this array in place cannot be recorded; write a = a + b, not a += b")
         out = record(ufunc if method == "__call__" else ufunc.reduce, *inputs, **keywords)
-        if target is None or not target.ndim:
+        if target is None or not isinstance(target.node.example, np.ndarray):  # numbers are immutable
             return out
         target.node = out.astype(target.dtype).node
+        target.node.example = np.asarray(target.node.example)
         return target
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:

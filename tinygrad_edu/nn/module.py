@@ -57,7 +57,10 @@ class Module(metaclass=_Checked):
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """Each parameter once, frozen or not, with its path, such as "layers.0.weight"."""
-        return [(path, part) for path, part in self._parts() if isinstance(part, Value) and part.op is None]
+        named = [(path, part) for path, part in self._parts() if isinstance(part, Value) and part.op is None]
+        if len(dict(named)) != len(named):
+            raise ValueError("two parameters have the same path; give the keys of their dicts distinct names")
+        return named
 
     def parameters(self) -> list[Value]:
         return [parameter for _, parameter in self.named_parameters()]
@@ -94,14 +97,14 @@ class Module(metaclass=_Checked):
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """A copy of every parameter's numbers, by path."""
-        named = self.named_parameters()
-        state = {path: np.array(parameter._data) for path, parameter in named}
-        if len(state) != len(named):
-            raise ValueError("two parameters have the same path; give the keys of their dicts distinct names")
-        return state
+        return {path: np.array(parameter._data) for path, parameter in self.named_parameters()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the numbers from `state_dict()`. If any does not fit, nothing is changed."""
+        for parameter, numbers in zip(self.parameters(), self._checked_state(state).values()):
+            parameter._data, parameter._writer = numbers, None
+
+    def _checked_state(self, state: Mapping[str, Any]) -> dict[str, Any]:
         own = dict(self.named_parameters())
         if own.keys() != state.keys():
             raise ValueError(
@@ -112,8 +115,7 @@ class Module(metaclass=_Checked):
         for path, numbers in new.items():
             if numbers.shape != own[path].shape:
                 raise ValueError(f"{path} has shape {own[path].shape}, but the weights have {numbers.shape}")
-        for path, numbers in new.items():
-            own[path].data = numbers
+        return new
 
     def summary(self) -> str:
         """A table of the parameters, to print."""

@@ -111,7 +111,9 @@ class Optimizer:
             "kind": type(self).__name__,
             "settings": {"lr": self.lr, **vars(self)},
             "shapes": [p.shape for p in self.params],
-            "state": [{name: np.array(x) for name, x in memories.get(p, {}).items()} for p in self.params],
+            "state": [
+                {name: np.array(x) for name, x in memories.get(p, {"t": 0}).items()} for p in self.params
+            ],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

@@ -1,0 +1,190 @@
+"""For Numba, a program is rewritten into five kinds of operation: elementwise, view, product, gather, store.
+
+A reduction, a scatter or a concatenation becomes a blank array and some stores into it.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..engine.arrays import require
+from ..engine.shaping import add_at, take
+from ..engine.symbols import CompileError, Node, Symbol, astype, record, replaced
+from .program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
+
+TINY = 2048  # multiplications in a product, below which a call to BLAS costs more than it saves
+VIEWS = (np.reshape, np.transpose, np.broadcast_to, take)
+
+
+def blank() -> None:
+    """An array for stores to fill."""
+
+
+def gather(flat: Any, positions: Any) -> Any:
+    return flat[positions]
+
+
+def accumulate(target: Any, value: Any, ufunc: np.ufunc, positions: Any = None) -> None:
+    """`target = ufunc(target, value)`, where the target is a broadcast view, or is indexed by `positions`."""
+
+
+class Lowering:
+    """Afterwards, `layout(node)` gives the array that a node lives in, and a view with its strides there."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._layouts: dict[Node, tuple[Node, np.ndarray]] = {}
+        program.rewrite(self._lowered)
+
+    def layout(self, node: Node) -> tuple[Node, np.ndarray]:
+        if node not in self._layouts and node.function in VIEWS:
+            root, probe = self.layout(node.args[0])
+            how = node.args[1] if len(node.args) > 1 else node.keywords["shape"]
+            if node.function is take and not any(part is ... for part in how):
+                how = (*how, ...)  # so that even one number is a view
+            self._layouts[node] = root, node.function(probe, how)
+        return self._layouts.setdefault(node, (node, np.empty(node.shape, node.dtype)))
+
+    def _lowered(self, node: Node) -> Node | Symbol | None:
+        function = node.function
+        if function in (take, add_at):
+            return self._indexing(node)
+        node.args = replaced(node.args, np.ndarray, lambda array: self._symbol(array).node)
+        args = replaced(node.args, Node, Symbol)
+        if function is np.reshape:
+            return self._reshaped(*args)
+        if function is np.matmul and not node.keywords:
+            return self._reshaped(self._product(*(x.astype(node.dtype) for x in args)), node.shape)
+        if function is np.concatenate:
+            return self._joined(node, args[0], args[1] if args[1:] else node.keywords.get("axis", 0))
+        if is_reduction(node) and node.keywords.keys() <= {"axis", "keepdims", "initial"}:
+            settings = node.keywords
+            out = self._reduced(
+                function.__self__, args[0], settings.get("axis", 0), node.dtype, settings.get("initial")
+            )
+            return out.reshape(node.shape)
+        if function is require_finite:
+            return self.program.effect(require, abs(self._symbol(args[0])) < math.inf)
+        if function in (None, np.where, astype, *VIEWS, *EFFECTS) or is_elementwise(node):
+            return None
+        raise CompileError(f'the numba back end has no {function.__name__} in this form; use backend="numpy"')
+
+    def _symbol(self, x: Any) -> Symbol:
+        if type(x) in (Node, Symbol):
+            return Symbol(x) if type(x) is Node else x
+        return self.program.buffer("constant", np.array(x, order="C"))
+
+    def _blank(self, shape: tuple[int, ...], dtype: np.dtype, fill: Any = None) -> Symbol:
+        out = Symbol(Node(self.program.nodes, np.zeros(shape, dtype), blank))
+        if fill is not None:
+            self.program.effect(store, out, fill)
+        return out
+
+    def _packed(self, x: Symbol) -> Symbol:
+        """x with its numbers side by side in memory."""
+        return x if self.layout(x.node)[1].flags.c_contiguous else record(astype, x, x.dtype)
+
+    def _reshaped(self, x: Symbol, shape: Any) -> Symbol:
+        if x.shape == shape:
+            return x
+        probe = self.layout(x.node)[1]
+        return (x if np.may_share_memory(probe.reshape(shape), probe) else self._packed(x)).reshape(shape)
+
+    def _reduced(self, ufunc: np.ufunc, x: Symbol, axis: Any, dtype: np.dtype, initial: Any = None) -> Symbol:
+        """The reduction with `keepdims`."""
+        shape = np.add.reduce(np.broadcast_to(False, x.shape), axis, keepdims=True).shape
+        if initial is None and ufunc in (np.maximum, np.minimum):
+            limits = (
+                (False, True)
+                if dtype.kind == "b"
+                else (-math.inf, math.inf)
+                if dtype.kind == "f"
+                else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            )
+            initial = limits[ufunc is np.minimum]
+        if initial is None and ufunc.identity is None:
+            raise CompileError(f'the numba back end has no {ufunc.__name__}.reduce; use backend="numpy"')
+        if shape == x.shape and initial is None:
+            return self._packed(x.astype(dtype))
+        out = self._blank(shape, dtype, ufunc.identity if initial is None else initial)
+        self.program.effect(accumulate, np.broadcast_to(out, x.shape), x, ufunc)
+        return out
+
+    def _product(self, a: Symbol, b: Symbol) -> Symbol:
+        a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+        (m, k), n = a.shape[-2:], b.shape[-1]
+        if k == 1:
+            return a * b
+        if m * k * n <= TINY or a.dtype.kind != "f":
+            return self._reduced(np.add, a[..., None] * b[..., None, :, :], -2, a.dtype)[..., 0, :]
+        return record(
+            np.matmul, *(x if blas_layout(self.layout(x.node)[1]) else self._packed(x) for x in (a, b))
+        )
+
+    def _joined(self, node: Node, parts: list[Symbol], axis: int | None) -> Symbol:
+        if axis is None:
+            parts, axis = [self._reshaped(part, (part.size,)) for part in parts], 0
+        out, start = self._blank(node.shape, node.dtype), 0
+        for part in parts:
+            place = (slice(None),) * (axis % out.ndim) + (slice(start, start + part.shape[axis]),)
+            self.program.effect(store, out[place], part)
+            start += part.shape[axis]
+        return out
+
+    def _indexing(self, node: Node) -> Symbol | None:
+        x, index = self._symbol(node.args[0]), replaced(node.args[1], Node, Symbol)
+        by_arrays = any(isinstance(part, Symbol | np.ndarray | bool) for part in index)
+        if node.function is take:
+            if not by_arrays:
+                return None
+            return record(gather, self._packed(x).reshape(-1), self._positions(x.shape, index))
+        out = self._blank(node.shape, node.dtype, 0)
+        if by_arrays:
+            self.program.effect(accumulate, out.reshape(-1), x, np.add, self._positions(node.shape, index))
+        else:
+            self.program.effect(store, out[index], x)
+        return out
+
+    def _positions(self, shape: tuple[int, ...], index: tuple[Any, ...]) -> Symbol:
+        """Where `x[index]` lies in `x.ravel()`. NumPy works out all that is fixed, and we add the rest."""
+        everything = np.arange(math.prod(shape)).reshape(shape)
+        zeros = tuple(np.zeros(part.shape, int) if type(part) is Symbol else part for part in index)
+        positions = self._symbol(start := everything[zeros])
+        widths = [
+            part.ndim if getattr(part, "dtype", None) == bool else part is not None and part is not ...
+            for part in index
+        ]
+        widths = [len(shape) - sum(widths) if part is ... else width for part, width in zip(index, widths)]
+        picking = [
+            i for i, part in enumerate(index) if not (part is None or part is ... or isinstance(part, slice))
+        ]
+        picked_ndim = max(
+            1 if getattr(zeros[i], "dtype", None) == bool else np.ndim(zeros[i]) for i in picking
+        )
+        together = picking == list(range(picking[0], picking[-1] + 1))  # if not, NumPy puts their axes first
+        before = (
+            sum(width or part is None for part, width in zip(index[: picking[0]], widths)) if together else 0
+        )
+        for i, part in enumerate(index):
+            if type(part) is Symbol:
+                axis = sum(widths[:i])
+                part = part.astype(np.int64)
+                inside = (part >= -shape[axis]) & (part < shape[axis])
+                self.program.effect(require, inside)
+                safe = np.where(part < 0, part + shape[axis], part) * inside  # never read out of bounds
+                lined_up = safe.reshape(part.shape + (1,) * (np.ndim(start) - before - picked_ndim))
+                positions = positions + lined_up * math.prod(shape[axis + 1 :])
+        return positions
+
+
+def blas_layout(matrix: np.ndarray) -> tuple[bool, int] | None:
+    """Whether BLAS should see this as transposed, and the distance between its rows. None if it cannot."""
+    (rows, columns), (down, across) = matrix.shape[-2:], (s // matrix.itemsize for s in matrix.strides[-2:])
+    if (across == 1 or columns == 1) and (down >= columns or rows == 1):
+        return False, max(down, columns)
+    if (down == 1 or rows == 1) and (across >= rows or columns == 1):
+        return True, max(across, rows)
+    return None

@@ -1,0 +1,253 @@
+"""Writing a program as NumPy source that a person can read."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from ..engine.arrays import CheckFailed, quiet, require
+from ..engine.ops import summed
+from ..engine.random import generator, uniform
+from ..engine.shaping import add_at, take
+from ..engine.symbols import OPERATORS, Node, astype
+from .program import (
+    EFFECTS,
+    Names,
+    Program,
+    heading,
+    is_elementwise,
+    is_reduction,
+    may_be_an_input,
+    may_be_view,
+    report,
+    require_finite,
+    stage,
+    store,
+)
+
+LARGE = 32 * 1024  # bytes. Below this, a fresh array costs next to nothing and formulas read better.
+INLINE = 50  # characters. A longer expression gets a line of its own.
+
+_HELPERS = {f.__name__: f for f in (require, require_finite, add_at, generator, summed)} | {"np": np}
+_BINDING = {"|": 1, "&": 2, "+": 3, "-": 3, "*": 4, "/": 4, "@": 4, "**": 6}
+_SIGN, _ATOM = 5, 7
+
+
+class NumpyRunner:
+    def __init__(self, program: Program) -> None:
+        self.workspace = program.workspace
+        writer = _Writer(program)
+        self.source = writer.source()
+        exec(compile(self.source, "<compiled step>", "exec"), writer.scope)
+        self._step = writer.scope["step"]
+
+    @quiet
+    def run(self, X: Any, Y: Any, losses: np.ndarray, lr: float, counts: list[int]) -> int:
+        """A step on each of the batches in X and Y, until one fails a check. Returns how many were taken."""
+        done = 0
+        try:
+            for x, y in zip(X, Y):
+                losses[done] = self._step(x, y, lr, *[t + done for t in counts])
+                done += 1
+        except (CheckFailed, IndexError):
+            pass
+        return done
+
+
+class _Writer:
+    def __init__(self, program: Program) -> None:
+        self.program, self.scope = program, dict(_HELPERS)
+        self.names = Names(*self.scope, "step", "abs", "slice", "float")
+        self.texts: dict[Node, tuple[str, int]] = {}
+        self._nameless = (f"v{k}" for k in itertools.count(1))
+        nodes = program.nodes
+        self.uses = Counter(x for node in nodes for x in node.inputs)
+        self.time = {node: i for i, node in enumerate(nodes)}
+        # A small, nameless result that is used once is written inside its user, and so runs when that does.
+        stored = {x for node in nodes if node.function is store for x in node.inputs}  # these cannot wait
+        self.inline = {node for node in nodes if node not in stored and self._may_inline(node)}
+        self.last_use = dict(self.time)
+        for node in reversed(nodes):
+            when = self.last_use[node] if node in self.inline or may_be_view(node) else self.time[node]
+            for x in node.inputs:
+                self.last_use[x] = max(self.last_use[x], when)
+        self.targets = {
+            node.args[1]: node.args[0]
+            for node in nodes
+            if node.function is store and self._may_go_straight(node)
+        }
+        self.pool: list[tuple[str, Node]] = []  # reusable arrays, each with the node that last filled it
+
+    def _may_inline(self, node: Node) -> bool:
+        if node.function is None or node.function in EFFECTS or self.uses[node] != 1 or node.name:
+            return False
+        return not (_has_out(node) and np.asarray(node.example).nbytes >= LARGE)
+
+    def _may_go_straight(self, node: Node) -> bool:
+        """Whether a stored value can be computed right into its target, which nothing reads after that."""
+        target, value = node.args
+        if (
+            type(value) is not Node
+            or not _has_out(value)
+            or (value.shape, value.dtype) != (target.shape, target.dtype)
+        ):
+            return False
+        readers = [x for x in self.program.nodes if target in x.inputs and x is not node]
+        ends = (
+            self.last_use[x] if x in self.inline or may_be_view(x) else self.time[x]
+            for x in readers
+            if x is not value
+        )
+        return max(ends, default=0) <= self.time[value]
+
+    def source(self) -> str:
+        program, lines, result = self.program, [], ""
+        for node in (*program.arguments, *(x for x in program.nodes if x in program.buffers)):
+            self.texts[node] = self.names.fresh(node.name), _ATOM
+            if node in program.buffers:
+                self.scope[self.texts[node][0]] = program.buffers[node]
+        for node in program.nodes:
+            if node.function in (stage, heading):
+                lines += ["", f"# {node.args[0]}"]
+            elif node.function is report:
+                (loss,) = node.args
+                result = self.text(loss)
+                if loss.shape or may_be_an_input(loss):
+                    lines.append(f"{(result := self.names.fresh('result'))} = {self.text(loss)}.item()")
+            elif node.function is store:
+                if type(node.args[1]) is not Node or self.targets.get(node.args[1]) is not node.args[0]:
+                    lines.append(f"{self.text(node.args[0])}[...] = {self.text(node.args[1])}")
+            elif node.function in (require, require_finite):
+                lines.append(f"{node.function.__name__}({self.text(node.args[0])})")
+            elif node.function is not None:
+                lines += self._statement(node)
+        arguments = ", ".join(self.text(node) for node in program.arguments)
+        body = "\n".join(f"    {line}".rstrip() for line in [*lines[1:], f"return {result}"])
+        return f"def step({arguments}):\n{body}\n"
+
+    def _statement(self, node: Node) -> list[str]:
+        comment = f"  # {self.program.comments[node]}" if node in self.program.comments else ""
+        if node in self.targets:
+            self.texts[node] = self.texts[self.targets[node]]
+            return [self._into(node, self.text(node)) + comment]
+        text, binding = self._expression(node)
+        if node in self.inline and len(text) < INLINE:
+            self.texts[node] = text, binding
+            return []
+        if _has_out(node) and np.asarray(node.example).nbytes >= LARGE:
+            text = self._into(node, self._buffer(node))
+        self.texts[node] = self.names.fresh(node.name or next(self._nameless)), _ATOM
+        return [f"{self.text(node)} = {text}{comment}"]
+
+    def _buffer(self, node: Node) -> str:
+        """An array that nothing needs any more, best of all one of this node's own inputs."""
+        now = self.time[node] + (is_elementwise(node) and not any(map(may_be_view, node.inputs)))
+        alike = [i for i, (_, x) in enumerate(self.pool) if (x.shape, x.dtype) == (node.shape, node.dtype)]
+        free = [i for i in alike if self.last_use[self.pool[i][1]] < now]
+        if free:
+            name, _ = self.pool.pop(max(free, key=lambda i: self.last_use[self.pool[i][1]]))
+        else:
+            name = self._bound("buffer", np.empty(node.shape, node.dtype))
+        self.pool.append((name, node))
+        return name
+
+    def _into(self, node: Node, out: str) -> str:
+        if _is_small_product(node):
+            return f"{self.text(node.args[0], _ATOM)}.dot({self.text(node.args[1])}, out={out})"
+        return self._call(node, f"out={out}")
+
+    def _expression(self, node: Node) -> tuple[str, int]:
+        function, args = node.function, node.args
+        if function is np.negative and not node.keywords:
+            return f"-{self.text(args[0], _SIGN)}", _SIGN
+        if _is_small_product(node):
+            return f"{self.text(args[0], _ATOM)}.dot({self.text(args[1])})", _ATOM
+        if function in OPERATORS and not node.keywords:
+            sign = OPERATORS[function][0]
+            binding = _BINDING.get(sign, 0)
+            left = self.text(args[0], binding + (binding in (0, 6)))
+            return f"{left} {sign} {self.text(args[1], binding + 1)}", binding
+        if function is take:
+            return (
+                f"{self.text(args[0], _ATOM)}[{', '.join(self._index(part) for part in args[1]) or '()'}]",
+                _ATOM,
+            )
+        if function is np.transpose and args[1] == (1, 0):
+            return f"{self.text(args[0], _ATOM)}.T", _ATOM
+        if function in (np.reshape, np.transpose, astype):
+            return f"{self.text(args[0], _ATOM)}.{function.__name__}({self.text(args[1])})", _ATOM
+        if function is uniform:
+            return f"generator({self.text(args[1])}).random({node.shape}, {self.text(node.dtype)})", _ATOM
+        return self._call(node), _ATOM
+
+    def _call(self, node: Node, *more: str) -> str:
+        function = node.function.__self__ if is_reduction(node) else node.function
+        function = summed if _is_sum(node) else function
+        name = function.__name__
+        if _HELPERS.get(name) is not function:
+            name = f"np.{name}" if getattr(np, name, None) is function else self._bound(name, function)
+        settings = [
+            f"{key}={self.text(x)}"
+            for key, x in node.keywords.items()
+            if (key, x is False) != ("keepdims", True)
+        ]
+        return f"{name}{'.reduce' * (is_reduction(node) and function is not summed)}({', '.join([*map(self.text, node.args), *settings, *more])})"
+
+    def _index(self, part: Any) -> str:
+        if not isinstance(part, slice):
+            return self.text(part)
+        ends = ["" if end is None else self.text(end) for end in (part.start, part.stop, part.step)]
+        return ":".join(ends if ends[2] else ends[:2])
+
+    def text(self, x: Any, binding: int = 0) -> str:
+        if type(x) is Node:
+            text, own = self.texts[x]
+        elif type(x) in (tuple, list):
+            text, own = f"({', '.join(map(self.text, x))}{',' * (len(x) == 1)})", _ATOM
+        elif x is None or x is ... or type(x) in (bool, int) or (type(x) is float and math.isfinite(x)):
+            text, own = "..." if x is ... else repr(x), _SIGN if repr(x).startswith("-") else _ATOM
+        elif isinstance(x, np.floating) and x.itemsize in (4, 8) and np.isfinite(x):
+            text, own = f"np.{x.dtype}({float(x)!r})", _ATOM
+        elif isinstance(x, np.dtype) and x.kind in "fiu" and x.isnative:
+            text, own = f"np.{x.name}", _ATOM
+        elif type(x) is float:
+            text, own = repr(x).replace("inf", "np.inf").replace("nan", "np.nan"), _SIGN
+        elif type(x) is slice:
+            text, own = f"slice{self.text((x.start, x.stop, x.step))}", _ATOM
+        else:
+            text, own = self._bound("rng" if hasattr(x, "bit_generator") else "constant", x), _ATOM
+        return f"({text})" if own < binding else text
+
+    def _bound(self, wish: str, x: Any) -> str:
+        name = next((name for name, known in self.scope.items() if known is x), None) or self.names.fresh(
+            wish
+        )
+        self.scope[name] = x
+        return name
+
+
+def _is_sum(node: Node) -> bool:
+    """These use the engine's own `summed`: it is quicker, and the results then agree bit for bit."""
+    return (
+        node.function == np.add.reduce
+        and "axis" in node.keywords
+        and node.keywords.keys() <= {"axis", "keepdims"}
+    )
+
+
+def _has_out(node: Node) -> bool:
+    kind = isinstance(node.function, np.ufunc) or (is_reduction(node) and not _is_sum(node))
+    return kind and isinstance(node.example, np.ndarray)
+
+
+def _is_small_product(node: Node) -> bool:
+    if node.function is not np.matmul or node.keywords:
+        return False
+    return all(
+        type(x) is Node and len(x.shape) == 2 and x.dtype == node.dtype and 1 < x.example.size < 9999
+        for x in node.args
+    )

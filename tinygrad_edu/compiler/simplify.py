@@ -1,0 +1,84 @@
+"""Simplifying a recording. Work on constants is already gone: it ran on plain arrays, and left no record."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..engine.random import uniform
+from ..engine.symbols import Node, Symbol
+from .program import EFFECTS, Program, is_reduction, may_be_an_input
+
+
+def simplify(program: Program) -> None:
+    """Drop work that does nothing, share work that is repeated, and drop work that nothing uses."""
+    seen: dict[Any, Node] = {}
+
+    def rule(node: Node) -> Any:
+        if node.function is uniform:  # it needs the shape of its first argument, and not its numbers
+            node.args = (np.broadcast_to(node.dtype.type(0), node.shape), node.args[1])
+        if node.function is None or node.function in EFFECTS:
+            return None
+        if (shortcut := _shortcut(node)) is not None:
+            return shortcut
+        twin = seen.setdefault(_key((node.function, node.args, node.keywords), id), node)
+        return None if twin is node else twin
+
+    program.rewrite(rule)
+    needed = set(program.arguments)
+    for node in reversed(program.nodes):
+        if node in needed or node.function in EFFECTS:
+            needed.update([node], node.inputs)
+    program.nodes[:] = [node for node in program.nodes if node in needed]
+
+
+def _shortcut(node: Node) -> Node | Symbol | None:
+    function, (first, second, *_) = node.function, (*node.args, None, None)
+    same = None
+    if function is np.multiply and (_is(first, 1) or _is(second, 1)):
+        same = second if _is(first, 1) else first
+    elif (function in (np.divide, np.power) and _is(second, 1)) or (function is np.add and _is(second, 0)):
+        same = first
+    elif function is np.positive and not may_be_an_input(first):
+        same = first
+    elif function is np.negative and first.function is np.negative:
+        same = first.args[0]
+    elif function in (np.reshape, np.broadcast_to) or (
+        function is np.transpose and list(second) == sorted(second)
+    ):
+        same = first
+    elif (
+        is_reduction(node)
+        and np.size(first.example) == np.size(node.example)
+        and "initial" not in node.keywords
+    ):
+        return (
+            Symbol(first).reshape(node.shape)
+            if first.dtype == node.dtype and "where" not in node.keywords
+            else None
+        )
+    return same if type(same) is Node and (same.shape, same.dtype) == (node.shape, node.dtype) else None
+
+
+def _is(x: Any, number: int) -> bool:
+    return isinstance(x, int | float | np.number) and x == number
+
+
+def _key(x: Any, of_node: Any) -> Any:
+    """Something hashable that is equal for equal calls."""
+    if type(x) is Node:
+        return Node, of_node(x)
+    if isinstance(x, np.ndarray | np.generic):
+        return x.dtype, x.shape, x.tobytes()
+    if isinstance(x, tuple | list):
+        return tuple(_key(part, of_node) for part in x)
+    if isinstance(x, dict):
+        return _key(list(x.items()), of_node)
+    return x if callable(x) else (type(x), repr(x))
+
+
+def fingerprints(program: Program) -> list[Any]:
+    """Equal for two recordings if they did the same things."""
+    places = {node: i for i, node in enumerate(program.nodes)}
+    return [_key((node.function, node.args, node.keywords), places.get) for node in program.nodes]

@@ -1,0 +1,172 @@
+"""`compile_step`: replay a recorded step for as long as it is still the same computation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ..engine import NonFiniteError, Value, checks
+from ..engine.arrays import as_numbers, quiet
+from ..engine.op import recording
+from ..engine.symbols import CompileError
+from ..nn import Module
+from ..optim import Optimizer, clip_grad_norm
+from ..optim.tools import checked_norm
+from .numpy_backend import NumpyRunner
+from .record import Job, recorded
+from .simplify import simplify
+from .watch import Watch
+from .workspace import Workspace
+
+KEPT = 16  # recordings for different settings, and for each of those, for different shapes of batch
+
+
+def compile_step(
+    model: Module,
+    loss: Callable[..., Value],
+    optimizer: Optimizer,
+    *,
+    clip: float | None = None,
+    backend: str = "numpy",
+) -> CompiledStep:
+    """A function `step(x, y)` that does one step of training, with no graph, and returns the loss.
+
+    The first call records the step; `step.source` is then the program. It is recorded again whenever the
+    shapes, the model or the optimizer's settings change. Globals and closure variables of your own code
+    are read only while recording. The back ends are "numpy" and "numba".
+
+    >>> from tinygrad_edu import losses, nn, optim
+    >>> model = nn.Layer(2, 1)
+    >>> step = compile_step(model, losses.mse, optim.SGD(model.parameters(), lr=0.05))
+    >>> step([[1.0, 2.0]], [3.0]) > step([[1.0, 2.0]], [3.0])
+    True
+    >>> "linear1 = x.dot(weight) + bias" in step.source
+    True
+    """
+    if not (isinstance(model, Module) and callable(loss) and isinstance(optimizer, Optimizer)):
+        raise TypeError("compile_step needs a Module, a loss function such as losses.mse, and an Optimizer")
+    for method in ("step", "zero_grad"):
+        if getattr(getattr(optimizer, method), "__func__", None) is not getattr(Optimizer, method):
+            raise CompileError(
+                f"this optimizer has its own {method}(), which a replay would skip; use update()"
+            )
+    job = Job(model, loss, optimizer, None if clip is None else checked_norm(clip))
+    return CompiledStep(job, checks.choice("backend", backend, ("numpy", "numba")))
+
+
+class _Recordings(NamedTuple):
+    """All that was recorded for one state of the model and the optimizer."""
+
+    watch: Watch  # it keeps alive the objects whose ids are in the signature
+    runners: dict[Any, Any]
+    workspaces: list[Workspace]
+
+
+class CompiledStep:
+    """See `compile_step`."""
+
+    def __init__(self, job: Job, backend: str) -> None:
+        self.job, self.backend = job, backend
+        self._runner_class: Any = NumpyRunner
+        if backend == "numba":
+            from .numba_backend import NumbaRunner
+
+            self._runner_class = NumbaRunner
+        self._recordings: dict[Any, _Recordings] = {}
+        self._runners: dict[Any, Any] = {}
+        self._watch: Any = None
+        self._last: Any = None
+        self._loss = np.zeros(1)
+
+    @property
+    def source(self) -> str:
+        """The program that the latest step ran."""
+        if self._last is None:
+            raise RuntimeError(
+                "the step is recorded on its first call; call step(x, y), then read step.source"
+            )
+        return self._last.source
+
+    def __call__(self, x: Any, y: Any) -> float:
+        if type(x) is not np.ndarray or type(y) is not np.ndarray:
+            x, y = as_numbers(x, "x"), as_numbers(y, "y")
+        self.run(x[None], y[None], self._loss)
+        return self._loss.item()
+
+    def run(self, X: np.ndarray, Y: np.ndarray, losses: np.ndarray) -> None:
+        """A step on each of the batches X[0], X[1] and so on, with its loss written to `losses`."""
+        runner = self._runners.get((X.shape[1:], X.dtype, Y.shape[1:], Y.dtype))
+        if runner is None or not (runner.workspace.attached() and self._watch.holds()):
+            X, Y = _standard(X), _standard(Y)
+            runner = self._prepare(X[0, ...], Y[0, ...])
+        if not len(X) == len(Y) == len(losses):
+            raise ValueError("X, Y and losses need one entry for each step")
+        self._last, space = runner, runner.workspace
+        done = runner.run(X, Y, losses, space.optimizer._lr, [bundle.t + 1 for bundle in space.bundles])
+        space.stepped(done)
+        if done < len(losses):
+            losses[done:] = np.nan
+            self._fail(
+                X[done],
+                Y[done],
+                NonFiniteError("The loss or a gradient is not finite. No weight was changed."),
+            )
+
+    def _prepare(self, x: np.ndarray, y: np.ndarray) -> Any:
+        """Find or make the recording for things as they are now, and copy the present weights into it."""
+        watch, optimizer = self.job.watch(), self.job.optimizer
+        _, runners, workspaces = _kept(self._recordings, watch.signature, lambda: _Recordings(watch, {}, []))
+        key = (x.shape, x.dtype, y.shape, y.dtype)
+        if (
+            key in runners
+            and optimizer.bundles(runners[key].workspace.trained) is not runners[key].workspace.bundles
+        ):
+            del runners[key]
+        runner = _kept(runners, key, lambda: self._compile(x, y, workspaces))
+        runner.workspace.attach()
+        self._watch, self._runners = watch, runners
+        return runner
+
+    def _compile(self, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace]) -> Any:
+        try:
+            program = recorded(self.job, x, y, workspaces)
+        except CompileError:
+            raise
+        except Exception as error:
+            self._fail(x, y, error)
+        simplify(program)
+        return self._runner_class(program)
+
+    @quiet
+    def _fail(self, x: np.ndarray, y: np.ndarray, otherwise: Exception) -> NoReturn:
+        """Go through the step eagerly, short of the update, for that is where the helpful errors are."""
+        model, loss, optimizer, clip = self.job
+        optimizer.zero_grad()
+        try:
+            with recording(True):
+                loss(model(x), y).backward()
+            if clip is not None:
+                clip_grad_norm(optimizer.params, clip)
+        except Exception as error:
+            raise error from None
+        finally:
+            optimizer.zero_grad()
+        raise otherwise
+
+
+def _kept(cache: dict[Any, Any], key: Any, make: Callable[[], Any]) -> Any:
+    if key not in cache:
+        cache[key] = make()
+        if len(cache) > KEPT:
+            del cache[next(iter(cache))]
+    return cache[key]
+
+
+def _standard(data: np.ndarray) -> np.ndarray:
+    """The data in a dtype that both back ends know."""
+    data = as_numbers(data, "the batch")
+    if data.dtype.kind == "f":
+        return data.astype(np.float32 if data.itemsize <= 4 else np.float64, copy=False)
+    return data.astype(data.dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,127 @@
+"""Noticing when anything that a recording took for granted has changed."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections import deque
+from itertools import chain
+from operator import attrgetter, is_
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from .. import nn, optim
+from ..engine import Op, Value
+
+_tracked = attrgetter("_tracked")
+
+
+class Watch:
+    """A snapshot of every attribute that can be reached from some objects, which is quick to check.
+
+    Two watches have the same `signature` if one recording serves both.
+    """
+
+    def __init__(self, **roots: Any) -> None:
+        self.values: list[Value] = []
+        self.objects: dict[int, Any] = {}  # kept alive, so that their ids stay theirs
+        self.containers: list[tuple[str, Any, Any]] = []  # a path, the container, and a copy of it
+        self.arrays: list[tuple[str, Any, bytes]] = []
+        self.signature = tuple(self._visit(name, root) for name, root in roots.items())
+        self._live = [x.values() if hasattr(x, "values") else x for _, x, _ in self.containers]
+        self._lengths = list(map(len, self._live))
+        self._seen = [*chain(*self._live), *map(_tracked, self.values)]
+
+    def holds(self) -> bool:
+        return (
+            all(map(is_, chain(*self._live, map(_tracked, self.values)), self._seen))
+            and list(map(len, self._live)) == self._lengths
+            and not (self.arrays and any(np.asarray(x).tobytes() != old for _, x, old in self.arrays))
+        )
+
+    def undo(self) -> str:
+        """Put back what has changed, and say what that was."""
+        changed = []
+        for path, now, before in self.containers:
+            if isinstance(now, dict):
+                keys = [key for key in now | before if now.get(key, self) is not before.get(key, self)]
+                changed += [f"{path}.{key}" for key in keys]
+                if keys:
+                    now.clear()
+                    now.update(before)
+            elif isinstance(now, list | deque) and (
+                len(now) != len(before) or not all(map(is_, now, before))
+            ):
+                changed.append(path)
+                now.clear()
+                now.extend(before)
+        for path, array, old in self.arrays:
+            if isinstance(array, np.ndarray) and array.tobytes() != old:
+                changed.append(path)
+                array[...] = np.frombuffer(old, array.dtype).reshape(array.shape)
+        return ", ".join(changed) or "an attribute"
+
+    def _visit(self, path: str, x: Any) -> Any:
+        if x is None or isinstance(x, int | float | str | np.generic):
+            return type(x), x
+        if id(x) in self.objects:
+            return id(x)
+        self.objects[id(x)] = x
+        if isinstance(x, Value):
+            self.values.append(x)
+            return id(x), x._tracked, x.shape, x.dtype
+        if hasattr(x, "__array__") and not isinstance(x, type):
+            self.arrays.append((path, x, np.asarray(x).tobytes()))
+            return np.shape(x), np.asarray(x).dtype, self.arrays[-1][2]
+        if isinstance(x, dict) or (isinstance(x, type) and _is_users(x)):
+            entries = x if isinstance(x, dict) else vars(x)
+            self.containers.append((path, entries, dict(entries)))
+            return tuple((key, self._visit(f"{path}.{key}", part)) for key, part in entries.items())
+        if isinstance(x, list | tuple | deque | set):
+            if not isinstance(x, tuple):
+                self.containers.append((path, x, list(x)))
+            return tuple(self._visit(f"{path}.{i}", part) for i, part in enumerate(x))
+        if isinstance(x, functools.partial):
+            return self._visit(path, (x.func, x.args, x.keywords))
+        if isinstance(x, MethodType):
+            return id(x.__func__), self._visit(path, x.__self__)
+        if hasattr(x, "__dict__") and (
+            isinstance(x, nn.Module | optim.Optimizer | SimpleNamespace) or _is_users(type(x))
+        ):
+            return id(x), self._visit(path, vars(x)), *(self._visit(path, kind) for kind in type(x).__mro__)
+        return id(x)
+
+
+def _is_users(kind: type) -> bool:
+    package = kind.__module__.partition(".")[0]
+    return package not in ("tinygrad_edu", "numpy") and (
+        package not in sys.stdlib_module_names or kind.__name__ == "Namespace"
+    )
+
+
+_OURS = (
+    nn.MLP,
+    nn.Layer,
+    nn.Neuron,
+    nn.Sequential,
+    nn.Dropout,
+    optim.SGD,
+    optim.Adam,
+    optim.AdamW,
+    optim.RMSProp,
+)
+
+
+def is_ours(x: Any) -> bool:
+    """Whether x runs the library's code alone, which reads no global and draws no random numbers unseen."""
+    if isinstance(x, nn.Module | optim.Optimizer):
+        return type(x) in _OURS and is_ours(list(vars(x).values()))
+    if isinstance(x, list | tuple):
+        return all(map(is_ours, x))
+    if isinstance(x, functools.partial):
+        return is_ours([x.func, *x.args, *x.keywords.values()])
+    if isinstance(x, FunctionType):
+        return x.__globals__.get("__name__", "").startswith("tinygrad_edu.") and not x.__closure__
+    return x.builtin if isinstance(x, Op) else not callable(x)

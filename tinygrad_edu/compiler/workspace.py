@@ -1,0 +1,62 @@
+"""The arrays that a compiled step changes in place, and their loan to the parameters."""
+
+from __future__ import annotations
+
+from operator import attrgetter, is_
+
+import numpy as np
+
+from ..engine import Value
+from ..optim import Optimizer
+
+_data = attrgetter("_data")
+
+
+class Workspace:
+    """While it is attached, each parameter's numbers are a view of an array here.
+
+    Whatever else reads a parameter first takes a copy for it (see `Value._snapshot`). That ends the loan,
+    and the next compiled step copies the numbers back in. So nobody ever holds an array that we change.
+    """
+
+    def __init__(self, optimizer: Optimizer, trained: list[Value], others: list[Value]) -> None:
+        self.optimizer, self.trained, self.params = optimizer, trained, [*trained, *others]
+        self.bundles = optimizer.bundles(trained)
+        self.weights = [np.zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
+        self.grads = [np.zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
+        self.states: list[dict[str, np.ndarray]] = [{} for _ in self.bundles]
+        self.view_of = {p: np.zeros(p.shape, p.dtype) for p in others}
+        self.grad_of: dict[Value, np.ndarray] = {}
+        for bundle, weights, grads in zip(self.bundles, self.weights, self.grads):
+            self.view_of.update(zip(bundle.params, bundle.split(weights)))
+            self.grad_of.update(zip(bundle.params, bundle.split(grads)))
+        self._views = [self.view_of[p] for p in self.params]
+        self._last_grads = [(p, self.grad_of.get(p)) for p in optimizer.params]
+
+    def state(self, k: int, name: str) -> np.ndarray:
+        return self.states[k].setdefault(name, np.zeros_like(self.weights[k]))
+
+    def attached(self) -> bool:
+        return self.optimizer._bundles is self.bundles and all(map(is_, map(_data, self.params), self._views))
+
+    def attach(self) -> None:
+        for p, view in zip(self.params, self._views):
+            if p._data is not view:
+                view[...] = p._data
+                if (
+                    p._writer != "user" or p in self.grad_of
+                ):  # an array that you hold stays yours until a step replaces it
+                    p._data, p._writer = view, "compiler"
+        for bundle, state in zip(self.bundles, self.states):
+            remembered = bundle.recall()
+            for name, array in state.items():
+                array[...] = remembered.get(name, 0)
+            bundle.remember(remembered | state)
+
+    def stepped(self, steps: int) -> None:
+        """Leave things as eager steps would: counted, and with the last gradients in `.grad`."""
+        for bundle in self.bundles:
+            bundle.t += steps
+        for p, grad in self._last_grads:
+            p._grad = grad
+            p._grad_is = None

@@ -1,0 +1,84 @@
+"""The file itself: an `.npz` of arrays, one of which holds a JSON header."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import os
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+MAX_HEADER = 2**24  # bytes
+
+
+def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Write beside the target and then rename, so that a crash at any moment leaves the old file whole."""
+    text = json.dumps(header, default=_plain).encode()
+    if len(text) > MAX_HEADER:
+        raise ValueError(
+            "this model has too many separate parameters to save; use Layers in place of Neurons"
+        )
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {os.fspath(path)}: the folder {target.parent} does not exist")
+    draft = target.with_name(f".{os.urandom(6).hex()}.saving")
+    try:
+        with open(draft, "xb") as file:
+            np.savez(file, header=np.frombuffer(text, np.uint8), **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.is_file():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike[str], max_bytes: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the arrays. Every declared size is checked before memory is spent on it."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as zipped:
+                sizes = {member.filename: member.file_size for member in zipped.infolist()}
+                if "header.npy" not in sizes:
+                    raise ValueError("it was not written by tinygrad_edu.save")
+                if sum(sizes.values()) > max_bytes or sizes["header.npy"] > MAX_HEADER + 128:
+                    raise ValueError(
+                        f"it declares {sum(sizes.values()):,} bytes, past the limit; see max_bytes="
+                    )
+                arrays = {
+                    name.removesuffix(".npy"): _array(zipped, name, size) for name, size in sizes.items()
+                }
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
+            raise ValueError(f"it is truncated, corrupted or not an .npz file ({error})") from None
+    return json.loads(arrays.pop("header").tobytes()), arrays
+
+
+def _array(zipped: zipfile.ZipFile, name: str, size: int) -> np.ndarray:
+    with zipped.open(name) as member:
+        content = member.read(size)  # this checks the CRC, before anything is parsed
+    stream = io.BytesIO(content)
+    if np.lib.format.read_magic(stream) != (1, 0):
+        raise ValueError(f"{name} is not in the form that tinygrad_edu.save writes")
+    shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.kind not in "fiub":
+        raise ValueError(f"{name} holds {dtype}, not numbers")
+    if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
+        raise ValueError(f"{name} declares the shape {shape}, which is not what it holds")
+    return np.frombuffer(content, dtype, offset=stream.tell()).reshape(
+        shape, order="F" if by_columns else "C"
+    )
+
+
+def _plain(x: Any) -> Any:
+    if isinstance(x, np.generic | np.ndarray):
+        return x.tolist()
+    raise TypeError(
+        f"cannot save the setting {x!r:.60}: use numbers, text and tuples, and keep arrays in state"
+    )

@@ -1,0 +1,5 @@
+"""`fit`: the training loop."""
+
+from .loop import History, fit
+
+__all__ = ["History", "fit"]

@@ -1,0 +1,48 @@
+"""Holding out validation rows, and cutting the rest into batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..engine import checks
+from ..nn.data import dataset
+
+Data = tuple[np.ndarray, np.ndarray]
+
+
+def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Data, Data | None, dict[str, Data]]:
+    """The training rows, the validation rows, and the data as it was given, for messages that number a row."""
+    columns = getattr(X, "columns", None)
+    X, y = dataset(X, y)
+    given = {"training": (X, y)}
+    if validation is None:
+        return (X, y), None, given
+    if isinstance(validation, tuple | list):
+        if len(validation) != 2:
+            raise ValueError("validation must be a pair (X, y), or a fraction such as 0.2")
+        if columns is not None and list(getattr(validation[0], "columns", columns)) != list(columns):
+            raise ValueError(
+                f"the validation X must have the columns of X, in the same order: {list(columns)}"
+            )
+        given["validation"] = dataset(validation[0], validation[1], ("the validation X", "the validation y"))
+        return (X, y), given["validation"], given
+    count = round(checks.real("validation, a pair (X, y) or a fraction,", validation, below=1) * len(X))
+    if not 0 < count < len(X):
+        raise ValueError(f"validation={validation} of {len(X)} rows leaves no rows on one side of the split")
+    held, kept = map(np.sort, np.split(rng.permutation(len(X)), [count]))
+    return (X[kept], y[kept]), (X[held], y[held]), given
+
+
+def blocks(data: Data, order: np.ndarray | None, size: int, most: int) -> Iterator[Data]:
+    """The rows in `order`, as arrays of up to `most` batches each. A short last batch comes on its own."""
+    start, rows = 0, len(data[0] if order is None else order)
+    while start < rows:
+        size = min(size, rows - start)
+        count = min(most, (rows - start) // size)
+        part = slice(start, start + count * size)
+        X, y = (array[part] if order is None else array.take(order[part], axis=0) for array in data)
+        yield X.reshape(count, size, *X.shape[1:]), y.reshape(count, size, *y.shape[1:])
+        start = part.stop

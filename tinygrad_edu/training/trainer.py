@@ -1,0 +1,202 @@
+"""One epoch of training, eager or compiled, and what happens when it goes wrong."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from .. import losses
+from ..compiler import compile_step
+from ..compiler.watch import is_ours
+from ..engine import NonFiniteError, Value, checks
+from ..engine.arrays import all_finite
+from ..engine.op import recording
+from ..nn import Module
+from ..optim import Optimizer, clip_grad_norm
+from ..optim.tools import checked_norm
+from .data import Data, blocks
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: Module,
+        loss: Callable[..., Value],
+        optimizer: Optimizer,
+        clip: float | None,
+        data: Data,
+        batch_size: int | None,
+        shuffler: Any,
+    ) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(
+                f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}"
+            )
+        if set(optimizer.params).isdisjoint(model.parameters()):
+            raise ValueError(
+                "the optimizer holds none of this model's parameters; make it from model.parameters()"
+            )
+        self.model, self.loss, self.optimizer, self.shuffler = model, loss, optimizer, shuffler
+        self.clip = None if clip is None else checked_norm(clip)
+        self.data, rows = self._shaped(data), len(data[0])
+        self.batch_size = rows if batch_size is None else min(checks.whole("batch_size", batch_size), rows)
+        self.weights = sum(p.size for p in optimizer.params)
+        # Batches are gathered a few megabytes at a time, and never so many that Ctrl-C has long to wait.
+        batch_bytes = self.data[0][: self.batch_size].nbytes
+        self.block = max(1, min(2**22 // batch_bytes, 2**32 // (self.batch_size * self.weights + 2**16)))
+        self.run = self._eagerly
+        self.settled = False  # whether all of the data has been seen once, and found good
+        self._finite = self._snapshot()
+        self._ready: list[float] = []  # losses of epochs that were run ahead, latest first
+        self._block: np.ndarray | None = None  # while running ahead: each step's loss, NaN if not yet taken
+        self._may_run_ahead = False
+
+    def _eagerly(self, X: np.ndarray, Y: np.ndarray, batch_losses: np.ndarray) -> None:
+        """Gradient descent, as the textbook has it."""
+        for i, (x, y) in enumerate(zip(X, Y)):
+            self.optimizer.zero_grad()
+            loss = self.loss(self.model(x), y)
+            loss.backward()
+            if self.clip is not None:
+                clip_grad_norm(self.optimizer.params, self.clip)
+            self.optimizer.step()
+            batch_losses[i] = loss.item()
+
+    def epoch(self, ahead: int) -> float:
+        """One pass over the data; returns the mean loss. Tiny epochs may be run up to `ahead` in advance."""
+        if not self._ready:
+            rows = len(self.data[0])
+            count = min(1 + ahead, self.block * self.batch_size // rows) if self._may_run_ahead else 1
+            self._ready = self._passes(max(count, 1))[::-1]
+        return self._ready.pop()
+
+    def _passes(self, count: int) -> list[float]:
+        rows = len(self.data[0])
+        order = np.tile(np.arange(rows), (count, 1)) if self.shuffler or count > 1 else None
+        if self.shuffler:
+            self.shuffler.permuted(order, axis=1, out=order)
+        sums: list[np.ndarray] = []
+        for X, Y in blocks(self.data, None if order is None else order.ravel(), self.batch_size, self.block):
+            batch_losses = np.full(len(X), np.nan)
+            self._block = batch_losses if count > 1 else None
+            self.run(X, Y, batch_losses)
+            sums.append(batch_losses * (X.shape[1] / rows))
+        weights = self._snapshot()
+        if not all(map(all_finite, weights)):
+            raise NonFiniteError("A weight overflowed.")
+        self._finite = weights
+        return np.concatenate(sums).reshape(count, -1).sum(axis=1).tolist()
+
+    def evaluate(self, data: Data) -> float:
+        """The mean loss in eval mode. A loss of your own sees batches of the usual size, in case it sums."""
+        size = (
+            max(self.batch_size, 1024)
+            if any(self.loss is getattr(losses, name) for name in losses.__all__)
+            else self.batch_size
+        )
+        with self.model.evaluating():
+            parts = [(X[0], Y[0]) for X, Y in blocks(self._shaped(data), None, size, 1)]
+            return sum(self.loss(self.model(x), y).item() * len(x) for x, y in parts) / len(data[0])
+
+    def consult(self, callback: Callable[[Any], Any], history: Any) -> Any:
+        self.model.eval()
+        answer = callback(history)
+        self.model.train()
+        return answer
+
+    def choose(self, backend: str, epochs: int) -> str:
+        """Pick the back end. "auto" looks at the size of the job and never at a clock, so runs repeat."""
+        rows, job = len(self.data[0]), (self.model, self.loss, self.optimizer)
+        if checks.choice("backend", backend, ("auto", "eager", "numpy", "numba")) == "auto":
+            steps, programs = epochs * math.ceil(rows / self.batch_size), 1 + (rows % self.batch_size > 0)
+            # Numba takes about a second for each layer, and saves 30 µs a layer and 1 ns a weight each step.
+            layers = min(len(self.optimizer.params), 16) / 2
+            repaid = steps * (30e-6 * layers + 1e-9 * self.weights) > 1.0 * (layers + 0.5) * programs
+            if not is_ours(job) or steps < 150 * programs:
+                backend = "eager"
+            else:
+                backend = "numba" if repaid and find_spec("numba") and find_spec("scipy") else "numpy"
+        if backend != "eager":
+            step = self.optimizer._compiled
+            if step is None or (step.job, step.backend) != ((*job, self.clip), backend):
+                step = self.optimizer._compiled = compile_step(*job, clip=self.clip, backend=backend)
+            self.run = step.run
+        dropping = any(
+            getattr(module, "p", 0) for _, module in self.model.named_modules()
+        )  # it shares the shuffler's stream
+        self._may_run_ahead = backend == "numba" and not rows % self.batch_size and not dropping
+        return backend
+
+    @contextmanager
+    def session(self, history: Any, given: dict[str, Data]) -> Iterator[None]:
+        """Train mode inside, eval mode afterwards, and a usable model however the run ends."""
+        start, state = self._finite, self.optimizer.state_dict()
+        self.model.train()
+        try:
+            with recording(True), np.errstate(all="ignore"):
+                yield
+        except NonFiniteError as error:
+            overflowed = not all(map(all_finite, self._snapshot()))  # if so, the step before is to blame
+            if overflowed:
+                self._restore(self._finite)
+            steps = 0 if self._block is None else np.isfinite(self._block).sum() - overflowed
+            epoch = history.epochs + max(steps, 0) * self.batch_size // len(self.data[0]) + 1
+            raise NonFiniteError(
+                f"Training diverged in epoch {epoch}. {self._cause()} In detail: {error}"
+            ) from None
+        except Exception as error:
+            if not self.settled:  # bad data shows in the first epoch, and must leave no trace
+                self._restore(start)
+                self.optimizer.load_state_dict(state)
+                self.optimizer.zero_grad()
+                if isinstance(error, ValueError | IndexError):
+                    for kind, data in given.items():
+                        self._name_the_row(data, kind)
+            raise
+        finally:
+            self.model.eval()
+
+    def _name_the_row(self, data: Data, kind: str) -> None:
+        """Raise the error of the first row that fails alone, unless the fault is in all rows alike."""
+
+        def failure(rows: slice) -> Exception | None:
+            try:
+                self.evaluate((X[rows], y[rows]))
+            except (ValueError, IndexError) as error:
+                return error
+            return None
+
+        (X, y), good, bad = data, 0, len(data[0])
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (good, middle) if failure(slice(good, middle)) else (middle, bad)
+        error = failure(slice(good, bad))
+        if error and (good or " in row " in str(error) or not failure(slice(-1, None))):
+            raise type(error)(
+                f"row {good} of the {kind} data: " + re.sub(r" in row \d+", "", str(error))
+            ) from None
+        if error and kind == "validation":
+            raise type(error)(f"the validation data: {error}") from None
+
+    def _cause(self) -> str:
+        for name, array in zip("Xy", self.data):
+            if (largest := np.abs(array).max()) > 100 and array.dtype.kind == "f" or largest > 1000:
+                return f"The likely cause is that {name} reaches {largest:.3g}: scale it to about ±1, or lower the learning rate."
+        return f"The likely cause is the learning rate, {self.optimizer.lr:g}: try a tenth of it, or clip=1."
+
+    def _shaped(self, data: Data) -> Data:
+        """For the library's own models, a flat X is a column: a batch must not pass for one wide sample."""
+        return (data[0][:, None], data[1]) if data[0].ndim == 1 and is_ours(self.model) else data
+
+    def _snapshot(self) -> list[Any]:
+        return [p._data.copy() if p._writer else p._data for p in self.optimizer.params]
+
+    def _restore(self, weights: list[Any]) -> None:
+        for p, numbers in zip(self.optimizer.params, weights):
+            p.data = numbers
