@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value, losses, nn, viz
@@ -54,3 +55,17 @@ save("deep", tg.draw(backward(losses.mse(deep(rng.normal(size=(16, 8))), np.ones
 
 w = Value([0.5, -2.0], "w")
 save("nan", tg.draw(((w + 1).log() ** 2).sum()))
+
+tg.seed(0)
+points = rng.normal(size=(300, 2))
+rings = np.digitize(np.hypot(*points.T), [0.9, 1.5])
+ring_model = nn.MLP(2, [32, 32, 3])
+history = tg.fit(ring_model, points, rings, loss="cross_entropy", validation=0.2, progress=False)
+figure = Figure(figsize=(13, 7), layout="constrained")
+axes = figure.subplot_mosaic("AABBCC;DDDEEE")
+viz.plot_loss(history, axes["A"])
+viz.plot_decision_boundary(ring_model, points, rings, axes["B"])
+viz.plot_confusion_matrix(ring_model(points), rings, axes["C"])
+viz.plot_activations(["sigmoid", "tanh", "relu"], axes["D"])
+viz.plot_gradient_flow(deep, axes["E"])
+figure.savefig(folder / "plots.png", dpi=90)

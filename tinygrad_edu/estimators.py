@@ -108,7 +108,7 @@ class _MLP(BaseEstimator):
             backend=self.backend,
             rng=rng,
         )
-        if history.stopped_by == "epochs":
+        if history.stopped_by == "epochs" and self.n_iter_no_change != np.inf:
             message = f"The loss was still falling after max_iter={self.max_iter} epochs."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         self.model_, self.history_, self.n_iter_ = model, history, history.epochs

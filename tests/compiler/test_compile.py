@@ -421,4 +421,4 @@ def test_the_source_is_the_derivation_with_nothing_to_spare():
     step = tg.compile_step(model, wasteful, optim.SGD(model.parameters(), 0.1))
     step(X, Y)
     assert "d_linear1 = d_relu1 * (linear1 > 0)" in step.source and "out=d_layers_0_weight" in step.source
-    assert (step.source.count("np.exp("), step.source.count("cos"), step.source.count("(6.0)")) == (1, 0, 1)
+    assert (step.source.count("np.exp("), step.source.count("cos"), step.source.count("6.0")) == (1, 0, 1)

@@ -330,11 +330,11 @@ def test_adding_into_a_plain_array_is_an_error():
 
 def test_comparisons_and_hashing():
     a, b = Value([1, 2]), Value([1, 3])
-    assert ((a == b).tolist(), (a < b).tolist(), (2 <= a).tolist()) == (
+    assert ((a == b).tolist(), (a < b).tolist(), (a >= 2).tolist()) == (
         [True, False],
         [False, True],
         [False, True],
-    )  # noqa: SIM300
+    )
     assert len({a, b, a}) == 2
     assert a != "text" and a != None  # noqa: E711
     assert max([Value(1), Value(5), Value(2)]).data == 5

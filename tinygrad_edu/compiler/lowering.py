@@ -15,7 +15,6 @@ from ..engine.shaping import add_at, take
 from ..engine.symbols import CompileError, Node, Symbol, astype, record, replaced
 from .program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
 
-TINY = 2048  # multiplications in a product, below which a call to BLAS costs more than it saves
 VIEWS = (np.reshape, np.transpose, np.broadcast_to, take)
 
 
@@ -66,6 +65,8 @@ class Lowering:
                 function.__self__, args[0], settings.get("axis", 0), node.dtype, settings.get("initial")
             )
             return out.reshape(node.shape)
+        if function in (np.exp, np.tanh) and not node.keywords and node.dtype.kind == "f":
+            return self._exponential(function, args[0].astype(node.dtype))
         if function is require_finite:
             return self.program.effect(require, abs(self._symbol(args[0])) < math.inf)
         if function in (None, np.where, astype, *VIEWS, *EFFECTS) or is_elementwise(node):
@@ -109,17 +110,38 @@ class Lowering:
             raise CompileError(f'the numba back end has no {ufunc.__name__}.reduce; use backend="numpy"')
         if shape == x.shape and initial is None:
             return self._packed(x.astype(dtype))
+        by_columns = (
+            x.ndim == 2 and shape == (1, x.shape[1]) and 1 < x.shape[1] <= 32 and is_small(1, *x.shape)
+        )
+        if by_columns and ufunc is np.add and x.dtype.kind == "f" and x.size and initial is None:
+            return self._product(
+                self._symbol(np.ones((1, x.shape[0]), dtype)), x
+            )  # the sums stay in registers
         out = self._blank(shape, dtype, ufunc.identity if initial is None else initial)
         self.program.effect(accumulate, np.broadcast_to(out, x.shape), x, ufunc)
         return out
+
+    def _exponential(self, function: np.ufunc, x: Any) -> Symbol:
+        """Rows too short for vector instructions are run together, and tanh is put in terms of expm1."""
+        flat = self._reshaped(x, (x.size,)) if x.size > 32 and 1 < x.shape[-1] < 32 else x
+        if function is np.exp:
+            return self._reshaped(np.exp(flat), x.shape)
+        less_one = np.expm1(-2 * abs(flat))
+        return self._reshaped(np.copysign(less_one / (less_one + 2), flat), x.shape)
 
     def _product(self, a: Symbol, b: Symbol) -> Symbol:
         a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
         (m, k), n = a.shape[-2:], b.shape[-1]
         if k == 1:
             return a * b
-        if m * k * n <= TINY or a.dtype.kind != "f":
+        if n == 1 < m and a.ndim == b.ndim == 2 and self.layout(a.node)[1].flags.f_contiguous:
+            return self._product(b.T, a.T).T
+        if a.dtype.kind != "f" or (n == 1 and is_small(m, n, k)) or not m * n * k:
             return self._reduced(np.add, a[..., None] * b[..., None, :, :], -2, a.dtype)[..., 0, :]
+        if is_small(m, n, k):  # it reads whole rows of b at once
+            return record(
+                np.matmul, a, b if self.layout(b.node)[1].strides[-1] == b.dtype.itemsize else self._packed(b)
+            )
         return record(
             np.matmul, *(x if blas_layout(self.layout(x.node)[1]) else self._packed(x) for x in (a, b))
         )
@@ -178,6 +200,11 @@ class Lowering:
                 lined_up = safe.reshape(part.shape + (1,) * (np.ndim(start) - before - picked_ndim))
                 positions = positions + lined_up * math.prod(shape[axis + 1 :])
         return positions
+
+
+def is_small(m: int, n: int, k: int) -> bool:
+    """Whether an m×k by k×n product is quicker without BLAS."""
+    return m * n * k <= 2**19 and n * k <= 2**14
 
 
 def blas_layout(matrix: np.ndarray) -> tuple[bool, int] | None:

@@ -1,8 +1,11 @@
-"""What generated Numba source calls. Each is a few machine instructions, so it compiles in no time."""
+"""What generated Numba source calls. Each is written in LLVM's own terms, so it compiles in no time."""
 
 from __future__ import annotations
 
 import functools
+import itertools
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -79,15 +82,112 @@ def matmul(context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_at:
     return types.void(a, types.int64, b, types.int64, out, types.int64, types.UniTuple(types.int64, 7)), emit
 
 
-SCOPE = {
-    "np": np,
-    "pointer": pointer,
-    "select": select,
-    "plus": plus,
-    "matmul": matmul,
-    "inf": np.inf,
-    "nan": np.nan,
-}
+@intrinsic(prefer_literal=True)
+def small_matmul(
+    context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_at: Any, sizes: Any
+) -> Any:
+    """`out = a @ b` in the caller's own code, for BLAS spends longer setting up a small product than doing it.
+
+    `sizes` is the text "m n k", followed by a's two strides and b's row stride. The result is made in tiles,
+    each summed in vector registers.
+    """
+    m, n, k, a_down, a_across, b_down = map(int, sizes.literal_value.split())
+    width, height = 512 // a.dtype.bitwidth, 4
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        A, B, C = (builder.gep(args[i], [args[i + 1]]) for i in (0, 2, 4))
+        integer, align = ir.IntType(64), a.dtype.bitwidth // 8
+
+        def at(base: Any, *terms: tuple[Any, int]) -> Any:
+            return functools.reduce(
+                lambda p, term: builder.gep(p, [builder.mul(term[0], integer(term[1]))]), terms, base
+            )
+
+        def tile(i: Any, rows: int, j: Any, columns: int) -> None:
+            sums = {}  # by row and first column. Vectors are powers of two long: 10 columns are 8 and 2.
+            for r, lanes in itertools.product(range(rows), (16, 8, 4, 2, 1)):
+                if columns & lanes:
+                    vector = ir.VectorType(context.get_value_type(a.dtype), lanes)
+                    sums[r, columns & -2 * lanes] = vector, cgutils.alloca_once_value(builder, vector(None))
+            with cgutils.for_range(builder, integer(k)) as loop:
+                for (r, c), (vector, total) in sums.items():
+                    row = builder.bitcast(
+                        at(B, (loop.index, b_down), (j, 1), (integer(c), 1)), vector.as_pointer()
+                    )
+                    x = builder.load(at(A, (i, a_down), (integer(r), a_down), (loop.index, a_across)))
+                    x = builder.insert_element(vector(None), x, integer(0))
+                    x = builder.shuffle_vector(x, x, ir.VectorType(ir.IntType(32), vector.count)(None))
+                    builder.store(
+                        _times_plus(builder, x, builder.load(row, align=align), builder.load(total)), total
+                    )
+            for (r, c), (vector, total) in sums.items():
+                place = at(C, (i, n), (integer(r), n), (j, 1), (integer(c), 1))
+                builder.store(builder.load(total), builder.bitcast(place, vector.as_pointer()), align=align)
+
+        def stretches(size: int, step: int) -> Iterator[tuple[Any, int]]:
+            """A loop over the whole steps, and then what is left."""
+            if size >= step:
+                with cgutils.for_range(builder, integer(size // step)) as loop:
+                    yield builder.mul(loop.index, integer(step)), step
+            if size % step:
+                yield integer(size - size % step), size % step
+
+        for j, columns in stretches(n, width):
+            for i, rows in stretches(m, height):
+                tile(i, rows, j, columns)
+
+    return types.void(a, types.int64, b, types.int64, out, types.int64, sizes), emit
+
+
+def _exponential(minus_one: bool) -> Any:
+    """exp or expm1 as plain arithmetic, which unlike a call to the C library can use vector instructions.
+
+    Write x as k·ln 2 + r. Then eˣ = 2ᵏ·eʳ, and r is so small that a short Taylor series is exact.
+    """
+
+    def typed(context: Any, x: Any) -> Any:
+        terms, limit, fraction, bias = (7, 105, 23, 127) if x.bitwidth == 32 else (13, 746, 52, 1023)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            (given,), real, whole, small = args, args[0].type, ir.IntType(x.bitwidth), ir.IntType(32)
+            r = builder.select(builder.fcmp_ordered(">", given, real(-limit)), given, real(-limit))
+            r = builder.select(builder.fcmp_ordered("<", r, real(limit)), r, real(limit))
+            rint = builder.module.declare_intrinsic("llvm.rint", [real], ir.FunctionType(real, [real]))
+            k = builder.call(rint, [builder.fmul(r, real(1 / math.log(2)))])
+            for part in (
+                0.693359375,
+                -2.121944400546905827679e-4,
+            ):  # ln 2, split so that k × the first is exact
+                r = _times_plus(builder, k, real(-part), r)
+            series = real(1 / math.factorial(terms))
+            for n in range(terms - 1, 0, -1):
+                series = _times_plus(builder, series, r, real(1 / math.factorial(n)))
+            series, k = builder.fmul(series, r), builder.fptosi(k, small)  # eʳ − 1
+            half = builder.ashr(k, small(1))  # 2ᵏ in two factors, so that neither leaves the normal range
+            first, second = (
+                builder.bitcast(
+                    builder.shl(builder.sext(builder.add(e, small(bias)), whole), whole(fraction)), real
+                )
+                for e in (half, builder.sub(k, half))
+            )
+            out = builder.fmul(builder.fmul(builder.fadd(series, real(1)), first), second)
+            if minus_one:
+                out = builder.select(
+                    builder.icmp_signed("==", k, small(0)), series, builder.fsub(out, real(1))
+                )
+            return builder.select(builder.fcmp_unordered("uno", given, given), given, out)
+
+        return x(x), emit
+
+    return intrinsic(typed)
+
+
+def _times_plus(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+
+SCOPE = {"pointer": pointer, "select": select, "plus": plus, "matmul": matmul, "small_matmul": small_matmul}
+SCOPE |= {"np": np, "inf": np.inf, "nan": np.nan, "exp": _exponential(False), "expm1": _exponential(True)}
 SCOPE |= {np.dtype(code).name: np.dtype(code).type for code in "?bBhHiIlLfd"}
 
 

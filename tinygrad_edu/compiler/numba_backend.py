@@ -12,14 +12,17 @@ from ..engine.random import generator, uniform
 from ..engine.symbols import OPERATORS, CompileError, Node, astype
 from . import native
 from .fusion import Loop, Schedule
-from .lowering import Lowering, accumulate, blank, blas_layout, gather
+from .lowering import Lowering, accumulate, blank, blas_layout, gather, is_small
 from .program import Names, Program, report, stage, store
+from .workspace import aligned_zeros
 
 # Those ufuncs that Numba lacks, or would compile to a jump.
 _FORMS = {
     np.negative: "-{0}",
     np.positive: "{0}",
     np.absolute: "abs({0})",
+    np.exp: "exp({0})",
+    np.expm1: "expm1({0})",
     np.maximum: "select(({0} > {1}) | ({0} != {0}), {0}, {1})",
     np.minimum: "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
     np.heaviside: "select({0} == 0, {1}, select({0} != {0}, {0}, {0} > 0))",
@@ -41,7 +44,7 @@ class NumbaRunner:
                 f'Numba cannot compile this step; use backend="numpy". It says: {error}'
             ) from None
 
-    def run(self, X: Any, Y: Any, losses: np.ndarray, lr: float, counts: list[int]) -> int:
+    def many(self, X: Any, Y: Any, losses: np.ndarray, lr: float, *counts: int) -> int:
         """A step on each of the batches in X and Y, until one fails a check. Returns how many were taken."""
         if not self._draws:
             return self._steps(X.ravel(), Y.ravel(), self._addresses, losses, lr, *counts)
@@ -58,6 +61,8 @@ class NumbaRunner:
             if done < part.stop:
                 break
         return done
+
+    one = many  # a single batch has the same numbers in the same order
 
 
 class _Writer:
@@ -93,7 +98,7 @@ class _Writer:
             body.append(f"{self.places[node][0]} = pointer({address}, {_in_memory(node.dtype)}(0))")
         for k, (node, name) in enumerate(zip(program.arguments[2:], scalars)):
             self.locals[node] = self.names.fresh(node.name)
-            body.append(f"{self.locals[node]} = {name}{' + step' * (k > 0)}")
+            body.append(f"{self.locals[node]} = {name}{' + step + 1' * (k > 0)}")
         self._allocate(
             [
                 node
@@ -135,7 +140,7 @@ class _Writer:
                     scratch[node.dtype], sizes[node.dtype] = self.names.fresh(f"scratch_{node.dtype}"), 0
                 self.places[node] = scratch[node.dtype], sizes[node.dtype]
                 sizes[node.dtype] += -(-math.prod(node.shape) // 16) * 16
-        self.arrays |= {scratch[dtype]: np.zeros(size, dtype) for dtype, size in sizes.items()}
+        self.arrays |= {scratch[dtype]: aligned_zeros((size,), dtype) for dtype, size in sizes.items()}
         self.places |= {node: self.places[target] for node, target in self.schedule.moved.items()}
 
     def _where(self, node: Node, shape: tuple[int, ...]) -> tuple[str, int, list[int]]:
@@ -153,10 +158,15 @@ class _Writer:
             name, offset, strides = self._where(x, stack + x.shape[-2:])
             places.append(f"{name}, {_index(offset, [strides[axis] for _, axis in axes])}")
         sizes = [*node.shape[-2:], a.shape[-1]]
-        for x in (a, b):
-            transposed, distance = blas_layout(self.lowering.layout(x)[1]) or (False, 0)
-            sizes += [ord("T" if transposed else "N"), distance]
-        return _nested([size for size, _ in axes], [f"matmul({', '.join(places)}, {tuple(sizes)})"])
+        if is_small(*sizes):
+            sizes += [*self._where(a, a.shape)[2][-2:], self._where(b, b.shape)[2][-2]]
+            call = f'small_matmul({", ".join(places)}, "{" ".join(map(str, sizes))}")'
+        else:
+            for x in (a, b):
+                transposed, distance = blas_layout(self.lowering.layout(x)[1]) or (False, 0)
+                sizes += [ord("T" if transposed else "N"), distance]
+            call = f"matmul({', '.join(places)}, {tuple(sizes)})"
+        return _nested([size for size, _ in axes], [call])
 
     def _loop(self, loop: Loop) -> list[str]:
         assert loop.shape is not None

@@ -28,6 +28,7 @@ from .program import (
     stage,
     store,
 )
+from .workspace import aligned_zeros
 
 LARGE = 32 * 1024  # bytes. Below this, a fresh array costs next to nothing and formulas read better.
 INLINE = 50  # characters. A longer expression gets a line of its own.
@@ -46,16 +47,19 @@ class NumpyRunner:
         self._step = writer.scope["step"]
 
     @quiet
-    def run(self, X: Any, Y: Any, losses: np.ndarray, lr: float, counts: list[int]) -> int:
+    def many(self, X: Any, Y: Any, losses: np.ndarray, lr: float, *counts: int) -> int:
         """A step on each of the batches in X and Y, until one fails a check. Returns how many were taken."""
         done = 0
         try:
             for x, y in zip(X, Y):
-                losses[done] = self._step(x, y, lr, *[t + done for t in counts])
+                losses[done] = self._step(x, y, lr, *[t + done + 1 for t in counts])
                 done += 1
         except (CheckFailed, IndexError):
             pass
         return done
+
+    def one(self, x: np.ndarray, y: np.ndarray, *rest: Any) -> int:
+        return self.many((x,), (y,), *rest)
 
 
 class _Writer:
@@ -90,10 +94,10 @@ class _Writer:
     def _may_go_straight(self, node: Node) -> bool:
         """Whether a stored value can be computed right into its target, which nothing reads after that."""
         target, value = node.args
-        if (
-            type(value) is not Node
-            or not _has_out(value)
-            or (value.shape, value.dtype) != (target.shape, target.dtype)
+        if type(value) is not Node or may_be_an_input(value) or value.function in EFFECTS:
+            return False
+        if (value.shape, value.dtype) != (target.shape, target.dtype) or not (
+            _has_out(value) or self.uses[value] == 1
         ):
             return False
         readers = [x for x in self.program.nodes if target in x.inputs and x is not node]
@@ -151,11 +155,13 @@ class _Writer:
         if free:
             name, _ = self.pool.pop(max(free, key=lambda i: self.last_use[self.pool[i][1]]))
         else:
-            name = self._bound("buffer", np.empty(node.shape, node.dtype))
+            name = self._bound("buffer", aligned_zeros(node.shape, node.dtype))
         self.pool.append((name, node))
         return name
 
     def _into(self, node: Node, out: str) -> str:
+        if not _has_out(node):
+            return f"{out}[...] = {self._expression(node)[0]}"
         if _is_small_product(node):
             return f"{self.text(node.args[0], _ATOM)}.dot({self.text(node.args[1])}, out={out})"
         return self._call(node, f"out={out}")
@@ -167,6 +173,8 @@ class _Writer:
         if _is_small_product(node):
             return f"{self.text(args[0], _ATOM)}.dot({self.text(args[1])})", _ATOM
         if function in OPERATORS and not node.keywords:
+            if all(x.dtype == node.dtype and x.shape for x in node.inputs):  # then 0.5 means np.float32(0.5)
+                args = [float(x) if isinstance(x, np.floating) and x.dtype == node.dtype else x for x in args]
             sign = OPERATORS[function][0]
             binding = _BINDING.get(sign, 0)
             left = self.text(args[0], binding + (binding in (0, 6)))

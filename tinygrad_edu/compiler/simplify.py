@@ -38,9 +38,7 @@ def _shortcut(node: Node) -> Node | Symbol | None:
     same = None
     if function is np.multiply and (_is(first, 1) or _is(second, 1)):
         same = second if _is(first, 1) else first
-    elif (function in (np.divide, np.power) and _is(second, 1)) or (function is np.add and _is(second, 0)):
-        same = first
-    elif function is np.positive and not may_be_an_input(first):
+    elif (function in (np.divide, np.power) and _is(second, 1)) or (function is np.add and _is(second, 0)) or (function is np.positive and not may_be_an_input(first)):
         same = first
     elif function is np.negative and first.function is np.negative:
         same = first.args[0]

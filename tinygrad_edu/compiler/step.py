@@ -92,27 +92,27 @@ class CompiledStep:
     def __call__(self, x: Any, y: Any) -> float:
         if type(x) is not np.ndarray or type(y) is not np.ndarray:
             x, y = as_numbers(x, "x"), as_numbers(y, "y")
-        self.run(x[None], y[None], self._loss)
+        runner = self._runners.get((x.shape, x.dtype, y.shape, y.dtype))
+        if runner is None or not runner.workspace.attached() or not self._watch.holds():
+            x, y = _standard(x), _standard(y)
+            runner = self._prepare(x, y)
+        self._last = runner
+        if not runner.workspace.run(runner.one, x, y, self._loss):
+            self._fail(x, y)
         return self._loss.item()
 
     def run(self, X: np.ndarray, Y: np.ndarray, losses: np.ndarray) -> None:
         """A step on each of the batches X[0], X[1] and so on, with its loss written to `losses`."""
-        runner = self._runners.get((X.shape[1:], X.dtype, Y.shape[1:], Y.dtype))
-        if runner is None or not (runner.workspace.attached() and self._watch.holds()):
-            X, Y = _standard(X), _standard(Y)
-            runner = self._prepare(X[0, ...], Y[0, ...])
         if not len(X) == len(Y) == len(losses):
             raise ValueError("X, Y and losses need one entry for each step")
-        self._last, space = runner, runner.workspace
-        done = runner.run(X, Y, losses, space.optimizer._lr, [bundle.t + 1 for bundle in space.bundles])
-        space.stepped(done)
-        if done < len(losses):
+        runner = self._runners.get((X.shape[1:], X.dtype, Y.shape[1:], Y.dtype))
+        if runner is None or not runner.workspace.attached() or not self._watch.holds():
+            X, Y = _standard(X), _standard(Y)
+            runner = self._prepare(X[0, ...], Y[0, ...])
+        self._last = runner
+        if (done := runner.workspace.run(runner.many, X, Y, losses)) < len(losses):
             losses[done:] = np.nan
-            self._fail(
-                X[done],
-                Y[done],
-                NonFiniteError("The loss or a gradient is not finite. No weight was changed."),
-            )
+            self._fail(X[done], Y[done])
 
     def _prepare(self, x: np.ndarray, y: np.ndarray) -> Any:
         """Find or make the recording for things as they are now, and copy the present weights into it."""
@@ -140,7 +140,7 @@ class CompiledStep:
         return self._runner_class(program)
 
     @quiet
-    def _fail(self, x: np.ndarray, y: np.ndarray, otherwise: Exception) -> NoReturn:
+    def _fail(self, x: np.ndarray, y: np.ndarray, otherwise: Exception | None = None) -> NoReturn:
         """Go through the step eagerly, short of the update, for that is where the helpful errors are."""
         model, loss, optimizer, clip = self.job
         optimizer.zero_grad()
@@ -153,7 +153,7 @@ class CompiledStep:
             raise error from None
         finally:
             optimizer.zero_grad()
-        raise otherwise
+        raise otherwise or NonFiniteError("The loss or a gradient is not finite. No weight was changed.")
 
 
 def _kept(cache: dict[Any, Any], key: Any, make: Callable[[], Any]) -> Any:

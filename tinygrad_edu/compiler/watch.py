@@ -16,6 +16,7 @@ from .. import nn, optim
 from ..engine import Op, Value
 
 _tracked = attrgetter("_tracked")
+_END = (object(),)
 
 
 class Watch:
@@ -30,15 +31,16 @@ class Watch:
         self.containers: list[tuple[str, Any, Any]] = []  # a path, the container, and a copy of it
         self.arrays: list[tuple[str, Any, bytes]] = []
         self.signature = tuple(self._visit(name, root) for name, root in roots.items())
-        self._live = [x.values() if hasattr(x, "values") else x for _, x, _ in self.containers]
-        self._lengths = list(map(len, self._live))
+        # All entries are compared in one run. With a marker after each list, a change of length shows too.
+        self._live: list[Any] = []
+        for _, x, _ in self.containers:
+            self._live += [x.values()] if hasattr(x, "values") else [x, _END]
+        self._live.append(_END)
         self._seen = [*chain(*self._live), *map(_tracked, self.values)]
 
     def holds(self) -> bool:
-        return (
-            all(map(is_, chain(*self._live, map(_tracked, self.values)), self._seen))
-            and list(map(len, self._live)) == self._lengths
-            and not (self.arrays and any(np.asarray(x).tobytes() != old for _, x, old in self.arrays))
+        return all(map(is_, chain(*self._live, map(_tracked, self.values)), self._seen)) and not (
+            self.arrays and any(np.asarray(x).tobytes() != old for _, x, old in self.arrays)
         )
 
     def undo(self) -> str:

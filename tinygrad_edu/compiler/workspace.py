@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from operator import attrgetter, is_
 
 import numpy as np
@@ -9,7 +11,15 @@ import numpy as np
 from ..engine import Value
 from ..optim import Optimizer
 
-_data = attrgetter("_data")
+_data, _count = attrgetter("_data"), attrgetter("t")
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a page, so that vector loads never straddle two cache lines."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + 4096, np.uint8)
+    start = -memory.ctypes.data % 4096
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class Workspace:
@@ -22,8 +32,8 @@ class Workspace:
     def __init__(self, optimizer: Optimizer, trained: list[Value], others: list[Value]) -> None:
         self.optimizer, self.trained, self.params = optimizer, trained, [*trained, *others]
         self.bundles = optimizer.bundles(trained)
-        self.weights = [np.zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
-        self.grads = [np.zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
+        self.weights = [aligned_zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
+        self.grads = [aligned_zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
         self.states: list[dict[str, np.ndarray]] = [{} for _ in self.bundles]
         self.view_of = {p: np.zeros(p.shape, p.dtype) for p in others}
         self.grad_of: dict[Value, np.ndarray] = {}
@@ -34,7 +44,7 @@ class Workspace:
         self._last_grads = [(p, self.grad_of.get(p)) for p in optimizer.params]
 
     def state(self, k: int, name: str) -> np.ndarray:
-        return self.states[k].setdefault(name, np.zeros_like(self.weights[k]))
+        return self.states[k].setdefault(name, aligned_zeros(self.bundles[k].shape, self.bundles[k].dtype))
 
     def attached(self) -> bool:
         return self.optimizer._bundles is self.bundles and all(map(is_, map(_data, self.params), self._views))
@@ -53,10 +63,12 @@ class Workspace:
                 array[...] = remembered.get(name, 0)
             bundle.remember(remembered | state)
 
-    def stepped(self, steps: int) -> None:
-        """Leave things as eager steps would: counted, and with the last gradients in `.grad`."""
+    def run(self, steps: Callable[..., int], x: np.ndarray, y: np.ndarray, losses: np.ndarray) -> int:
+        """Take steps, and leave things as eager ones would: counted, and with the last gradients in `.grad`."""
+        done = steps(x, y, losses, self.optimizer._lr, *map(_count, self.bundles))
         for bundle in self.bundles:
-            bundle.t += steps
+            bundle.t += done
         for p, grad in self._last_grads:
             p._grad = grad
             p._grad_is = None
+        return done

@@ -12,7 +12,7 @@ from numpy import float64, ndarray
 
 from . import errors, operands
 from .arrays import Array, private_copy
-from .symbols import Symbol
+from .symbols import shown_as
 from .value import Value, result
 
 Rule = Callable[..., Array]
@@ -54,8 +54,7 @@ class Op:
         values = operands.as_values(self, inputs)
         if values is not None:
             return self.apply(values, private_copy(settings) if settings else None)
-        out = self.forward(*inputs, **settings)
-        return out.known_as(self.name, inputs) if type(out) is Symbol else out
+        return shown_as(self.name, inputs, self.forward(*inputs, **settings))
 
     def apply(self, inputs: tuple[Value, ...], settings: dict[str, Any] | None = None) -> Value:
         """The forward pass of one op: compute the result, and keep what its rules will need."""

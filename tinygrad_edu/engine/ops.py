@@ -17,7 +17,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .arrays import Array, quiet
 from .op import Op, Rule
-from .symbols import Symbol
+from .symbols import shown_as
 from .value import Axis, Value
 
 TABLE: dict[str, Op] = {}
@@ -75,19 +75,23 @@ def _matmul_left(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Arra
     if b.ndim == 2:
         return _matmul(g, b.T)
     if b.ndim == 1:
-        return g[..., None] * b if a.ndim > 1 else g * b
+        return _outer(g, b) if a.ndim > 1 else g * b
     return g @ b.swapaxes(-1, -2) if a.ndim > 1 else (b @ g[..., None])[..., 0]
 
 
 def _matmul_right(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     """aᵀ @ g, likewise."""
     if a.ndim == 1:
-        return a[:, None] * g[..., None, :] if b.ndim > 1 else g * a
+        return _outer(a, g) if b.ndim > 1 else g * a
     if b.ndim > 2:
         return a.swapaxes(-1, -2) @ g
     if a.ndim > 2:
         a, g = _rows(a), _rows(g) if b.ndim == 2 else g.reshape(-1)
     return _matmul(a.T, g)
+
+
+def _outer(a: Array, b: Array) -> Array:
+    return shown_as("outer", (a, b), a[..., None] * b[..., None, :])
 
 
 def _rows(x: Array) -> Array:
@@ -296,8 +300,7 @@ logsumexp = op(
 
 def corrected(x: Array, correction: Array) -> Array:
     """x + correction, where the correction is for floating point's sake: formulas show x alone."""
-    exact = x + correction
-    return exact.known_as("", (x,)) if type(exact) is Symbol else exact
+    return shown_as("", (x,), x + correction)
 
 
 def squashed(inputs: tuple[Value, ...]) -> bool:

@@ -140,6 +140,15 @@ def recordable(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def shown_as(name: str, inputs: tuple[Any, ...], out: Any) -> Any:
+    """The engine's one hook: if `out` is a symbol, formulas are to write it as `name(*inputs)`."""
+    if type(out) is Symbol:
+        sources = replaced(inputs, Symbol, lambda x: x.node)
+        if out.node.function is not None and not any(out.node is source for source in sources):
+            out.node.alias = (name, sources)
+    return out
+
+
 def astype(x: Any, dtype: Any) -> Any:
     return x.astype(dtype)
 
@@ -152,13 +161,6 @@ class Symbol(NDArrayOperatorsMixin):
 
     def __init__(self, node: Node) -> None:
         self.node = node
-
-    def known_as(self, name: str, inputs: tuple[Any, ...]) -> Symbol:
-        """The engine's one hook: this symbol is the result of the op `name`, so formulas can say that."""
-        sources = replaced(inputs, Symbol, lambda x: x.node)
-        if self.node.function is not None and not any(self.node is source for source in sources):
-            self.node.alias = (name, sources)
-        return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if any(hasattr(x, "requires_grad") for x in inputs if type(x) is not Symbol):

@@ -50,7 +50,7 @@ class Optimizer:
     """
 
     # Attributes that are not listed here, such as `momentum`, are the optimizer's settings.
-    __slots__ = ("__dict__", "_active", "_bundles", "_lr", "_resting", "_compiled", "params")
+    __slots__ = ("__dict__", "_active", "_bundles", "_compiled", "_lr", "_resting", "params")
 
     def __init__(self, params: Parameters, lr: float) -> None:
         self.params = distinct(params)

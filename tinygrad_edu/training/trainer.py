@@ -15,7 +15,6 @@ from .. import losses
 from ..compiler import compile_step
 from ..compiler.watch import is_ours
 from ..engine import NonFiniteError, Value, checks
-from ..engine.arrays import all_finite
 from ..engine.op import recording
 from ..nn import Module
 from ..optim import Optimizer, clip_grad_norm
@@ -52,7 +51,7 @@ class Trainer:
         self.block = max(1, min(2**22 // batch_bytes, 2**32 // (self.batch_size * self.weights + 2**16)))
         self.run = self._eagerly
         self.settled = False  # whether all of the data has been seen once, and found good
-        self._finite = self._snapshot()
+        self._last_finite = self._snapshot()
         self._ready: list[float] = []  # losses of epochs that were run ahead, latest first
         self._block: np.ndarray | None = None  # while running ahead: each step's loss, NaN if not yet taken
         self._may_run_ahead = False
@@ -88,9 +87,9 @@ class Trainer:
             self.run(X, Y, batch_losses)
             sums.append(batch_losses * (X.shape[1] / rows))
         weights = self._snapshot()
-        if not all(map(all_finite, weights)):
+        if not _finite(weights):
             raise NonFiniteError("A weight overflowed.")
-        self._finite = weights
+        self._last_finite = weights
         return np.concatenate(sums).reshape(count, -1).sum(axis=1).tolist()
 
     def evaluate(self, data: Data) -> float:
@@ -136,15 +135,15 @@ class Trainer:
     @contextmanager
     def session(self, history: Any, given: dict[str, Data]) -> Iterator[None]:
         """Train mode inside, eval mode afterwards, and a usable model however the run ends."""
-        start, state = self._finite, self.optimizer.state_dict()
+        start, state = self._last_finite, self.optimizer.state_dict()
         self.model.train()
         try:
             with recording(True), np.errstate(all="ignore"):
                 yield
         except NonFiniteError as error:
-            overflowed = not all(map(all_finite, self._snapshot()))  # if so, the step before is to blame
+            overflowed = not _finite(self._snapshot())  # if so, the step before is to blame
             if overflowed:
-                self._restore(self._finite)
+                self._restore(self._last_finite)
             steps = 0 if self._block is None else np.isfinite(self._block).sum() - overflowed
             epoch = history.epochs + max(steps, 0) * self.batch_size // len(self.data[0]) + 1
             raise NonFiniteError(
@@ -186,8 +185,8 @@ class Trainer:
 
     def _cause(self) -> str:
         for name, array in zip("Xy", self.data):
-            if (largest := np.abs(array).max()) > 100 and array.dtype.kind == "f" or largest > 1000:
-                return f"The likely cause is that {name} reaches {largest:.3g}: scale it to about ±1, or lower the learning rate."
+            if ((largest := np.abs(array).max()) > 100 and array.dtype.kind == "f") or largest > 1000:
+                return f"The likely cause is that {name} reaches {largest:.3g}: scale it to between -1 and 1, or lower the learning rate."
         return f"The likely cause is the learning rate, {self.optimizer.lr:g}: try a tenth of it, or clip=1."
 
     def _shaped(self, data: Data) -> Data:
@@ -200,3 +199,8 @@ class Trainer:
     def _restore(self, weights: list[Any]) -> None:
         for p, numbers in zip(self.optimizer.params, weights):
             p.data = numbers
+
+
+def _finite(weights: list[Any]) -> bool:
+    """Not by a dot product: that would wake NumPy's BLAS threads, which then get in the way of Numba's."""
+    return bool(np.isfinite(np.concatenate(weights, axis=None)).all())

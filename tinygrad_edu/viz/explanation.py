@@ -6,12 +6,14 @@ import html
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..engine import Value, checks, operands
+from .console import Text, for_console
 from .drawing import ALARM, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing, write
 from .graph import Mode, Picture
 from .selection import MAX_BOXES, select
@@ -69,9 +71,20 @@ class Explanation:
     def __init__(self, story: Story) -> None:
         self._story = story
         story.cast.name_the_rest(story.nodes)
-        self.steps = [story.step(*flow) for flow in story.order]
+        self._steps = [story.step(*flow) for flow in story.order]
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return [
+            Step(*(Text(x) if isinstance(x, str) else x for x in vars(step).values())) for step in self._steps
+        ]
 
     def __str__(self) -> str:
+        return self._text(for_console)
+
+    __repr__ = __str__
+
+    def _text(self, spelled: Callable[[str], str]) -> str:
         story = self._story
         forward = [
             [
@@ -83,14 +96,15 @@ class Explanation:
         ]
         backward = [
             [s.expression, s.derivative, _rule(s), s.numbers, in_full(s.contribution), in_full(s.total)]
-            for s in self.steps
+            for s in self._steps
         ]
         header = ["node", "gives", "rule", "numbers", "contribution", "total"]
         start = f"Backward, from {self._start()}. In a rule, g is the node's gradient and out is its value."
         fault = ["", story.fault[1]] if story.fault else []
-        return "\n".join(["Forward", *_aligned(forward), "", start, *_aligned([header, *backward]), *fault])
-
-    __repr__ = __str__
+        tables = [
+            _aligned([list(map(spelled, row)) for row in rows]) for rows in (forward, [header, *backward])
+        ]
+        return spelled("\n".join(["Forward", *tables[0], "", start, *tables[1], *fault]))
 
     def html(self) -> str:
         """One page, needing no network, that steps through the forward and then the backward pass."""
@@ -124,7 +138,7 @@ class Explanation:
                 "done": picture.ids[story.root],
             }
         )
-        for step, flow in zip(self.steps, story.order):
+        for step, flow in zip(self._steps, story.order):
             last = story.flows[step.input][-1] is flow
             facts = {
                 "g": in_full(step.upstream, _CARD),
@@ -158,7 +172,7 @@ class Explanation:
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the interactive page (.html) or the text (.txt)."""
         ending = checks.choice("the ending", Path(path).suffix.lower(), (".html", ".txt"))
-        return write(Path(path), (self.html() if ending == ".html" else f"{self}\n").encode())
+        return write(Path(path), (self.html() if ending == ".html" else self._text(str) + "\n").encode())
 
     def worksheet(self) -> Worksheet:
         """The same graph with the gradients left blank, and its answer key."""
@@ -191,5 +205,5 @@ def _rule(step: Step) -> str:
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [min(max(map(len, column)), 48) for column in zip(*rows)]
+    widths = [min(max(map(len, column)), 100) for column in zip(*rows)]
     return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]

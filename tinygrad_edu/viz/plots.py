@@ -106,7 +106,7 @@ def plot_decision_boundary(
         ax.scatter(*points[actual == label].T, s=36 if len(points) > 20 else 120, label=_text(name), **look)
     first, second = getattr(X, "columns", ("input 1", "input 2"))
     ax.set(xlabel=_text(first), ylabel=_text(second))
-    ax.legend(title="class")
+    ax.legend(title="class", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
 
 

@@ -1,0 +1,43 @@
+"""Rewrite the table of derivatives in ops.md from the ops themselves: python docs/op_table.py"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+import tinygrad_edu  # noqa: F401  (the losses add their ops to the table)
+from tinygrad_edu.engine.formulas import filled, forward_template, template
+from tinygrad_edu.engine.ops import TABLE
+
+PAGE = Path(__file__).with_name("ops.md")
+MOVES = {
+    "identity": "`g`",
+    "cast": "`g`, in the input's dtype",
+    "broadcast": "`g`, summed over the copies",
+    "reshape": "`g`, in the input's shape",
+    "transpose": "`g`, with the axes put back",
+    "getitem": "`g`, added into zeros at the index",
+    "scatter_add": "`g` at the index",
+}
+
+
+def row(name, op):
+    if name in MOVES:  # what these do depends on a setting, so they are put in words
+        return f"| `{name}` | {MOVES[name]} |"
+    inputs = [np.full((2, 2), 0.5)] * len(op.rules)
+    out, free = op.forward(*inputs), [False] * (len(inputs) + 2)
+    rules = [
+        f"`{filled(template(rule, [out, out, *inputs], free, {}), ['g', 'out', *'abc'])}`" if rule else "–"
+        for rule in op.rules
+    ]
+    return f"| `{filled(forward_template(op, inputs, free, {}), 'abc')}` | {'; '.join(rules)} |"
+
+
+def page():
+    rows = ["| op | gradient of each input |", "| --- | --- |", *(row(*entry) for entry in TABLE.items())]
+    table = "\n".join(["<!-- table -->", *rows, "<!-- end -->"])
+    return re.sub("<!-- table -->.*<!-- end -->", table, PAGE.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,86 @@
+"""The code in the README and the manual runs, and what is generated is up to date."""
+
+import doctest
+import inspect
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import tinygrad_edu as tg
+from tinygrad_edu import estimators
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    """A `python` block is run, a `pycon` block is run and its output compared, and a `py` block is a quotation."""
+    monkeypatch.chdir(tmp_path)
+    text, scope = page.read_text(encoding="utf-8"), {"__name__": "manual"}
+    for link in re.findall(r"\]\((?!https:)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    engine = "".join(
+        file.read_text(encoding="utf-8") for file in (ROOT / "tinygrad_edu" / "engine").glob("*.py")
+    )
+    for kind, code in re.findall(r"^```(py\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if "import torch" in code:
+            pytest.importorskip("torch")
+        if kind == "py":
+            assert code in engine
+        elif kind == "python":
+            exec(code, scope)
+        else:
+            test = doctest.DocTestParser().get_doctest(
+                code.replace("\n\n", "\n<BLANKLINE>\n"), scope, page.name, None, 0
+            )
+            runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+            assert not runner.run(test, clear_globs=False).failed
+            scope = test.globs
+
+
+def test_the_table_of_ops_is_current():
+    assert runpy.run_path(ROOT / "docs" / "op_table.py")["page"]() == (ROOT / "docs" / "ops.md").read_text(
+        encoding="utf-8"
+    )
+
+
+def test_one_command_redraws_the_gallery(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["gallery.py", tmp_path])
+    runpy.run_path(str(ROOT / "docs" / "gallery.py"))
+    assert {file.name for file in tmp_path.iterdir()} == {
+        file.name for file in (ROOT / "docs" / "images").iterdir()
+    }
+
+
+@pytest.mark.parametrize(
+    "module",
+    [tg, tg.nn, tg.losses, tg.optim, tg.metrics, tg.viz, tg.testing, tg.testing.strategies, estimators],
+)
+def test_every_public_name_has_a_docstring_with_an_example(module):
+    public = {name: getattr(module, name) for name in module.__all__}
+    assert [
+        name for name, x in public.items() if not inspect.ismodule(x) and ">>>" not in (x.__doc__ or "")
+    ] == []
+
+
+def test_every_public_method_has_a_docstring():
+    classes = [
+        tg.Value,
+        tg.Op,
+        tg.nn.Module,
+        tg.optim.Optimizer,
+        tg.viz.Drawing,
+        tg.viz.Explanation,
+        estimators.MLPClassifier,
+    ]
+    members = [(kind, name) for kind in classes for name in vars(kind) if not name.startswith("_")]
+    routines = [
+        (kind, name)
+        for kind, name in members
+        if isinstance(getattr(kind, name), property) or callable(getattr(kind, name))
+    ]
+    assert [f"{kind.__name__}.{name}" for kind, name in routines if not getattr(kind, name).__doc__] == []

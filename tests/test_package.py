@@ -1,0 +1,138 @@
+"""The package as a whole: its floors, its imports, its extras and its installation."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+FLOORS = {"engine": 1, "extras": 1, "nn": 2, "losses": 2, "optim": 2, "metrics": 2, "compiler": 3}
+FLOORS |= {"training": 4, "storage": 4, "estimators": 5, "viz": 6, "testing": 6}
+
+
+def python(code, executable=sys.executable, cwd=None, **environment):
+    arguments = code if isinstance(code, list) else ["-c", code]
+    done = subprocess.run(
+        [executable, *arguments], env=os.environ | environment, cwd=cwd, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode(errors="replace")
+    return done.stdout.decode(errors="replace")
+
+
+def imports(file):
+    package = ".".join(file.parent.relative_to(ROOT).parts)
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}".split(".") for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "file",
+    sorted(set(ROOT.glob("tinygrad_edu/**/*.py")) - {ROOT / "tinygrad_edu/__init__.py"}),
+    ids=lambda f: f.name,
+)
+def test_a_floor_imports_only_from_below(file):
+    own = file.relative_to(ROOT / "tinygrad_edu").parts[0].removesuffix(".py")
+    for package, *inside in imports(file):
+        if package == "tinygrad_edu" and inside[0] != own:
+            assert FLOORS[inside[0]] <= min(FLOORS[own], 5), inside
+        elif own == "engine":
+            assert package in {"tinygrad_edu", "numpy", *sys.stdlib_module_names}
+
+
+def test_importing_loads_numpy_and_nothing_else():
+    code = (
+        "import sys, numpy; before = set(sys.modules); import tinygrad_edu; print(*set(sys.modules) - before)"
+    )
+    assert {name.partition(".")[0] for name in python(code).split()} - set(sys.stdlib_module_names) == {
+        "tinygrad_edu"
+    }
+
+
+WITHOUT_EXTRAS = """
+import tinygrad_edu as tg
+from tinygrad_edu import nn, optim, testing, viz
+
+model = nn.MLP(2, [3, 1])
+tg.fit(model, [[0, 1], [1, 0]], [0, 1], epochs=100_000, target_loss=0.3)
+testing.gradcheck(model, [1.0, 2.0])
+tg.save("model.npz", model)
+tg.draw(tg.load("model.npz")([1, 2])).save("model.dot")
+for feature in (
+    lambda: viz.plot_loss([1, 2]),
+    lambda: tg.estimators,
+    lambda: testing.check_op,
+    lambda: tg.compile_step(model, tg.losses.mse, optim.Adam(model.parameters()), backend="numba"),
+    lambda: viz.draw_network(model).render(),
+):
+    try:
+        feature()
+    except ImportError as error:
+        print(error)
+"""
+
+
+def assert_each_extra_is_named(printed):
+    assert [line.split('"')[1] for line in printed.splitlines()] == [
+        ".[plot]",
+        ".[sklearn]",
+        ".[testing]",
+        ".[fast]",
+        ".[render]",
+    ]
+
+
+def test_each_missing_extra_says_how_to_get_it(tmp_path):
+    hidden = "import sys; sys.modules.update(dict.fromkeys('matplotlib sklearn hypothesis numba pygraphviz'.split()))"
+    assert_each_extra_is_named(python(hidden + WITHOUT_EXTRAS, cwd=tmp_path, PATH=""))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_nothing_depends_on_the_locale(tmp_path, encoding):
+    code = """
+import tinygrad_edu as tg
+loss = (tg.Value([[1, 2]], "\\u03b8") @ tg.Value([[1.0], [-2.0]])).tanh() ** 4
+steps = tg.explain(loss)
+print(steps, steps.steps, steps.steps[0].formula, f"{steps.steps[0].derivative:>9}", loss.inputs[0].inputs[0].inputs)
+steps.save("a.html"), steps.save("a.txt"), tg.draw(loss).save("a.dot"), steps.worksheet().save("a.svg")
+"""
+    narrow = {"PYTHONIOENCODING": encoding, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "g * (1 - out^2)" in python(code, cwd=tmp_path, **narrow)
+    assert all(
+        "∂L/∂θ" in (tmp_path / f"a.{ending}").read_text(encoding="utf-8") for ending in ("html", "txt", "svg")
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+def test_installation(tmp_path, source):
+    """Into a new environment outside the checkout: first bare, then with the render extra and no dot program."""
+    if source == "git":
+        location = f"git+{ROOT.as_uri()}"
+    else:
+        python(["-m", "build", f"--{source}", "--outdir", tmp_path / "dist", ROOT])
+        location = next((tmp_path / "dist").iterdir()).as_uri()
+    venv.create(tmp_path / "env", with_pip=True)
+    fresh = {
+        "executable": shutil.which("python", path=tmp_path / "env" / "bin"),
+        "cwd": tmp_path,
+        "PYTHONPATH": "",
+    }
+    python(["-m", "pip", "install", f"tinygrad_edu @ {location}"], **fresh)
+    assert_each_extra_is_named(python(WITHOUT_EXTRAS, **fresh, PATH=""))
+    python(["-m", "pip", "install", f"tinygrad_edu[render] @ {location}"], **fresh)
+    assert "1 XOR 0 = 0.9" in python(
+        [shutil.copy(ROOT / "examples" / "06_xor.py", tmp_path)], **fresh, PATH=""
+    )
+    assert "∂L/∂W1" in (tmp_path / "out" / "xor.svg").read_text(encoding="utf-8")
+    python("import tinygrad_edu as tg; tg.explain(tg.Value(1).exp()).html()", **fresh, PATH="")
+    assert next((tmp_path / "env").glob("**/tinygrad_edu/py.typed"))

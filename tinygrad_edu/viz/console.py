@@ -1,0 +1,33 @@
+"""Text that can be printed anywhere: where the console has no ∂, it is spelled in ASCII."""
+
+from __future__ import annotations
+
+import re
+import sys
+
+_ASCII = str.maketrans(
+    {"∂": "d", "×": "*", "−": "-", "ᵀ": ".T", "≤": "<=", "≥": ">=", "≠": "!=", "⟨": "<", "⟩": ">", "…": "..."}
+)
+_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+
+
+def for_console(text: str) -> str:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    if "∂−⟨ᵀ⁴≤".encode(encoding, "ignore").decode(encoding) != "∂−⟨ᵀ⁴≤":
+        text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda power: f"^{power[0].translate(_DIGITS)}", text).translate(
+            _ASCII
+        )
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+class Text(str):
+    """A string that `print` cannot choke on."""
+
+    def __str__(self) -> str:
+        return for_console(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(for_console(self), spec)
+
+    def __repr__(self) -> str:
+        return repr(for_console(self))
