@@ -18,6 +18,4 @@ tasks = {
 
 for name, (X, y) in tasks.items():
     model = nn.Perceptron(len(X[0]), lr=0.1).fit(X, y)
-    print(
-        f"{name:9} no mistakes in epoch {len(model.errors):2}; weights {model.weight:.2f}, bias {model.bias:.2f}"
-    )
+    print(f"{name:9} no mistakes in epoch {len(model.errors):2}; weights {model.weight:.2f}, bias {model.bias:.2f}")

@@ -21,9 +21,7 @@ for letter, pattern in LETTERS.items():
     X += [clean, *(clean ^ flip for flip in np.eye(len(clean), dtype=int))]
     y += [letter] * (1 + len(clean))
 
-model = MLPClassifier(
-    (12, 8), learning_rate_init=0.01, max_iter=200, n_iter_no_change=np.inf, random_state=0
-).fit(X, y)
+model = MLPClassifier((12, 8), learning_rate_init=0.01, max_iter=200, n_iter_no_change=np.inf, random_state=0).fit(X, y)
 
 for pattern in [*LETTERS.values(), "100 100 101"]:
     print(pattern, "->", model.predict([pixels(pattern)])[0])

@@ -43,9 +43,7 @@ model = CharacterModel(len(alphabet), np.random.default_rng(0))
 optimizer = optim.AdamW(model.parameters(), 0.005)
 
 # At each position, the target is the next character.
-history = tg.fit(
-    model, windows[:, :-1], windows[:, 1:], loss="cross_entropy", optimizer=optimizer, epochs=epochs
-)
+history = tg.fit(model, windows[:, :-1], windows[:, 1:], loss="cross_entropy", optimizer=optimizer, epochs=epochs)
 print(f"loss: {history.loss[0]:.2f} at first, {history.loss[-1]:.2f} at last")
 
 written = list(tokens[:8])

@@ -24,16 +24,10 @@ class Case:
     settings: Any = None
 
     def shape_strategy(self, min_side=1):
-        return (
-            self.shapes(min_side)
-            if self.shapes
-            else strategies.broadcastable_shapes(len(self.domains), min_side)
-        )
+        return self.shapes(min_side) if self.shapes else strategies.broadcastable_shapes(len(self.domains), min_side)
 
     def check(self, **options):
-        return check_op(
-            self.f, *self.domains, shapes=self.shape_strategy(), settings=self.settings, **options
-        )
+        return check_op(self.f, *self.domains, shapes=self.shape_strategy(), settings=self.settings, **options)
 
     @st.composite
     def draw(draw, self, min_side=1):
@@ -89,9 +83,7 @@ def reducer(name, theirs, least=0, **keywords):
         axis = tuple(range(x.ndim)) if axis is None else axis
         return getattr(t, theirs)(x, dim=axis, keepdim=keepdims, **keywords)
 
-    return Case(
-        lambda x, **settings: getattr(x, name)(**settings), in_torch, (ANY,), one(least=least), reduction
-    )
+    return Case(lambda x, **settings: getattr(x, name)(**settings), in_torch, (ANY,), one(least=least), reduction)
 
 
 def loss(name, theirs, *domains):
@@ -183,9 +175,7 @@ CASES = {
     ),
     "logsumexp": reducer("logsumexp", "logsumexp"),
     "softmax": Case(tg.Value.softmax, lambda t, x, axis: x.softmax(axis), shapes=one(1), settings=an_axis),
-    "log_softmax": Case(
-        tg.Value.log_softmax, lambda t, x, axis: x.log_softmax(axis), shapes=one(1), settings=an_axis
-    ),
+    "log_softmax": Case(tg.Value.log_softmax, lambda t, x, axis: x.log_softmax(axis), shapes=one(1), settings=an_axis),
     "identity": Case(shaping.identity, lambda t, x: x),
     "cast": Case(lambda x: shaping.cast(x, dtype=x.dtype), lambda t, x: x),
     "broadcast": Case(lambda x: np.broadcast_to(x, (2, *x.shape)), lambda t, x: x.expand(2, *x.shape)),
@@ -197,10 +187,7 @@ CASES = {
         settings=lambda shape: {"axes": st.permutations(range(-len(shape), 0))},
     ),
     "swapaxes": Case(
-        lambda x, axis: x.swapaxes(0, axis),
-        lambda t, x, axis: x.swapaxes(0, axis),
-        shapes=one(1),
-        settings=an_axis,
+        lambda x, axis: x.swapaxes(0, axis), lambda t, x, axis: x.swapaxes(0, axis), shapes=one(1), settings=an_axis
     ),
     "getitem": Case(lambda x, index: x[index], torch_index, settings=indexed),
     "scatter_add": Case(spread, torch_spread, settings=indexed),

@@ -1,14 +1,11 @@
 """Property tests are seeded and quick. For a long search: pytest --hypothesis-profile thorough."""
 
-import os
 import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import tinygrad_edu as tg
-
-os.environ["MPLBACKEND"] = "Agg"
 
 settings.register_profile(
     "quick",

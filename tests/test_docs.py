@@ -23,9 +23,7 @@ def test_page(page, tmp_path, monkeypatch):
     text, scope = page.read_text(encoding="utf-8"), {"__name__": "manual"}
     for link in re.findall(r"\]\((?!https:)([^)#]+)", text):
         assert (page.parent / link).exists(), link
-    engine = "".join(
-        file.read_text(encoding="utf-8") for file in (ROOT / "tinygrad_edu" / "engine").glob("*.py")
-    )
+    engine = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "tinygrad_edu" / "engine").glob("*.py"))
     for kind, code in re.findall(r"^```(py\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if "import torch" in code:
             pytest.importorskip("torch")
@@ -51,36 +49,21 @@ def test_the_table_of_ops_is_current():
 def test_one_command_redraws_the_gallery(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["gallery.py", tmp_path])
     runpy.run_path(str(ROOT / "docs" / "gallery.py"))
-    assert {file.name for file in tmp_path.iterdir()} == {
-        file.name for file in (ROOT / "docs" / "images").iterdir()
-    }
+    assert {file.name for file in tmp_path.iterdir()} == {file.name for file in (ROOT / "docs" / "images").iterdir()}
 
 
 @pytest.mark.parametrize(
-    "module",
-    [tg, tg.nn, tg.losses, tg.optim, tg.metrics, tg.viz, tg.testing, tg.testing.strategies, estimators],
+    "module", [tg, tg.nn, tg.losses, tg.optim, tg.metrics, tg.viz, tg.testing, tg.testing.strategies, estimators]
 )
 def test_every_public_name_has_a_docstring_with_an_example(module):
     public = {name: getattr(module, name) for name in module.__all__}
-    assert [
-        name for name, x in public.items() if not inspect.ismodule(x) and ">>>" not in (x.__doc__ or "")
-    ] == []
+    assert [name for name, x in public.items() if not inspect.ismodule(x) and ">>>" not in (x.__doc__ or "")] == []
 
 
-def test_every_public_method_has_a_docstring():
-    classes = [
-        tg.Value,
-        tg.Op,
-        tg.nn.Module,
-        tg.optim.Optimizer,
-        tg.viz.Drawing,
-        tg.viz.Explanation,
-        estimators.MLPClassifier,
-    ]
-    members = [(kind, name) for kind in classes for name in vars(kind) if not name.startswith("_")]
-    routines = [
-        (kind, name)
-        for kind, name in members
-        if isinstance(getattr(kind, name), property) or callable(getattr(kind, name))
-    ]
-    assert [f"{kind.__name__}.{name}" for kind, name in routines if not getattr(kind, name).__doc__] == []
+@pytest.mark.parametrize(
+    "kind", [tg.Value, tg.nn.Module, tg.nn.Perceptron, tg.optim.Optimizer, tg.viz.Drawing, tg.viz.Explanation]
+)
+def test_every_public_method_has_a_docstring_with_an_example(kind):
+    members = {name: x for name, x in inspect.getmembers(kind) if not name.startswith("_")}
+    methods = [name for name, x in members.items() if inspect.isfunction(x) or hasattr(x, "fget") or hasattr(x, "func")]
+    assert [name for name in methods if ">>>" not in inspect.getdoc(members[name])] == []

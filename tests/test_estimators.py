@@ -50,8 +50,7 @@ def test_alpha_shrinks_weights_as_in_scikit_learn_and_spares_the_intercept():
         "random_state": 0,
     }
     ours, theirs = (
-        kind(hidden_layer_sizes=(), **settings).fit(X, y)
-        for kind in (MLPRegressor, neural_network.MLPRegressor)
+        kind(hidden_layer_sizes=(), **settings).fit(X, y) for kind in (MLPRegressor, neural_network.MLPRegressor)
     )
     np.testing.assert_allclose(
         [*ours.coefs_[0].flat, *ours.intercepts_[0], ours.loss_],
@@ -75,21 +74,15 @@ def test_early_stopping_and_warm_start():
 def mean_accuracy(kind, data, seeds):
     scores = []
     for seed in seeds:
-        X, X_test, y, y_test = train_test_split(
-            data.data, data.target, random_state=seed, stratify=data.target
-        )
-        scores.append(
-            make_pipeline(StandardScaler(), kind(random_state=seed)).fit(X, y).score(X_test, y_test)
-        )
+        X, X_test, y, y_test = train_test_split(data.data, data.target, random_state=seed, stratify=data.target)
+        scores.append(make_pipeline(StandardScaler(), kind(random_state=seed)).fit(X, y).score(X_test, y_test))
     return np.mean(scores)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_breast_cancer])
 def test_within_a_point_of_scikit_learn(load):
-    ours, theirs = (
-        mean_accuracy(kind, load(), range(20)) for kind in (MLPClassifier, neural_network.MLPClassifier)
-    )
+    ours, theirs = (mean_accuracy(kind, load(), range(20)) for kind in (MLPClassifier, neural_network.MLPClassifier))
     print(f"{load.__name__}: ours {ours:.2%}, scikit-learn {theirs:.2%}")
     assert ours >= theirs - 0.01
 

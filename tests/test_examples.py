@@ -27,17 +27,13 @@ def run(tmp_path, monkeypatch, capsys):
         (script,) = EXAMPLES.glob(f"??_{name}.py")
         monkeypatch.setattr(sys, "argv", [script.name, *map(str, arguments)])
         scope = runpy.run_path(str(script), run_name="__main__" if main else "example")
-        return SimpleNamespace(
-            **scope, printed=capsys.readouterr().out, saved={f.name for f in tmp_path.glob("out/*")}
-        )
+        return SimpleNamespace(**scope, printed=capsys.readouterr().out, saved={f.name for f in tmp_path.glob("out/*")})
 
     return run
 
 
 def test_every_example_has_a_test():
-    assert [
-        script.name for script in EXAMPLES.glob("*.py") if f"test_{script.stem[3:]}" not in globals()
-    ] == []
+    assert [script.name for script in EXAMPLES.glob("*.py") if f"test_{script.stem[3:]}" not in globals()] == []
 
 
 def test_perceptron_by_hand(run):
@@ -58,11 +54,7 @@ def test_perceptron_limit(run):
     assert "not converged after 1000 epochs" in run("perceptron_limit").printed
     for seed in range(10):
         model = nn.Perceptron(2, rng=seed).fit(*XOR)
-        assert (
-            not model.converged
-            and min(model.errors) > 0
-            and metrics.accuracy(model.predict(XOR[0]), XOR[1]) <= 0.75
-        )
+        assert not model.converged and min(model.errors) > 0 and metrics.accuracy(model.predict(XOR[0]), XOR[1]) <= 0.75
 
 
 def test_activations(run):
@@ -112,9 +104,7 @@ def recipes(run, monkeypatch):
     """Forty runs of each are long enough for Numba, which compiles once for all of them."""
     fit = tg.fit
     monkeypatch.setattr(
-        tg,
-        "fit",
-        lambda *args, **keywords: fit(*args, **keywords, backend="eager" if "loss" in keywords else "numba"),
+        tg, "fit", lambda *args, **keywords: fit(*args, **keywords, backend="eager" if "loss" in keywords else "numba")
     )
     return run("xor_recipes", main=False)
 
@@ -216,9 +206,7 @@ def test_attention(run):
     lesson = run("attention", 10)
     assert lesson.history.loss[-1] < lesson.history.loss[0] / 4
     tokens = lesson.tokens[:10]
-    assert_allclose(
-        lesson.model(tokens).data[:5], lesson.model(tokens[:5]).data, atol=1e-12
-    )  # it cannot look ahead
+    assert_allclose(lesson.model(tokens).data[:5], lesson.model(tokens[:5]).data, atol=1e-12)  # it cannot look ahead
 
 
 def test_compiled_step(run):

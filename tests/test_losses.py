@@ -7,21 +7,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_edu as tg
 from tinygrad_edu import Value, losses, metrics
 
-PAIRWISE = [
-    losses.mse,
-    losses.mae,
-    losses.hinge,
-    losses.binary_cross_entropy,
-    losses.binary_cross_entropy_with_logits,
-]
+PAIRWISE = [losses.mse, losses.mae, losses.hinge, losses.binary_cross_entropy, losses.binary_cross_entropy_with_logits]
 
 
 def test_a_column_is_a_flat_vector():
     assert losses.mse(Value([[2], [4], [9]]), [2, 4, 9]).data == 0
     assert losses.mse(Value([2, 4, 9]), [[2], [4], [9]]).data == 0
-    assert losses.cross_entropy(Value([[0, 1], [1, 0]]), [[1], [0]]).data == pytest.approx(
-        math.log1p(1 / math.e)
-    )
+    assert losses.cross_entropy(Value([[0, 1], [1, 0]]), [[1], [0]]).data == pytest.approx(math.log1p(1 / math.e))
 
 
 @pytest.mark.parametrize("loss", PAIRWISE)
@@ -97,9 +89,7 @@ def test_fusing_respects_later_changes():
 
 def test_tiny_losses_and_gradients_are_exact():
     tiny = math.exp(-40)
-    assert_allclose(
-        tg.value_and_grad(losses.binary_cross_entropy_with_logits)(40.0, 1), [tiny, -tiny], rtol=1e-12
-    )
+    assert_allclose(tg.value_and_grad(losses.binary_cross_entropy_with_logits)(40.0, 1), [tiny, -tiny], rtol=1e-12)
     value, slope = tg.value_and_grad(losses.cross_entropy)([40, 0], 0)
     assert_allclose([value, *slope], [tiny, -tiny, tiny], rtol=1e-12)
     value, slope = tg.value_and_grad(losses.cross_entropy)([1000, 0], 1)

@@ -18,9 +18,7 @@ FLOORS |= {"training": 4, "storage": 4, "estimators": 5, "viz": 6, "testing": 6}
 
 def python(code, executable=sys.executable, cwd=None, **environment):
     arguments = code if isinstance(code, list) else ["-c", code]
-    done = subprocess.run(
-        [executable, *arguments], env=os.environ | environment, cwd=cwd, capture_output=True
-    )
+    done = subprocess.run([executable, *arguments], env=os.environ | environment, cwd=cwd, capture_output=True)
     assert done.returncode == 0, done.stderr.decode(errors="replace")
     return done.stdout.decode(errors="replace")
 
@@ -36,9 +34,7 @@ def imports(file):
 
 
 @pytest.mark.parametrize(
-    "file",
-    sorted(set(ROOT.glob("tinygrad_edu/**/*.py")) - {ROOT / "tinygrad_edu/__init__.py"}),
-    ids=lambda f: f.name,
+    "file", sorted(set(ROOT.glob("tinygrad_edu/**/*.py")) - {ROOT / "tinygrad_edu/__init__.py"}), ids=lambda f: f.name
 )
 def test_a_floor_imports_only_from_below(file):
     own = file.relative_to(ROOT / "tinygrad_edu").parts[0].removesuffix(".py")
@@ -50,12 +46,8 @@ def test_a_floor_imports_only_from_below(file):
 
 
 def test_importing_loads_numpy_and_nothing_else():
-    code = (
-        "import sys, numpy; before = set(sys.modules); import tinygrad_edu; print(*set(sys.modules) - before)"
-    )
-    assert {name.partition(".")[0] for name in python(code).split()} - set(sys.stdlib_module_names) == {
-        "tinygrad_edu"
-    }
+    code = "import sys, numpy; before = set(sys.modules); import tinygrad_edu; print(*set(sys.modules) - before)"
+    assert {name.partition(".")[0] for name in python(code).split()} - set(sys.stdlib_module_names) == {"tinygrad_edu"}
 
 
 WITHOUT_EXTRAS = """
@@ -107,9 +99,7 @@ steps.save("a.html"), steps.save("a.txt"), tg.draw(loss).save("a.dot"), steps.wo
 """
     narrow = {"PYTHONIOENCODING": encoding, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert "g * (1 - out^2)" in python(code, cwd=tmp_path, **narrow)
-    assert all(
-        "∂L/∂θ" in (tmp_path / f"a.{ending}").read_text(encoding="utf-8") for ending in ("html", "txt", "svg")
-    )
+    assert all("∂L/∂θ" in (tmp_path / f"a.{ending}").read_text(encoding="utf-8") for ending in ("html", "txt", "svg"))
 
 
 @pytest.mark.slow
@@ -122,17 +112,11 @@ def test_installation(tmp_path, source):
         python(["-m", "build", f"--{source}", "--outdir", tmp_path / "dist", ROOT])
         location = next((tmp_path / "dist").iterdir()).as_uri()
     venv.create(tmp_path / "env", with_pip=True)
-    fresh = {
-        "executable": shutil.which("python", path=tmp_path / "env" / "bin"),
-        "cwd": tmp_path,
-        "PYTHONPATH": "",
-    }
+    fresh = {"executable": shutil.which("python", path=tmp_path / "env" / "bin"), "cwd": tmp_path, "PYTHONPATH": ""}
     python(["-m", "pip", "install", f"tinygrad_edu @ {location}"], **fresh)
     assert_each_extra_is_named(python(WITHOUT_EXTRAS, **fresh, PATH=""))
     python(["-m", "pip", "install", f"tinygrad_edu[render] @ {location}"], **fresh)
-    assert "1 XOR 0 = 0.9" in python(
-        [shutil.copy(ROOT / "examples" / "06_xor.py", tmp_path)], **fresh, PATH=""
-    )
+    assert "1 XOR 0 = 0.9" in python([shutil.copy(ROOT / "examples" / "06_xor.py", tmp_path)], **fresh, PATH="")
     assert "∂L/∂W1" in (tmp_path / "out" / "xor.svg").read_text(encoding="utf-8")
     python("import tinygrad_edu as tg; tg.explain(tg.Value(1).exp()).html()", **fresh, PATH="")
     assert next((tmp_path / "env").glob("**/tinygrad_edu/py.typed"))

@@ -83,10 +83,7 @@ def test_training_resumes_bit_for_bit(path, make, backend):
         ).loss, model.state_dict()
 
     model, fresh = make(), make()
-    optimizer, fresh_optimizer = (
-        optim.AdamW(model.parameters(), 0.02, (0.8, 0.9)),
-        optim.AdamW(fresh.parameters()),
-    )
+    optimizer, fresh_optimizer = (optim.AdamW(model.parameters(), 0.02, (0.8, 0.9)), optim.AdamW(fresh.parameters()))
     train(model, optimizer)
     tg.save(path, model, optimizer)
     tg.load(path, fresh, fresh_optimizer)
@@ -133,14 +130,8 @@ def foreign(path):
         (foreign, "not written by tinygrad_edu"),
         (lambda path: rewrite(path, lambda header, arrays: header.update(version=2)), "version 2, is newer"),
         (lambda path: rewrite(path, lambda header, arrays: arrays.pop("state3_2")), "damaged"),
-        (
-            lambda path: rewrite(path, lambda header, arrays: arrays.update(weight0=np.array([print]))),
-            "holds object",
-        ),
-        (
-            lambda path: tg.save(path, *job(sizes=(4, 1))),
-            r"has shape \(2, 3\), but the weights have \(2, 4\)",
-        ),
+        (lambda path: rewrite(path, lambda header, arrays: arrays.update(weight0=np.array([print]))), "holds object"),
+        (lambda path: tg.save(path, *job(sizes=(4, 1))), r"has shape \(2, 3\), but the weights have \(2, 4\)"),
         (lambda path: tg.save(path, *job(activation="tanh")), r"holds Layer\(tanh\)"),
         (lambda path: tg.save(path, *job(kind=optim.SGD)), "belongs to SGD"),
         (lambda path: tg.save(path, *job(order=-1)), "its optimizer trains"),
@@ -177,9 +168,7 @@ def test_no_flipped_byte_goes_unnoticed(path):
 def test_huge_declared_sizes_are_refused_before_memory_is_spent(path, declared, held, cause):
     tg.save(path, nn.Layer(1, 1))
     header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(
-        header, {"descr": "<f8", "fortran_order": False, "shape": (declared,)}
-    )
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (declared,)})
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as zipped:
         zipped.writestr("weight9.npy", header.getvalue() + bytes(8 * held))
     tracemalloc.start()
@@ -202,7 +191,10 @@ def test_a_failed_save_leaves_the_old_file_and_no_litter(path, monkeypatch):
 def test_a_process_killed_during_a_save_leaves_the_old_file_whole(path):
     tg.save(path, nn.Layer(1, 1))
     before = path.read_bytes()
-    stalled = "import os, sys, time, tinygrad_edu as tg; os.fsync = lambda fd: time.sleep(60); tg.save(sys.argv[1], tg.nn.Layer(999, 999))"
+    stalled = (
+        "import os, sys, time, tinygrad_edu as tg; os.fsync = lambda descriptor: time.sleep(60); "
+        "tg.save(sys.argv[1], tg.nn.Layer(999, 999))"
+    )
     with subprocess.Popen([sys.executable, "-c", stalled, path]) as process:
         while process.poll() is None and sum(file.stat().st_size for file in path.parent.iterdir()) < 2**20:
             time.sleep(0.001)

@@ -14,9 +14,7 @@ from tinygrad_edu import losses, nn, optim
 RNG = np.random.default_rng(0)
 X = RNG.integers(2, size=(50, 3)).astype(float)
 Y = (X[:, 0] != X[:, 1]).astype(int)
-BACKENDS = pytest.mark.parametrize(
-    "backend", ["eager", "numpy", pytest.param("numba", marks=pytest.mark.slow)]
-)
+BACKENDS = pytest.mark.parametrize("backend", ["eager", "numpy", pytest.param("numba", marks=pytest.mark.slow)])
 
 
 def trained(X=X, y=Y, dropout=0.0, lr=0.01, kind=optim.Adam, **keywords):
@@ -145,12 +143,8 @@ def test_divergence_names_the_epoch_and_leaves_finite_weights(backend, lr):
 def test_early_stopping_restores_the_best_weights(backend):
     held_out = (X, np.where(np.arange(50) % 4, Y, 1 - Y))
     model, history = trained(dropout=0.1, epochs=500, validation=held_out, patience=5, backend=backend)
-    assert (
-        history.stopped_by == "patience" and history.epochs == len(history.val_loss) == history.best_epoch + 5
-    )
-    assert losses.cross_entropy(model(X), held_out[1]).item() == pytest.approx(
-        min(history.val_loss), rel=1e-12
-    )
+    assert history.stopped_by == "patience" and history.epochs == len(history.val_loss) == history.best_epoch + 5
+    assert losses.cross_entropy(model(X), held_out[1]).item() == pytest.approx(min(history.val_loss), rel=1e-12)
 
 
 def test_target_loss_callback_and_schedule():
@@ -184,10 +178,7 @@ def test_auto_compiles_only_our_own_code_and_only_when_it_pays():
     assert chosen(epochs=500, loss=lambda out, y: losses.cross_entropy(out, y)) == "eager"
     assert chosen(epochs=500, kind=type("Mine", (optim.Adam,), {})) == "eager"
     for activation in (lambda z: z.relu(), tg.Op("sin", np.sin, lambda g, out, x: g * np.cos(x))):
-        assert (
-            tg.fit(nn.MLP(3, [2, 1], activation), X, Y, epochs=999, callback=lambda history: True).backend
-            == "eager"
-        )
+        assert tg.fit(nn.MLP(3, [2, 1], activation), X, Y, epochs=999, callback=lambda history: True).backend == "eager"
 
 
 @pytest.mark.slow
@@ -201,11 +192,7 @@ def test_the_bar_is_for_terminals_and_not_for_logs(monkeypatch):
         monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
         stream.isatty = lambda terminal=terminal: terminal
         trained(validation=0.2)
-        assert (
-            ("5/5" in stream.getvalue() and "val_loss=" in stream.getvalue())
-            if terminal
-            else not stream.getvalue()
-        )
+        assert ("5/5" in stream.getvalue() and "val_loss=" in stream.getvalue()) if terminal else not stream.getvalue()
 
 
 @pytest.mark.parametrize("backend", ["eager", "numpy"])

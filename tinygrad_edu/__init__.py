@@ -26,7 +26,7 @@ from .engine import (
     stack,
     value_and_grad,
 )
-from .engine.ops import maximum, minimum, where
+from .engine.choosing import maximum, minimum, where
 from .engine.symbols import CompileError
 
 if TYPE_CHECKING:

@@ -28,6 +28,10 @@ _FLOATS = [np.float64, np.float32]
 
 
 class _MLP(BaseEstimator):
+    model_: nn.MLP
+    loss_curve_: list[float]
+    classes_: np.ndarray
+
     def __init__(
         self,
         hidden_layer_sizes: Any = (100,),
@@ -57,20 +61,14 @@ class _MLP(BaseEstimator):
         backend: str = "auto",
     ) -> None:
         # scikit-learn's convention: keep each argument as it came, and look at none until `fit`.
-        vars(self).update({name: x for name, x in locals().items() if name != "self"})
+        self.__dict__.update({name: x for name, x in locals().items() if name != "self"})
 
-    __getattr__: Callable[[str], Any]  # tells type checkers of those attributes
-
-    def _train(
-        self, X: np.ndarray, y: np.ndarray, outputs: int, loss: Callable[..., Value], scale: float
-    ) -> Self:
+    def _train(self, X: np.ndarray, y: np.ndarray, outputs: int, loss: Callable[..., Value], scale: float) -> Self:
         state = self.random_state
         rng = generator(state.randint(2**31) if isinstance(state, np.random.RandomState) else state)
         activation = {"identity": "linear", "logistic": "sigmoid"}.get(self.activation, self.activation)
         sizes = [*np.atleast_1d(self.hidden_layer_sizes).tolist(), outputs]
-        model = nn.MLP(
-            X.shape[1], sizes, activation, dropout=self.dropout, init="glorot", dtype=X.dtype, rng=rng
-        )
+        model = nn.MLP(X.shape[1], sizes, activation, dropout=self.dropout, init="glorot", dtype=X.dtype, rng=rng)
         earlier = self.loss_curve_ if self.warm_start and hasattr(self, "model_") else []
         if earlier:
             model.load_state_dict(self.model_.state_dict())
@@ -84,9 +82,7 @@ class _MLP(BaseEstimator):
             }
             X, X_held, y, y_held = train_test_split(X, y, **split)
             held_out = (X_held, y_held)
-        batch_size = min(
-            200 if self.batch_size == "auto" else checks.whole("batch_size", self.batch_size), len(X)
-        )
+        batch_size = min(200 if self.batch_size == "auto" else checks.whole("batch_size", self.batch_size), len(X))
         strength = checks.real("alpha", self.alpha) / (2 * batch_size)
         optimizer, schedule = self._optimizer(model, len(X))
         history = fit(
@@ -119,9 +115,7 @@ class _MLP(BaseEstimator):
 
     def _optimizer(self, model: nn.MLP, rows: int) -> tuple[optim.Optimizer, Callable[[int], float] | None]:
         lr = checks.real("learning_rate_init", self.learning_rate_init)
-        if (
-            checks.choice("solver", self.solver, ("adam", "sgd")) == "adam"
-        ):  # as in scikit-learn, it has no schedule
+        if checks.choice("solver", self.solver, ("adam", "sgd")) == "adam":  # as in scikit-learn, it has no schedule
             checks.choice("learning_rate", self.learning_rate, ("constant", "invscaling", "adaptive"))
             return optim.Adam(model.parameters(), lr, (self.beta_1, self.beta_2), self.epsilon), None
         sgd = optim.SGD(model.parameters(), lr, self.momentum, self.nesterovs_momentum and self.momentum > 0)
@@ -162,9 +156,7 @@ class MLPClassifier(ClassifierMixin, _MLP):
         if len(classes) < 2:
             raise ValueError(f"a classifier needs two or more classes, but y has 1 class: {classes[0]}")
         if self.warm_start and not np.array_equal(getattr(self, "classes_", classes), classes):
-            raise ValueError(
-                f"warm_start needs the classes of the last fit, {self.classes_}, but y has {classes}"
-            )
+            raise ValueError(f"warm_start needs the classes of the last fit, {self.classes_}, but y has {classes}")
         if len(classes) == 2:
             self._train(X, labels, 1, losses.binary_cross_entropy_with_logits, 1.0)
         else:

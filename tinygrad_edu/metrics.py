@@ -30,9 +30,7 @@ def accuracy(prediction: Any, target: Any, *, threshold: float | None = None) ->
     return float(np.mean(predicted == actual))
 
 
-def confusion_matrix(
-    prediction: Any, target: Any, *, labels: Any = None, threshold: float | None = None
-) -> np.ndarray:
+def confusion_matrix(prediction: Any, target: Any, *, labels: Any = None, threshold: float | None = None) -> np.ndarray:
     """Counts, with a row for each true class and a column for each predicted one.
 
     The classes are those that occur, sorted, unless `labels` lists them.
@@ -55,8 +53,7 @@ def as_labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np
     scores, actual = _column_or_rows(prediction, "the prediction"), _column_or_rows(target, "the target")
     if len(scores) != len(actual) or not len(actual) or actual.shape[1:] not in ((), scores.shape[1:]):
         raise ValueError(
-            f"each sample needs one prediction and one target, but their shapes are {scores.shape} "
-            f"and {actual.shape}"
+            f"each sample needs one prediction and one target, but their shapes are {scores.shape} and {actual.shape}"
         )
     if (scores.dtype.kind == "U") != (actual.dtype.kind == "U"):
         raise TypeError("text labels cannot be compared with numbers; turn one into the other first")
@@ -77,11 +74,7 @@ def as_labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np
     if threshold is None:
         # Numbers that all lie between 0 and 1 are probabilities, unless a linear layer made them.
         op = prediction.op.name if isinstance(prediction, Value) and prediction.op else ""
-        if (
-            op != "sigmoid"
-            and not low
-            and (op in ("add", "linear", "matmul") or scores.min() < 0 or scores.max() > 1)
-        ):
+        if op != "sigmoid" and not low and (op in ("add", "linear", "matmul") or scores.min() < 0 or scores.max() > 1):
             raise ValueError(
                 "these scores could be logits, or fitted to 0 and 1; say where class 1 begins, "
                 "with threshold=0 or threshold=0.5"

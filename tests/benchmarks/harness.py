@@ -35,12 +35,8 @@ def _repeat():
 def race(contenders, *args, rtol=1e-3, atol=0, repeats=7):
     """Microseconds a unit of work, for each of `{name: setup}`."""
     with ExitStack() as stack:
-        pools = {
-            name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in contenders
-        }
-        witnesses = {
-            name: pools[name].submit(_prepare, setup, args).result() for name, setup in contenders.items()
-        }
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in contenders}
+        witnesses = {name: pools[name].submit(_prepare, setup, args).result() for name, setup in contenders.items()}
         first, *others = [(name, witness) for name, witness in witnesses.items() if witness is not None]
         for name, witness in others:
             np.testing.assert_allclose(witness, first[1], rtol, atol, err_msg=f"{name} against {first[0]}")

@@ -22,8 +22,7 @@ def _network(library, sizes):
     """A ReLU network in micrograd's style, its parameters and its count of ops."""
     Value, rng = _value_class(library), random.Random(0)
     layers = [
-        [[Value(rng.uniform(-1, 1)) for _ in range(nin + 1)] for _ in range(nout)]
-        for nin, nout in pairwise(sizes)
+        [[Value(rng.uniform(-1, 1)) for _ in range(nin + 1)] for _ in range(nout)] for nin, nout in pairwise(sizes)
     ]
 
     def forward():

@@ -18,9 +18,7 @@ PYTORCH = {"PyTorch": partial(steps.pytorch, False), "PyTorch fused": partial(st
 
 
 def step(workloads):
-    ours = {"eager": steps.eager} | {
-        backend: partial(steps.compiled, backend) for backend in ("numpy", "numba")
-    }
+    ours = {"eager": steps.eager} | {backend: partial(steps.compiled, backend) for backend in ("numpy", "numba")}
     for name, w in workloads.items():
         peers = PYTORCH | {"jax.jit": steps.jax_jit, "products alone": steps.products}
         t = race(ours | peers | ({"autograd": steps.hips_autograd} if name in WORKLOADS else {}), w)
@@ -38,9 +36,7 @@ def fit(workloads):
     for name, w in workloads.items():
         t = race({"numba": partial(steps.fit, "numba"), "JAX scan": steps.jax_scan}, w, repeats=5)
         t |= race(
-            {"eager": partial(whole.fit_or_loop, True), "by hand": partial(whole.fit_or_loop, False)},
-            w,
-            repeats=5,
+            {"eager": partial(whole.fit_or_loop, True), "by hand": partial(whole.fit_or_loop, False)}, w, repeats=5
         )
         show(f"{name}, a step of fit", t)
         verdict("JAX scan / numba", t["JAX scan"] / t["numba"], 1.2 if w.small else 1.1)
@@ -52,10 +48,7 @@ def estimator(_):
     for job in whole.ESTIMATOR_JOBS:
         backends = {"scikit-learn": None, "numpy": "numpy", "numba": "numba"}
         t = race(
-            {name: partial(whole.estimator, backend) for name, backend in backends.items()},
-            job,
-            atol=0.02,
-            repeats=5,
+            {name: partial(whole.estimator, backend) for name, backend in backends.items()}, job, atol=0.02, repeats=5
         )
         show(f"MLPClassifier.fit on {job}, a step", t)
         verdict("scikit-learn / numpy", t["scikit-learn"] / t["numpy"], 3 if job == "digits" else 2)
@@ -73,8 +66,7 @@ def process(_):
         np.savez(file := Path(folder) / "digits.npz", X=(X[:1792] / 16).astype(np.float32), y=y[:1792])
         for job in ("XOR B", "50 epochs of digits"):
             t = race(
-                {name: partial(whole.process, script) for name, script in whole.scripts(job, file).items()},
-                repeats=3,
+                {name: partial(whole.process, script) for name, script in whole.scripts(job, file).items()}, repeats=3
             )
             show(f"{job}, from process start to trained model", t, "ms")
             verdict("the quickest peer / ours", min(t[name] for name in t if name != "ours") / t["ours"], 2)
@@ -82,9 +74,7 @@ def process(_):
 
 def features(_):
     ours, theirs = alone(sweep.ops, "ours"), alone(sweep.ops, "PyTorch")
-    print(
-        f"\nforward and backward in float64, ours / PyTorch (us), at {' and '.join(map(str, sweep.SHAPES))}"
-    )
+    print(f"\nforward and backward in float64, ours / PyTorch (us), at {' and '.join(map(str, sweep.SHAPES))}")
     for name in sweep.OPS:
         pairs = [(ours[name, shape], theirs[name, shape]) for shape in sweep.SHAPES]
         np.testing.assert_allclose(*np.array(pairs)[..., 1].T, rtol=1e-6, err_msg=name)
@@ -119,24 +109,16 @@ def memory(_):
     verdict("after 10,000 / after 1,000", held["after 10,000"] / held["after 1,000"], at_most=1.01)
 
 
-SECTIONS = {
-    section.__name__: section for section in (step, fit, estimator, process, scalar, memory, features)
-}
+SECTIONS = {section.__name__: section for section in (step, fit, estimator, process, scalar, memory, features)}
 
 
 def main(words):
     if unknown := set(words) - {*SECTIONS, *WORKLOADS, *OTHERS}:
-        raise SystemExit(
-            f"unknown: {' '.join(unknown)}; choose from {' '.join([*SECTIONS, *WORKLOADS, *OTHERS])}"
-        )
+        raise SystemExit(f"unknown: {' '.join(unknown)}; choose from {' '.join([*SECTIONS, *WORKLOADS, *OTHERS])}")
     libraries = ("numpy", "numba", "torch", "jax", "autograd", "scikit-learn", "micrograd")
-    print(
-        f"Python {platform.python_version()}, " + ", ".join(f"{name} {version(name)}" for name in libraries)
-    )
+    print(f"Python {platform.python_version()}, " + ", ".join(f"{name} {version(name)}" for name in libraries))
     for blas in threadpool_info():
-        print(
-            f"{blas['internal_api']} {blas['version']}, {blas.get('architecture')} kernel, {blas['num_threads']} threads"
-        )
+        print("{internal_api} {version}, {architecture} kernel, {num_threads} threads".format(**blas))
     chosen = {name: w for name, w in (WORKLOADS | OTHERS).items() if name in words}
     for name in [name for name in SECTIONS if name in words] or SECTIONS:
         SECTIONS[name](chosen or WORKLOADS)

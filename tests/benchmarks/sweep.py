@@ -10,10 +10,7 @@ SHAPES = [(96, 110), (300, 350)]
 
 # Each is written for both libraries: `a` and `b` have the shape, `i` holds row numbers, `t` is the library.
 OPS = {
-    **{
-        name: f"a {sign} b"
-        for name, sign in zip(("add", "sub", "mul", "div", "pow"), ("+", "-", "*", "/", "**"))
-    },
+    **{name: f"a {sign} b" for name, sign in zip(("add", "sub", "mul", "div", "pow"), ("+", "-", "*", "/", "**"))},
     **{f"** {n}": f"a ** {n}" for n in (2, 3, 4, 0.5, -1, 1.7)},
     **{
         name: f"a.{name}()"
@@ -104,11 +101,7 @@ def features():
     rng, folder = np.random.default_rng(0), tempfile.TemporaryDirectory()
 
     def jobs(k):
-        v, rows, labels = (
-            rng.normal(size=30 * k),
-            rng.normal(size=(2000 * k, 20)),
-            rng.integers(2, size=2000 * k),
-        )
+        v, rows, labels = (rng.normal(size=30 * k), rng.normal(size=(2000 * k, 20)), rng.integers(2, size=2000 * k))
         net, big, path = tg.nn.MLP(20, [50, 2]), tg.nn.MLP(700, [14 * k, 10]), Path(folder.name) / "model.npz"
         batch, x = rng.normal(size=(32, 700)), tg.Value(0.5)
         chain = x

@@ -32,9 +32,7 @@ def estimator(backend, job):
             np.tile(y, 8),
         )
     settings = ESTIMATOR_JOBS[job] | {"random_state": 0, "n_iter_no_change": 999}
-    model = (
-        MLPClassifier(backend=backend, **settings) if backend else neural_network.MLPClassifier(**settings)
-    )
+    model = MLPClassifier(backend=backend, **settings) if backend else neural_network.MLPClassifier(**settings)
     warnings.simplefilter("ignore")
     X, count = X.astype(np.float32), settings["max_iter"] * len(X) / settings["batch_size"]
     return lambda: model.fit(X, y), count, model.fit(X, y).score(X_test.astype(np.float32), y_test)
@@ -94,11 +92,11 @@ def scripts(job, digits_file):
     )
     sizes, batch, epochs = ((2, 3, 1), 1, 5000) if xor else ((64, 64, 10), 32, 50)
     ours = "import sys; sys.modules['numba'] = None\nimport tinygrad_edu as tg\n" + (
-        "m = tg.nn.MLP(2, [3, 1], 'sigmoid', 'sigmoid')\n"
-        "tg.fit(m, X, y, optimizer=tg.optim.SGD(m.parameters(), 0.5), epochs=5000, batch_size=1, shuffle=False, progress=False)"
+        "m = tg.nn.MLP(2, [3, 1], 'sigmoid', 'sigmoid'); how = {'optimizer': tg.optim.SGD(m.parameters(), 0.5)}\n"
         if xor
-        else "tg.fit(tg.nn.MLP(64, [64, 10], dtype='f'), X, y, loss='cross_entropy', epochs=50, shuffle=False, progress=False)"
+        else "m = tg.nn.MLP(64, [64, 10], dtype='f'); how = {'loss': 'cross_entropy'}\n"
     )
+    ours += f"tg.fit(m, X, y, epochs={epochs}, batch_size={batch}, shuffle=False, progress=False, **how)"
     sklearn = "from sklearn.neural_network import MLPClassifier\n" + (
         f"MLPClassifier({sizes[1]}, batch_size={batch}, max_iter={epochs}, n_iter_no_change=9999, shuffle=False"
         + ", activation='logistic', solver='sgd', momentum=0, learning_rate_init=0.5" * xor
@@ -111,8 +109,6 @@ def scripts(job, digits_file):
     return {
         "ours": data + ours,
         "scikit-learn": data + sklearn,
-        "PyTorch": data
-        + peer
-        + f"step = steps.pytorch({not xor}, w)[0]\nfor _ in range({epochs} * w.batches): step()",
+        "PyTorch": data + peer + f"step = steps.pytorch({not xor}, w)[0]\nfor _ in range({epochs} * w.batches): step()",
         "JAX scan": data + peer + f"epoch = steps.jax_scan(w)[0]\nfor _ in range({epochs}): epoch()",
     }

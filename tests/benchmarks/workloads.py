@@ -36,10 +36,7 @@ class Workload:
             return X, rng.integers(self.sizes[-1], size=rows)
         y = rng.integers(2, size=(*rows, self.sizes[-1])).astype(self.dtype)
         if self.sizes == (2, 3, 1):
-            X, y = (
-                np.array([[[0.0, 0]], [[0, 1]], [[1, 0]], [[1, 1]]]),
-                np.array([[[0.0]], [[1]], [[1]], [[0]]]),
-            )
+            X, y = (np.array([[[0.0, 0]], [[0, 1]], [[1, 0]], [[1, 1]]]), np.array([[[0.0]], [[1]], [[1]], [[0]]]))
         return X, 2 * y - 1 if self.loss == "hinge" else y
 
 

@@ -71,11 +71,7 @@ class Function(nn.Module):
 
 
 def check_function(backend, f, inputs, x=None):
-    x = (
-        next((np.asarray(x) for x in inputs if np.asarray(x).dtype.kind != "f"), np.zeros(1))
-        if x is None
-        else x
-    )
+    x = next((np.asarray(x) for x in inputs if np.asarray(x).dtype.kind != "f"), np.zeros(1)) if x is None else x
     model = Function(f, inputs)
     upstream = np.random.default_rng(0).normal(size=model(x).shape)
     twins = Twins(backend, model, lambda out, y: (out * y).sum(), optim.SGD(model.parameters(), 1e-4))
@@ -200,15 +196,11 @@ CHANGES = {
     "learning rate": lambda model, loss, optimizer: setattr(optimizer, "lr", 0.3),
     "betas": lambda model, loss, optimizer: setattr(optimizer, "betas", (0.5, 0.6)),
     "weights": change_weights,
-    "loaded weights": lambda model, loss, optimizer: model.load_state_dict(
-        nn.MLP(3, [4, 2], rng=0).state_dict()
-    ),
+    "loaded weights": lambda model, loss, optimizer: model.load_state_dict(nn.MLP(3, [4, 2], rng=0).state_dict()),
     "loaded state": lambda model, loss, optimizer: optimizer.load_state_dict(
         optim.Adam(model.parameters()).state_dict()
     ),
-    "frozen": lambda model, loss, optimizer: setattr(
-        p := model.layers[0].weight, "requires_grad", not p.requires_grad
-    ),
+    "frozen": lambda model, loss, optimizer: setattr(p := model.layers[0].weight, "requires_grad", not p.requires_grad),
     "replaced layer": replace_a_layer,
     "replaced parameter": replace_a_parameter,
     "mode": lambda model, loss, optimizer: model.train(not model.training),
@@ -335,9 +327,7 @@ def test_a_bad_index_is_never_read(backend, index):
 def test_a_gradient_that_is_not_finite_changes_nothing(backend):
     model = Function(lambda w: w.sqrt(), [np.zeros(2)])
     with pytest.raises(NonFiniteError, match="through sqrt"):
-        tg.compile_step(model, losses.mse, optim.SGD(model.parameters(), 0.1), backend=backend)(
-            [0.0], [1.0, 1.0]
-        )
+        tg.compile_step(model, losses.mse, optim.SGD(model.parameters(), 0.1), backend=backend)([0.0], [1.0, 1.0])
     assert not model.inputs[0].data.any() and not model.inputs[0].grad.any()
 
 
@@ -392,8 +382,7 @@ def test_what_numba_lacks_is_named_and_numpy_has_it():
 
 @pytest.mark.parametrize("backend", ["numpy", pytest.param("numba", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
-    "name",
-    ["x = 1\nraise SystemExit", "np", "lambda", "step", "1", "∂", "'''", "i0", "ok", "float64", "None"],
+    "name", ["x = 1\nraise SystemExit", "np", "lambda", "step", "1", "∂", "'''", "i0", "ok", "float64", "None"]
 )
 def test_names_cannot_inject_code(backend, name):
     class Named(nn.Module):

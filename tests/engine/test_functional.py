@@ -68,9 +68,7 @@ def test_jacobian_and_hessian_agree_with_pytorch(torch):
 
     theirs = torch.autograd.functional
     assert_allclose(tg.jacobian(f)(x), theirs.jacobian(f, torch.tensor(x)), rtol=1e-9, atol=1e-14)
-    assert_allclose(
-        tg.hessian(lambda x: f(x).sum())(x), theirs.hessian(lambda x: f(x).sum(), torch.tensor(x)), 1e-9
-    )
+    assert_allclose(tg.hessian(lambda x: f(x).sum())(x), theirs.hessian(lambda x: f(x).sum(), torch.tensor(x)), 1e-9)
 
 
 def test_blocks_and_empty_outputs():

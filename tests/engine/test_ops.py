@@ -44,9 +44,7 @@ def assert_same_as_torch(torch, ours, theirs, inputs):
 def test_agrees_with_pytorch(torch, name, data):
     case = CASES[name]
     inputs, keywords = data.draw(case.draw(min_side=data.draw(st.sampled_from([1, 0]))))
-    assert_same_as_torch(
-        torch, lambda *a: case.f(*a, **keywords), lambda *a: case.torch(torch, *a, **keywords), inputs
-    )
+    assert_same_as_torch(torch, lambda *a: case.f(*a, **keywords), lambda *a: case.torch(torch, *a, **keywords), inputs)
 
 
 @pytest.mark.parametrize("left", [(3,), (2, 3), (4, 2, 3), (5, 1, 2, 3)])
@@ -74,9 +72,7 @@ CORRUPTIONS = {
     "upstream dropped": lambda rule: lambda g, *a, **k: rule(np.ones_like(g), *a, **k),
 }
 FLAT = ("step", "sign")  # their slope is 0, which no corruption changes
-RULES = [
-    (name, i) for name, op in TABLE.items() for i, rule in enumerate(op.rules) if rule and name not in FLAT
-]
+RULES = [(name, i) for name, op in TABLE.items() for i, rule in enumerate(op.rules) if rule and name not in FLAT]
 
 
 @pytest.fixture

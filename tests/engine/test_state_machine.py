@@ -86,9 +86,7 @@ class Training(RuleBasedStateMachine):
     @invariant()
     def agrees(self):
         for p, data, grad in zip(self.params, self.data, self.grads):
-            np.testing.assert_allclose(
-                p.detach().data, data, atol=1e-9
-            )  # p.data itself would change p's state
+            np.testing.assert_allclose(p.detach().data, data, atol=1e-9)  # p.data itself would change p's state
             np.testing.assert_allclose(p.grad, 0 if grad is None else grad, atol=1e-9)
 
 

@@ -289,11 +289,7 @@ def test_an_op_cannot_change_its_arguments():
 
 
 def test_an_ops_settings_are_copied():
-    scale, factor, x = (
-        Op("scale", lambda x, by: x * by, lambda g, out, x, by: g * by),
-        np.array([2.0]),
-        Value([1]),
-    )
+    scale, factor, x = (Op("scale", lambda x, by: x * by, lambda g, out, x, by: g * by), np.array([2.0]), Value([1]))
     y = scale(x, by=factor)
     factor[:] = 0
     y.backward()
@@ -304,8 +300,7 @@ def test_an_ops_settings_are_copied():
 
 
 @pytest.mark.parametrize(
-    "leak",
-    [float, math.exp, np.asarray, np.floor, np.cumsum, np.linalg.norm, Value, lambda x: np.array([x, x])],
+    "leak", [float, math.exp, np.asarray, np.floor, np.cumsum, np.linalg.norm, Value, lambda x: np.array([x, x])]
 )
 def test_leaving_the_graph_is_an_error(leak):
     with pytest.raises(TypeError, match=r"\.item\(\) or \.data"):
@@ -328,13 +323,17 @@ def test_adding_into_a_plain_array_is_an_error():
         total += Value([1, 2])
 
 
+def test_an_update_in_pytorchs_style_is_not_silently_lost():
+    p = Value(1)
+    with tg.no_grad(), pytest.raises(TypeError, match=r"p\.data -="):
+        p -= 0.1 * p.grad
+    p -= 0.5
+    assert (p.data, p.op.name) == (0.5, "sub")
+
+
 def test_comparisons_and_hashing():
     a, b = Value([1, 2]), Value([1, 3])
-    assert ((a == b).tolist(), (a < b).tolist(), (a >= 2).tolist()) == (
-        [True, False],
-        [False, True],
-        [False, True],
-    )
+    assert ((a == b).tolist(), (a < b).tolist(), (a >= 2).tolist()) == ([True, False], [False, True], [False, True])
     assert len({a, b, a}) == 2
     assert a != "text" and a != None  # noqa: E711
     assert max([Value(1), Value(5), Value(2)]).data == 5

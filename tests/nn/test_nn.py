@@ -24,13 +24,7 @@ MODELS = {
 def test_every_form_of_input_gives_the_same_result(name):
     model, rows = MODELS[name](), [[1, 0], [1, 1], [0, 1]]
     expected = model(np.array(rows, float)).data
-    for batch in (
-        rows,
-        np.array(rows, bool),
-        pd.DataFrame(rows),
-        Value(rows),
-        [list(map(Value, row)) for row in rows],
-    ):
+    for batch in (rows, np.array(rows, bool), pd.DataFrame(rows), Value(rows), [list(map(Value, row)) for row in rows]):
         assert_array_equal(model(batch).data, expected)
     for sample in (rows[0], list(map(Value, rows[0])), [Value(1), 0], Value(rows[0])):
         assert_allclose(model(sample).data, expected[0], strict=True)

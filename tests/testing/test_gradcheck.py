@@ -72,9 +72,7 @@ def test_a_wrong_op_is_found_even_where_the_whole_is_lost():
 
 
 def test_the_op_at_fault_is_named_with_input_element_and_numbers():
-    product = Op(
-        "product", np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * np.minimum(a, 2)
-    )
+    product = Op("product", np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * np.minimum(a, 2))
     with pytest.raises(GradientError) as error:
         gradcheck(lambda w: product(Value([1, 5, 1]), w.tanh()).sin().sum(), [0.1, 0.2, 0.3])
     lines = str(error.value).splitlines()
@@ -94,16 +92,8 @@ SQUARE = np.arange(1.0, 10).reshape(3, 3) ** 2 / 20
         (op("cube", 0.5), [2.0], "0.5 times"),
         (op("cube", 0), [2.0], "gives zero"),
         (Op("cube", lambda x: x**3, lambda g, out, x: 3 * x**2), [[1, 2]], "upstream gradient is left out"),
-        (
-            Op("dot", np.matmul, lambda g, out, a, b: g @ b, None),
-            [SQUARE, Value(SQUARE).detach()],
-            "transposed",
-        ),
-        (
-            Op("dot", np.matmul, None, lambda g, out, a, b: g.T @ a),
-            [Value(SQUARE).detach(), SQUARE],
-            "transposed",
-        ),
+        (Op("dot", np.matmul, lambda g, out, a, b: g @ b, None), [SQUARE, Value(SQUARE).detach()], "transposed"),
+        (Op("dot", np.matmul, None, lambda g, out, a, b: g.T @ a), [Value(SQUARE).detach(), SQUARE], "transposed"),
         (Op("flip", np.transpose, lambda g, out, x: g), [SQUARE], "transposed"),
         (Op("flip", np.transpose, lambda g, out, x: g), [SQUARE[:2]], "transpose"),
         (lambda x: x * x.data, [2.0], "bypasses the graph"),
@@ -201,11 +191,7 @@ def doubled_in_place(x):
     [
         (Op("wide", lambda x: x * np.sqrt(2), lambda g, out, x: g * np.sqrt(2)), (0, 1), "gave float64"),
         (Op("double", doubled_in_place, lambda g, out, x: 2 * g), (0, 1), "must not change its inputs"),
-        (
-            Op("add", np.add, lambda g, out, a, b: g, lambda g, out, a, b: np.mean(g)),
-            (0, 1),
-            "wrong for input 2",
-        ),
+        (Op("add", np.add, lambda g, out, a, b: g, lambda g, out, a, b: np.mean(g)), (0, 1), "wrong for input 2"),
         (Op("far", lambda x: x + 1e30, lambda g, out, x: g), (0, 1), "nothing is proved"),
     ],
 )

@@ -107,10 +107,7 @@ def test_fan_out_names_colours_and_small_numbers():
     assert boxes(drawing)["a"] == ["−3", "∂y/∂a = −6", "= 5e−6 − 3 − 3"]
     assert labels(drawing).count("1 × −3") == 2
     edges = re.findall(r'color="(#\w+)" dir=back penwidth=([\d.]+)', drawing.source)
-    assert (
-        max(edges, key=lambda edge: edge[1])[0] == NEGATIVE
-        and min(edges, key=lambda edge: edge[1])[0] == POSITIVE
-    )
+    assert max(edges, key=lambda edge: edge[1])[0] == NEGATIVE and min(edges, key=lambda edge: edge[1])[0] == POSITIVE
 
 
 @given(strategies.expressions())
@@ -122,18 +119,14 @@ def test_the_numbers_in_pictures_and_explanations_are_those_of_grad(f):
     source = tg.draw(backward(root)).source
     for step in {step.input: step for step in steps}.values():
         np.testing.assert_array_equal(step.total, step.input.grad)
-        np.testing.assert_allclose(
-            sum(s.contribution for s in steps if s.input is step.input), step.total, atol=1e-12
-        )
+        np.testing.assert_allclose(sum(s.contribution for s in steps if s.input is step.input), step.total, atol=1e-12)
         if step.total.size == 1:
             assert f"{step.derivative} = {number(step.total.item())}<" in source
     for step in steps:
         np.testing.assert_array_equal(step.upstream, step.node.grad)
         assert step.formula is not None
         if step.local is not None:
-            np.testing.assert_allclose(
-                step.upstream.item() * step.local, step.contribution.item(), atol=1e-12
-            )
+            np.testing.assert_allclose(step.upstream.item() * step.local, step.contribution.item(), atol=1e-12)
 
 
 def test_it_shows_the_pass_that_ran_and_says_when_grad_holds_more():
@@ -150,10 +143,7 @@ def test_tensors_and_layers(renderer):
     drawing = tg.draw(root)
     assert boxes(drawing)["W1"][:2] == ["layers.0.weight", "shape (64, 32)"]
     assert {"xᵀ @ g", "g @ W2ᵀ", "g summed over the batch", "g × (z1 > 0)"} < set(labels(drawing))
-    assert sorted(parts(drawing, "cluster")) == [
-        ["layers.0  Layer(64, 32, relu)"],
-        ["layers.1  Layer(32, 10, linear)"],
-    ]
+    assert sorted(parts(drawing, "cluster")) == [["layers.0  Layer(64, 32, relu)"], ["layers.1  Layer(32, 10, linear)"]]
     assert set(boxes(tg.draw(root, collapse=True))) == {
         "x",
         "y",

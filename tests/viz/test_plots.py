@@ -29,11 +29,7 @@ def test_the_decision_boundary_is_where_the_class_changes(ax):
     model = nn.Sequential(nn.Dropout(), nn.Layer(2, 1, "sigmoid", init=lambda shape, rng: [[1], [0]]))
     viz.plot_decision_boundary(model, [[-1, 0], [1, 1]], [0, 1], ax)
     left, _, right, _ = ax.collections
-    assert (
-        left.get_paths()[0].get_extents().x1
-        == pytest.approx(0, abs=0.02)
-        == right.get_paths()[0].get_extents().x0
-    )
+    assert left.get_paths()[0].get_extents().x1 == pytest.approx(0, abs=0.02) == right.get_paths()[0].get_extents().x0
     assert model.training
 
 
@@ -48,6 +44,4 @@ def test_gradient_flow(ax):
     with pytest.raises(ValueError, match="no gradients yet"):
         viz.plot_gradient_flow(model, ax)
     model([1]).backward()
-    assert [bar.get_height() for bar in viz.plot_gradient_flow(model, ax).patches] == pytest.approx(
-        [3, 5**0.5]
-    )
+    assert [bar.get_height() for bar in viz.plot_gradient_flow(model, ax).patches] == pytest.approx([3, 5**0.5])

@@ -79,9 +79,7 @@ def test_slider_play_zoom_and_pan(page, tmp_path):
     page.mouse.up()
     assert box.bounding_box()["x"] == pytest.approx(zoomed["x"] + 50, abs=1)
     page.mouse.wheel(0, -300)
-    page.wait_for_function(
-        f"document.querySelector('.n0').getBoundingClientRect().width > {zoomed['width'] * 1.2}"
-    )
+    page.wait_for_function(f"document.querySelector('.n0').getBoundingClientRect().width > {zoomed['width'] * 1.2}")
     page.click("#fit")
     assert box.bounding_box() == pytest.approx(start, abs=1)
 

@@ -110,20 +110,16 @@ class Lowering:
             raise CompileError(f'the numba back end has no {ufunc.__name__}.reduce; use backend="numpy"')
         if shape == x.shape and initial is None:
             return self._packed(x.astype(dtype))
-        by_columns = (
-            x.ndim == 2 and shape == (1, x.shape[1]) and 1 < x.shape[1] <= 32 and is_small(1, *x.shape)
-        )
+        by_columns = x.ndim == 2 and shape == (1, x.shape[1]) and 1 < x.shape[1] <= 32 and is_small(1, *x.shape)
         if by_columns and ufunc is np.add and x.dtype.kind == "f" and x.size and initial is None:
-            return self._product(
-                self._symbol(np.ones((1, x.shape[0]), dtype)), x
-            )  # the sums stay in registers
+            return self._product(self._symbol(np.ones((1, x.shape[0]), dtype)), x)  # the sums stay in registers
         out = self._blank(shape, dtype, ufunc.identity if initial is None else initial)
         self.program.effect(accumulate, np.broadcast_to(out, x.shape), x, ufunc)
         return out
 
     def _exponential(self, function: np.ufunc, x: Any) -> Symbol:
         """Rows too short for vector instructions are run together, and tanh is put in terms of expm1."""
-        flat = self._reshaped(x, (x.size,)) if x.size > 32 and 1 < x.shape[-1] < 32 else x
+        flat: Any = self._reshaped(x, (x.size,)) if x.size > 32 and 1 < x.shape[-1] < 32 else x
         if function is np.exp:
             return self._reshaped(np.exp(flat), x.shape)
         less_one = np.expm1(-2 * abs(flat))
@@ -142,9 +138,7 @@ class Lowering:
             return record(
                 np.matmul, a, b if self.layout(b.node)[1].strides[-1] == b.dtype.itemsize else self._packed(b)
             )
-        return record(
-            np.matmul, *(x if blas_layout(self.layout(x.node)[1]) else self._packed(x) for x in (a, b))
-        )
+        return record(np.matmul, *(x if blas_layout(self.layout(x.node)[1]) else self._packed(x) for x in (a, b)))
 
     def _joined(self, node: Node, parts: list[Symbol], axis: int | None) -> Symbol:
         if axis is None:
@@ -175,21 +169,12 @@ class Lowering:
         everything = np.arange(math.prod(shape)).reshape(shape)
         zeros = tuple(np.zeros(part.shape, int) if type(part) is Symbol else part for part in index)
         positions = self._symbol(start := everything[zeros])
-        widths = [
-            part.ndim if getattr(part, "dtype", None) == bool else part is not None and part is not ...
-            for part in index
-        ]
+        widths = [0 if part is None or part is ... else part.ndim if _is_mask(part) else 1 for part in index]
         widths = [len(shape) - sum(widths) if part is ... else width for part, width in zip(index, widths)]
-        picking = [
-            i for i, part in enumerate(index) if not (part is None or part is ... or isinstance(part, slice))
-        ]
-        picked_ndim = max(
-            1 if getattr(zeros[i], "dtype", None) == bool else np.ndim(zeros[i]) for i in picking
-        )
+        picking = [i for i, part in enumerate(index) if not (part is None or part is ... or isinstance(part, slice))]
+        picked_ndim = max(1 if _is_mask(zeros[i]) else np.ndim(zeros[i]) for i in picking)
         together = picking == list(range(picking[0], picking[-1] + 1))  # if not, NumPy puts their axes first
-        before = (
-            sum(width or part is None for part, width in zip(index[: picking[0]], widths)) if together else 0
-        )
+        before = sum(width + (part is None) for part, width in zip(index[: picking[0]], widths)) if together else 0
         for i, part in enumerate(index):
             if type(part) is Symbol:
                 axis = sum(widths[:i])
@@ -200,6 +185,10 @@ class Lowering:
                 lined_up = safe.reshape(part.shape + (1,) * (np.ndim(start) - before - picked_ndim))
                 positions = positions + lined_up * math.prod(shape[axis + 1 :])
         return positions
+
+
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, np.ndarray) and part.dtype.kind == "b"
 
 
 def is_small(m: int, n: int, k: int) -> bool:

@@ -40,17 +40,13 @@ def select(context: Any, condition: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def plus(context: Any, total: Any, x: Any) -> Any:
     """`total + x`, where the terms of the sum may be added in any order."""
-    return total(total, total), lambda context, builder, signature, args: builder.fadd(
-        *args, flags=["reassoc"]
-    )
+    return total(total, total), lambda context, builder, signature, args: builder.fadd(*args, flags=["reassoc"])
 
 
 @intrinsic
 def matmul(context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_at: Any, sizes: Any) -> Any:
     """`out = a @ b` by BLAS. `sizes` is (m, n, k), and for a and b whether transposed and the row distance."""
-    address = get_cython_function_address(
-        "scipy.linalg.cython_blas", "sgemm" if a.dtype.bitwidth == 32 else "dgemm"
-    )
+    address = get_cython_function_address("scipy.linalg.cython_blas", "sgemm" if a.dtype.bitwidth == 32 else "dgemm")
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def by_reference(x: Any) -> Any:
@@ -61,21 +57,7 @@ def matmul(context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_at:
             by_reference(builder.trunc(x, ir.IntType(32))) for x in cgutils.unpack_tuple(builder, args[6])
         )
         one, zero = (by_reference(context.get_constant(a.dtype, x)) for x in (1, 0))
-        passed = [
-            b_form,
-            a_form,
-            n,
-            m,
-            k,
-            one,
-            B,
-            ldb,
-            A,
-            lda,
-            zero,
-            C,
-            n,
-        ]  # BLAS sees columns first: Cᵀ = Bᵀ Aᵀ
+        passed = [b_form, a_form, n, m, k, one, B, ldb, A, lda, zero, C, n]  # BLAS sees columns first: Cᵀ = Bᵀ Aᵀ
         kind = ir.FunctionType(ir.VoidType(), [x.type for x in passed])
         builder.call(builder.inttoptr(ir.IntType(64)(address), kind.as_pointer()), passed)
 
@@ -83,9 +65,7 @@ def matmul(context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_at:
 
 
 @intrinsic(prefer_literal=True)
-def small_matmul(
-    context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_at: Any, sizes: Any
-) -> Any:
+def small_matmul(context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_at: Any, sizes: Any) -> Any:
     """`out = a @ b` in the caller's own code, for BLAS spends longer setting up a small product than doing it.
 
     `sizes` is the text "m n k", followed by a's two strides and b's row stride. The result is made in tiles,
@@ -111,15 +91,11 @@ def small_matmul(
                     sums[r, columns & -2 * lanes] = vector, cgutils.alloca_once_value(builder, vector(None))
             with cgutils.for_range(builder, integer(k)) as loop:
                 for (r, c), (vector, total) in sums.items():
-                    row = builder.bitcast(
-                        at(B, (loop.index, b_down), (j, 1), (integer(c), 1)), vector.as_pointer()
-                    )
+                    row = builder.bitcast(at(B, (loop.index, b_down), (j, 1), (integer(c), 1)), vector.as_pointer())
                     x = builder.load(at(A, (i, a_down), (integer(r), a_down), (loop.index, a_across)))
                     x = builder.insert_element(vector(None), x, integer(0))
                     x = builder.shuffle_vector(x, x, ir.VectorType(ir.IntType(32), vector.count)(None))
-                    builder.store(
-                        _times_plus(builder, x, builder.load(row, align=align), builder.load(total)), total
-                    )
+                    builder.store(_times_plus(builder, x, builder.load(row, align=align), builder.load(total)), total)
             for (r, c), (vector, total) in sums.items():
                 place = at(C, (i, n), (integer(r), n), (j, 1), (integer(c), 1))
                 builder.store(builder.load(total), builder.bitcast(place, vector.as_pointer()), align=align)
@@ -154,10 +130,7 @@ def _exponential(minus_one: bool) -> Any:
             r = builder.select(builder.fcmp_ordered("<", r, real(limit)), r, real(limit))
             rint = builder.module.declare_intrinsic("llvm.rint", [real], ir.FunctionType(real, [real]))
             k = builder.call(rint, [builder.fmul(r, real(1 / math.log(2)))])
-            for part in (
-                0.693359375,
-                -2.121944400546905827679e-4,
-            ):  # ln 2, split so that k × the first is exact
+            for part in (0.693359375, -2.121944400546905827679e-4):  # ln 2, split so that k × the first is exact
                 r = _times_plus(builder, k, real(-part), r)
             series = real(1 / math.factorial(terms))
             for n in range(terms - 1, 0, -1):
@@ -165,16 +138,12 @@ def _exponential(minus_one: bool) -> Any:
             series, k = builder.fmul(series, r), builder.fptosi(k, small)  # eʳ − 1
             half = builder.ashr(k, small(1))  # 2ᵏ in two factors, so that neither leaves the normal range
             first, second = (
-                builder.bitcast(
-                    builder.shl(builder.sext(builder.add(e, small(bias)), whole), whole(fraction)), real
-                )
+                builder.bitcast(builder.shl(builder.sext(builder.add(e, small(bias)), whole), whole(fraction)), real)
                 for e in (half, builder.sub(k, half))
             )
             out = builder.fmul(builder.fmul(builder.fadd(series, real(1)), first), second)
             if minus_one:
-                out = builder.select(
-                    builder.icmp_signed("==", k, small(0)), series, builder.fsub(out, real(1))
-                )
+                out = builder.select(builder.icmp_signed("==", k, small(0)), series, builder.fsub(out, real(1)))
             return builder.select(builder.fcmp_unordered("uno", given, given), given, out)
 
         return x(x), emit

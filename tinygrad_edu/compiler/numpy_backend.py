@@ -33,7 +33,7 @@ from .workspace import aligned_zeros
 LARGE = 32 * 1024  # bytes. Below this, a fresh array costs next to nothing and formulas read better.
 INLINE = 50  # characters. A longer expression gets a line of its own.
 
-_HELPERS = {f.__name__: f for f in (require, require_finite, add_at, generator, summed)} | {"np": np}
+_HELPERS: dict[str, Any] = {f.__name__: f for f in (require, require_finite, add_at, generator, summed)} | {"np": np}
 _BINDING = {"|": 1, "&": 2, "+": 3, "-": 3, "*": 4, "/": 4, "@": 4, "**": 6}
 _SIGN, _ATOM = 5, 7
 
@@ -80,9 +80,7 @@ class _Writer:
             for x in node.inputs:
                 self.last_use[x] = max(self.last_use[x], when)
         self.targets = {
-            node.args[1]: node.args[0]
-            for node in nodes
-            if node.function is store and self._may_go_straight(node)
+            node.args[1]: node.args[0] for node in nodes if node.function is store and self._may_go_straight(node)
         }
         self.pool: list[tuple[str, Node]] = []  # reusable arrays, each with the node that last filled it
 
@@ -96,15 +94,11 @@ class _Writer:
         target, value = node.args
         if type(value) is not Node or may_be_an_input(value) or value.function in EFFECTS:
             return False
-        if (value.shape, value.dtype) != (target.shape, target.dtype) or not (
-            _has_out(value) or self.uses[value] == 1
-        ):
+        if (value.shape, value.dtype) != (target.shape, target.dtype) or not (_has_out(value) or self.uses[value] == 1):
             return False
         readers = [x for x in self.program.nodes if target in x.inputs and x is not node]
         ends = (
-            self.last_use[x] if x in self.inline or may_be_view(x) else self.time[x]
-            for x in readers
-            if x is not value
+            self.last_use[x] if x in self.inline or may_be_view(x) else self.time[x] for x in readers if x is not value
         )
         return max(ends, default=0) <= self.time[value]
 
@@ -180,10 +174,7 @@ class _Writer:
             left = self.text(args[0], binding + (binding in (0, 6)))
             return f"{left} {sign} {self.text(args[1], binding + 1)}", binding
         if function is take:
-            return (
-                f"{self.text(args[0], _ATOM)}[{', '.join(self._index(part) for part in args[1]) or '()'}]",
-                _ATOM,
-            )
+            return (f"{self.text(args[0], _ATOM)}[{', '.join(self._index(part) for part in args[1]) or '()'}]", _ATOM)
         if function is np.transpose and args[1] == (1, 0):
             return f"{self.text(args[0], _ATOM)}.T", _ATOM
         if function in (np.reshape, np.transpose, astype):
@@ -193,17 +184,17 @@ class _Writer:
         return self._call(node), _ATOM
 
     def _call(self, node: Node, *more: str) -> str:
-        function = node.function.__self__ if is_reduction(node) else node.function
-        function = summed if _is_sum(node) else function
+        settings = [f"{key}={self.text(x)}" for key, x in node.keywords.items() if key != "keepdims" or x]
+        arguments = ", ".join([*map(self.text, node.args), *settings, *more])
+        if _is_sum(node):
+            return f"summed({arguments})"
+        if is_reduction(node):
+            return f"{self._function(node.function.__self__)}.reduce({arguments})"
+        return f"{self._function(node.function)}({arguments})"
+
+    def _function(self, function: Any) -> str:
         name = function.__name__
-        if _HELPERS.get(name) is not function:
-            name = f"np.{name}" if getattr(np, name, None) is function else self._bound(name, function)
-        settings = [
-            f"{key}={self.text(x)}"
-            for key, x in node.keywords.items()
-            if (key, x is False) != ("keepdims", True)
-        ]
-        return f"{name}{'.reduce' * (is_reduction(node) and function is not summed)}({', '.join([*map(self.text, node.args), *settings, *more])})"
+        return f"np.{name}" if getattr(np, name, None) is function else self._bound(name, function)
 
     def _index(self, part: Any) -> str:
         if not isinstance(part, slice):
@@ -231,20 +222,14 @@ class _Writer:
         return f"({text})" if own < binding else text
 
     def _bound(self, wish: str, x: Any) -> str:
-        name = next((name for name, known in self.scope.items() if known is x), None) or self.names.fresh(
-            wish
-        )
+        name = next((name for name, known in self.scope.items() if known is x), None) or self.names.fresh(wish)
         self.scope[name] = x
         return name
 
 
 def _is_sum(node: Node) -> bool:
     """These use the engine's own `summed`: it is quicker, and the results then agree bit for bit."""
-    return (
-        node.function == np.add.reduce
-        and "axis" in node.keywords
-        and node.keywords.keys() <= {"axis", "keepdims"}
-    )
+    return node.function == np.add.reduce and "axis" in node.keywords and node.keywords.keys() <= {"axis", "keepdims"}
 
 
 def _has_out(node: Node) -> bool:
@@ -256,6 +241,5 @@ def _is_small_product(node: Node) -> bool:
     if node.function is not np.matmul or node.keywords:
         return False
     return all(
-        type(x) is Node and len(x.shape) == 2 and x.dtype == node.dtype and 1 < x.example.size < 9999
-        for x in node.args
+        type(x) is Node and len(x.shape) == 2 and x.dtype == node.dtype and 1 < x.example.size < 9999 for x in node.args
     )

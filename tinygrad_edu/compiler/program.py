@@ -65,7 +65,8 @@ class Program:
 
     def rewrite(self, rule: Callable[[Node], Any]) -> None:
         """Offer each node to `rule`, which returns None to keep it, or something that it made in its place."""
-        old, new = list(self.nodes), {}
+        old = list(self.nodes)
+        new: dict[Node, Node] = {}
         self.nodes.clear()
         for node in old:
             node.args, node.keywords = replaced((node.args, node.keywords), Node, lambda x: new.get(x, x))
@@ -106,9 +107,7 @@ def is_elementwise(node: Node) -> bool:
 
 def may_be_view(node: Node) -> bool:
     return not (
-        isinstance(node.function, np.ufunc)
-        or is_reduction(node)
-        or node.function in (None, np.where, *EFFECTS)
+        isinstance(node.function, np.ufunc) or is_reduction(node) or node.function in (None, np.where, *EFFECTS)
     )
 
 

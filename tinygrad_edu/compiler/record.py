@@ -36,9 +36,7 @@ class Job(NamedTuple):
     clip: float | None
 
     def watch(self) -> Watch:
-        return Watch(
-            model=self.model, loss=self.loss, optimizer=self.optimizer, parameters=self.optimizer.params
-        )
+        return Watch(model=self.model, loss=self.loss, optimizer=self.optimizer, parameters=self.optimizer.params)
 
 
 def recorded(job: Job, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace]) -> Program:
@@ -84,18 +82,14 @@ def _record(job: Job, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace])
         program.effect(report, loss._data)
     trained = [p for p in optimizer.params if p._tracked and p in found]
     if not trained:
-        raise RuntimeError(
-            "no parameter of the optimizer gets a gradient from this loss; is it this model's?"
-        )
+        raise RuntimeError("no parameter of the optimizer gets a gradient from this loss; is it this model's?")
     grads = [found[p] for p in trained]
     if job.clip is not None:
         grads = clipped(grads, job.clip)[1]
 
-    bundles = optimizer.bundles(trained)
+    bundles = optimizer._bundled(trained)
     workspaces[:] = [space for space in workspaces if space.bundles is bundles]
-    workspaces += (
-        [] if workspaces else [Workspace(optimizer, trained, [p for p in values if p not in set(trained)])]
-    )
+    workspaces += [] if workspaces else [Workspace(optimizer, trained, [p for p in values if p not in set(trained)])]
     program.workspace = space = workspaces[0]
     program.buffers.update((node, space.view_of[p]) for p, node in sources.items())
     for p, grad in zip(trained, grads):
@@ -121,9 +115,7 @@ def _backward(program: Program, loss: Value, sources: dict[Value, Node]) -> dict
     for value in ancestry(loss):
         if value.op and type(value._data) is Symbol and value not in names:
             counts[value.op.name] += 1
-            names[value] = (
-                "loss" if value is loss else value.label or f"{value.op.name}{counts[value.op.name]}"
-            )
+            names[value] = "loss" if value is loss else value.label or f"{value.op.name}{counts[value.op.name]}"
             value._data.node.name = value._data.node.name or names[value]
 
     def note(node: Value, i: int, upstream: Any, contribution: Any, total: Any) -> None:
@@ -153,9 +145,7 @@ def _update(program: Program, optimizer: Optimizer, k: int, grad: Symbol, lr: Sy
     results = [("weight", weight, new), *((name, remembered(name), x) for name, x in vars(state).items())]
     for name, target, value in results:
         if value is None or np.shape(value) != target.shape:
-            raise CompileError(
-                f"to be compiled, an update must give {name} the parameter's shape, {target.shape}"
-            )
+            raise CompileError(f"to be compiled, an update must give {name} the parameter's shape, {target.shape}")
         if type(value) is Symbol and value.node.function:
             program.comments.setdefault(value.node, f"the new {plain(name)}")
     copies = [np.positive(value) for _, _, value in results]  # in case one of them is another's target

@@ -34,29 +34,28 @@ def simplify(program: Program) -> None:
 
 
 def _shortcut(node: Node) -> Node | Symbol | None:
-    function, (first, second, *_) = node.function, (*node.args, None, None)
-    same = None
-    if function is np.multiply and (_is(first, 1) or _is(second, 1)):
-        same = second if _is(first, 1) else first
-    elif (function in (np.divide, np.power) and _is(second, 1)) or (function is np.add and _is(second, 0)) or (function is np.positive and not may_be_an_input(first)):
-        same = first
-    elif function is np.negative and first.function is np.negative:
-        same = first.args[0]
-    elif function in (np.reshape, np.broadcast_to) or (
-        function is np.transpose and list(second) == sorted(second)
-    ):
-        same = first
-    elif (
-        is_reduction(node)
-        and np.size(first.example) == np.size(node.example)
-        and "initial" not in node.keywords
-    ):
-        return (
-            Symbol(first).reshape(node.shape)
-            if first.dtype == node.dtype and "where" not in node.keywords
-            else None
-        )
+    if is_reduction(node) and node.keywords.keys() <= {"axis", "keepdims"}:
+        (x,) = node.args
+        same_numbers = np.size(x.example) == np.size(node.example) and x.dtype == node.dtype
+        return Symbol(x).reshape(node.shape) if same_numbers else None
+    same = _unchanged_operand(node.function, *node.args[:2])
     return same if type(same) is Node and (same.shape, same.dtype) == (node.shape, node.dtype) else None
+
+
+def _unchanged_operand(function: Any, first: Any = None, second: Any = None) -> Any:
+    """What the call gives straight back, if the shape and dtype stay the same: the x of `1 * x`."""
+    if function is np.multiply and _is(first, 1):
+        return second
+    if function is np.negative and first.function is np.negative:
+        return first.args[0]
+    does_nothing = (
+        (function in (np.multiply, np.divide, np.power) and _is(second, 1))
+        or (function is np.add and _is(second, 0))
+        or (function is np.positive and not may_be_an_input(first))  # a copy of what nothing will overwrite
+        or (function is np.transpose and list(second) == sorted(second))
+        or function in (np.reshape, np.broadcast_to)
+    )
+    return first if does_nothing else None
 
 
 def _is(x: Any, number: int) -> bool:

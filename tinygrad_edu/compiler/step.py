@@ -49,9 +49,7 @@ def compile_step(
         raise TypeError("compile_step needs a Module, a loss function such as losses.mse, and an Optimizer")
     for method in ("step", "zero_grad"):
         if getattr(getattr(optimizer, method), "__func__", None) is not getattr(Optimizer, method):
-            raise CompileError(
-                f"this optimizer has its own {method}(), which a replay would skip; use update()"
-            )
+            raise CompileError(f"this optimizer has its own {method}(), which a replay would skip; use update()")
     job = Job(model, loss, optimizer, None if clip is None else checked_norm(clip))
     return CompiledStep(job, checks.choice("backend", backend, ("numpy", "numba")))
 
@@ -84,9 +82,7 @@ class CompiledStep:
     def source(self) -> str:
         """The program that the latest step ran."""
         if self._last is None:
-            raise RuntimeError(
-                "the step is recorded on its first call; call step(x, y), then read step.source"
-            )
+            raise RuntimeError("the step is recorded on its first call; call step(x, y), then read step.source")
         return self._last.source
 
     def __call__(self, x: Any, y: Any) -> float:
@@ -119,10 +115,7 @@ class CompiledStep:
         watch, optimizer = self.job.watch(), self.job.optimizer
         _, runners, workspaces = _kept(self._recordings, watch.signature, lambda: _Recordings(watch, {}, []))
         key = (x.shape, x.dtype, y.shape, y.dtype)
-        if (
-            key in runners
-            and optimizer.bundles(runners[key].workspace.trained) is not runners[key].workspace.bundles
-        ):
+        if key in runners and optimizer._bundled(runners[key].workspace.trained) is not runners[key].workspace.bundles:
             del runners[key]
         runner = _kept(runners, key, lambda: self._compile(x, y, workspaces))
         runner.workspace.attach()

@@ -53,9 +53,7 @@ class Watch:
                 if keys:
                     now.clear()
                     now.update(before)
-            elif isinstance(now, list | deque) and (
-                len(now) != len(before) or not all(map(is_, now, before))
-            ):
+            elif isinstance(now, list | deque) and (len(now) != len(before) or not all(map(is_, now, before))):
                 changed.append(path)
                 now.clear()
                 now.extend(before)
@@ -103,17 +101,7 @@ def _is_users(kind: type) -> bool:
     )
 
 
-_OURS = (
-    nn.MLP,
-    nn.Layer,
-    nn.Neuron,
-    nn.Sequential,
-    nn.Dropout,
-    optim.SGD,
-    optim.Adam,
-    optim.AdamW,
-    optim.RMSProp,
-)
+_OURS = (nn.MLP, nn.Layer, nn.Neuron, nn.Sequential, nn.Dropout, optim.SGD, optim.Adam, optim.AdamW, optim.RMSProp)
 
 
 def is_ours(x: Any) -> bool:

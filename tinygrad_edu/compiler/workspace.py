@@ -31,7 +31,7 @@ class Workspace:
 
     def __init__(self, optimizer: Optimizer, trained: list[Value], others: list[Value]) -> None:
         self.optimizer, self.trained, self.params = optimizer, trained, [*trained, *others]
-        self.bundles = optimizer.bundles(trained)
+        self.bundles = optimizer._bundled(trained)
         self.weights = [aligned_zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
         self.grads = [aligned_zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
         self.states: list[dict[str, np.ndarray]] = [{} for _ in self.bundles]

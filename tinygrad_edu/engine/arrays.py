@@ -48,9 +48,7 @@ def as_numbers(data: Any, what: str) -> Array:
         real = isinstance(entry, numbers.Real) or not isinstance(entry, numbers.Complex)  # Decimal is neither
         if not (real and isinstance(entry, numbers.Number | np.bool_)):
             kind = "the text " if isinstance(entry, str | bytes) else ""
-            raise TypeError(
-                f"{what} must be real numbers, but got {kind}{entry!r:.60}{position(place, data)}"
-            )
+            raise TypeError(f"{what} must be real numbers, but got {kind}{entry!r:.60}{position(place, data)}")
     return array.astype(FLOAT64)
 
 

@@ -76,6 +76,12 @@ def refuse_detaching(x: Value, action: str) -> None:
         )
 
 
+def refuse_lost_update(x: Value, other: Any) -> None:
+    """PyTorch's `with no_grad(): p -= lr * p.grad` would only point the name `p` at something else."""
+    if x.op is None and x._tracked and not isinstance(other, value.Value) and not (-x)._tracked:
+        raise TypeError("p -= ... makes a new Value and leaves the parameter as it was; write p.data -= ...")
+
+
 def refuse_symbol(x: Array, action: str) -> None:
     if type(x) is Symbol:
         raise CompileError(f"{action} reaches the numbers themselves, which change from step to step")
@@ -99,19 +105,19 @@ def fault(root: Value, seed: Array) -> tuple[Value, str]:
         return _forward_fault(root)
     if _bad(seed).any():
         return root, "The upstream gradient passed as grad= is not finite."
-    source: dict[Value, tuple[Value, Array, Array]] = {}
+    source: dict[Value, tuple[Value, Array]] = {}
 
     def note(node: Value, i: int, upstream: Array, contribution: Array, total: Array) -> None:
         if _bad(total).any():
-            source.setdefault(node.inputs[i], (node, upstream, contribution))
+            source.setdefault(node.inputs[i], (node, contribution))
 
     value.backward.backpropagate(root, seed, observe=note)
     spoiled = [x for x in source if x.op is None]
     if not spoiled:
         return root, "A leaf's .grad is not finite once this pass is added to it; clear it with zero_grad()."
-    node, upstream, contribution = source[spoiled[0]]
+    node, contribution = source[spoiled[0]]
     while node in source:
-        node, upstream, contribution = source[node]
+        node, contribution = source[node]
     if any(_bad(x).any() for x in node._saved):
         origin, reason = _forward_fault(node)
         return origin, f"{reason} The result hid it, but the gradient passes through it."
@@ -126,18 +132,12 @@ def _forward_fault(node: Value) -> tuple[Value, str]:
         if not suspects or not (nans or suspects[0][0]._tracked):  # an infinite constant may well be meant
             out = node._saved[0]
             made = np.asarray(out)[_bad(out)][:1]
-            return (
-                node,
-                f"{_call(node, _bad(out))} gave {(*made, 'inf')[0]} in the forward pass. {_advice(node)}",
-            )
+            return (node, f"{_call(node, _bad(out))} gave {(*made, 'inf')[0]} in the forward pass. {_advice(node)}")
         x, numbers = min(suspects, key=lambda pair: pair[0]._order)
         if not x._tracked or x.op is None:
             name = x.label or f"an input of shape {x.shape}"
             made = np.asarray(numbers)[_bad(numbers)][0]
-            return (
-                x,
-                f"{_call(node, _bad(numbers))} was given {made} by {name}. Check the data and the weights.",
-            )
+            return (x, f"{_call(node, _bad(numbers))} was given {made} by {name}. Check the data and the weights.")
         node = x
     return node, "The Value itself is not finite."
 
@@ -152,9 +152,7 @@ def _call(node: Value, bad: Array) -> str:
         text = f"{array[place]:g}" if array.shape == bad.shape else f"{array:g}" if not array.ndim else None
         shown.append((f"{x.label}=" if x.label else "") + (text or f"shape {array.shape}"))
     where = f" at element {list(place)}" if place else ""
-    return f"{node.op.name}({', '.join(shown)}){where}" + (
-        f" (labelled {node.label!r})" if node.label else ""
-    )
+    return f"{node.op.name}({', '.join(shown)}){where}" + (f" (labelled {node.label!r})" if node.label else "")
 
 
 def _advice(node: Value) -> str:

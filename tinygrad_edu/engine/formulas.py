@@ -38,9 +38,7 @@ def forward_template(op: Op, inputs: Sequence[Any], fixed: Sequence[bool], setti
     """How the op is written, with a slot for each input that is not `fixed` as a constant."""
     slots = [number(x) if constant else f"\0{i}\0" for i, (x, constant) in enumerate(zip(inputs, fixed))]
     if op.builtin and (op.name in _WRITTEN_OUT or op.name == "pow"):
-        plain = {"pow": np.power, "matmul": np.matmul, "linear": lambda x, w, b: x @ w + b}.get(
-            op.name, op.forward
-        )
+        plain = {"pow": np.power, "matmul": np.matmul, "linear": lambda x, w, b: x @ w + b}.get(op.name, op.forward)
         written = template(plain, inputs, fixed, settings)
         if written is not None:
             return written
@@ -97,7 +95,7 @@ def _part(x: Any, texts: dict[Node, tuple[str, int]], binding: int) -> str:
         text, own = str(x.tolist()) if x.size <= 6 else f"[{'×'.join(map(str, x.shape))} array]", ATOM
     elif isinstance(x, int | float | np.generic | np.ndarray):
         text = str(x).replace("-", "−") if isinstance(x, int) else number(x)
-        own = SUM if x < 0 else ATOM
+        own = SUM if text.startswith("−") else ATOM
     else:
         text, own = str(x), ATOM
     return f"({text})" if own < binding else text
@@ -119,9 +117,7 @@ def _text(node: Node, texts: dict[Node, tuple[str, int]]) -> tuple[str, int]:
     if function is np.power:
         base, exponent = _part(args[0], texts, ATOM), _part(args[1], texts, ATOM)
         whole = re.fullmatch(r"\(?(−?[0-9]+)\)?", exponent)
-        return base + (
-            whole[1].replace("−", "-").translate(_SUPERSCRIPTS) if whole else f"^{exponent}"
-        ), POWER
+        return base + (whole[1].replace("−", "-").translate(_SUPERSCRIPTS) if whole else f"^{exponent}"), POWER
     if function in OPERATORS:
         sign = OPERATORS[function][0]
         binding = _BINDING.get(sign, COMPARISON)

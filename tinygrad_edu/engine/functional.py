@@ -31,9 +31,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     def both(*args: Any, **keywords: Any) -> tuple[Any, Any]:
         trace = Trace(f, argnums, args, keywords)
         if trace.out.size != 1:
-            raise ValueError(
-                f"grad needs a single number, but f gave shape {trace.out.shape}; use tg.jacobian"
-            )
+            raise ValueError(f"grad needs a single number, but f gave shape {trace.out.shape}; use tg.jacobian")
         gradients = trace.pull_back(np.ones(trace.out.shape, trace.out.dtype)[()])
         return trace.out.data if trace.plain else trace.out, trace.pack(gradients)
 
@@ -92,18 +90,14 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
 class Trace:
     """One forward pass of f, with fresh Values standing for the arguments that we differentiate by."""
 
-    def __init__(
-        self, f: Function, argnums: Argnums, args: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> None:
+    def __init__(self, f: Function, argnums: Argnums, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         self.single = isinstance(argnums, int)
         places = [argnums] if isinstance(argnums, int) else list(argnums)
         if not all(-len(args) <= i < len(args) for i in places):
             raise TypeError(f"argnums is {argnums}, but f was given {len(args)} positional argument(s)")
         # Only the outermost call may return plain numbers: an inner f may close over an outer variable.
         given = (*args, *keywords.values())
-        self.plain = not (
-            _nested.get() or any(isinstance(x, Value) or operands.holds_values(x) for x in given)
-        )
+        self.plain = not (_nested.get() or any(isinstance(x, Value) or operands.holds_values(x) for x in given))
         start, arguments = next(clock), list(args)
         token = _nested.set(True)
         try:

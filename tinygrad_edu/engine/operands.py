@@ -27,9 +27,7 @@ def holds_values(x: Any) -> bool:
     if not isinstance(x, list | tuple):
         return False
     kinds = set(map(type, x))
-    return any(issubclass(kind, Value) for kind in kinds) or (
-        bool(kinds & {list, tuple}) and any(map(holds_values, x))
-    )
+    return any(issubclass(kind, Value) for kind in kinds) or (bool(kinds & {list, tuple}) and any(map(holds_values, x)))
 
 
 def as_value(x: Any, what: str, dtype: Any = None) -> Value:
@@ -38,11 +36,7 @@ def as_value(x: Any, what: str, dtype: Any = None) -> Value:
         return x if dtype is None or x._data.dtype == dtype else value.shaping.cast(x, dtype=dtype)
     if type(x) is np.ndarray and x.dtype is dtype and x.ndim:
         return constant(x.copy())
-    return (
-        as_value(value.shaping.stack(x), what, dtype)
-        if holds_values(x)
-        else constant(as_float(x, dtype, what))
-    )
+    return as_value(value.shaping.stack(x), what, dtype) if holds_values(x) else constant(as_float(x, dtype, what))
 
 
 def as_values(op: Op, inputs: tuple[Any, ...]) -> tuple[Value, ...] | None:
@@ -89,9 +83,7 @@ def joinable(name: str, parts: Iterable[Any]) -> list[Any]:
     if not dtypes:
         return [as_numbers(part, f"an input of {name}") for part in parts]
     dtype = FLOAT64 if FLOAT64 in dtypes else FLOAT32
-    return [
-        part if isinstance(part, Value) else as_value(part, f"an input of {name}", dtype) for part in parts
-    ]
+    return [part if isinstance(part, Value) else as_value(part, f"an input of {name}", dtype) for part in parts]
 
 
 def replacement(old: Value, new: Any, attribute: str) -> Array:
@@ -103,8 +95,7 @@ def replacement(old: Value, new: Any, attribute: str) -> Array:
     numbers = as_float(new, None if own_dtype else old.dtype, attribute)
     if numbers.shape != old.shape:
         raise ValueError(
-            f"{attribute} must keep the shape {old.shape}, but got {numbers.shape}; "
-            "for another shape, make a new Value"
+            f"{attribute} must keep the shape {old.shape}, but got {numbers.shape}; for another shape, make a new Value"
         )
     return numbers
 

@@ -16,9 +16,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .arrays import Array, quiet
+from .methods import Axis
 from .op import Op, Rule
 from .symbols import shown_as
-from .value import Axis, Value
+from .value import Value
 
 TABLE: dict[str, Op] = {}
 
@@ -99,9 +100,7 @@ def _rows(x: Array) -> Array:
 
 
 matmul = op("matmul", _matmul, _matmul_left, _matmul_right)
-linear = op(
-    "linear", lambda x, weight, bias: _matmul(x, weight) + bias, _matmul_left, _matmul_right, unchanged
-)
+linear = op("linear", lambda x, weight, bias: _matmul(x, weight) + bias, _matmul_left, _matmul_right, unchanged)
 
 # Functions of one number -----------------------------------------------------------------------------
 
@@ -127,16 +126,10 @@ def _share(g: Array, wins: Array, ties: Array) -> Array:
 
 
 maximum = op(
-    "maximum",
-    np.maximum,
-    lambda g, out, a, b: _share(g, a > b, a == b),
-    lambda g, out, a, b: _share(g, b > a, a == b),
+    "maximum", np.maximum, lambda g, out, a, b: _share(g, a > b, a == b), lambda g, out, a, b: _share(g, b > a, a == b)
 )
 minimum = op(
-    "minimum",
-    np.minimum,
-    lambda g, out, a, b: _share(g, a < b, a == b),
-    lambda g, out, a, b: _share(g, b < a, a == b),
+    "minimum", np.minimum, lambda g, out, a, b: _share(g, a < b, a == b), lambda g, out, a, b: _share(g, b < a, a == b)
 )
 where = op(
     "where",
@@ -164,17 +157,11 @@ leaky_relu = op(
     lambda x, slope=0.01: np.maximum(x, 0) + slope * np.minimum(x, 0),
     lambda g, out, x, slope=0.01: g * (x > 0) + slope * g * (x <= 0),
 )
-elu = op(
-    "elu",
-    lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
-    lambda g, out, x: g * np.exp(np.minimum(x, 0)),
-)
+elu = op("elu", lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), lambda g, out, x: g * np.exp(np.minimum(x, 0)))
 # Textbooks write out × (1 − out). sigmoid(−x) equals 1 − out, and stays exact when out rounds to 1.
 sigmoid: Op = op("sigmoid", quiet(lambda x: 1 / (1 + np.exp(-x))), lambda g, out, x: g * out * sigmoid(-x))
 silu = op("silu", lambda x: x * sigmoid(x), lambda g, out, x: g * (sigmoid(x) + out * sigmoid(-x)))
-softplus = op(
-    "softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), lambda g, out, x: g * sigmoid(x)
-)
+softplus = op("softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), lambda g, out, x: g * sigmoid(x))
 
 _GELU_A = math.sqrt(2 / math.pi)
 _GELU_B = 0.044715 * _GELU_A
@@ -214,7 +201,7 @@ def _lined_up(g: Array, x: Array, axis: Axis) -> Array:
     return g if axis is None else g.reshape(_kept(x, axis))
 
 
-def summed(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
     """`x.sum(axis)`. Along a short axis, a product with ones takes a fraction of the time."""
     if type(x) is np.ndarray and x.dtype.kind == "f" and 1 < x.size < 2**20:
         if axis is None and x.size <= _SHORT and not keepdims:
@@ -292,9 +279,7 @@ def _log_softmax_rule(g: Array, out: Array, x: Array, axis: Axis = -1) -> Array:
 softmax = op("softmax", _softmax, lambda g, out, x, axis=-1: out * (g - summed(g * out, axis, True)))
 log_softmax = op("log_softmax", _log_softmax, _log_softmax_rule)
 logsumexp = op(
-    "logsumexp",
-    _logsumexp,
-    lambda g, out, x, axis=None, keepdims=False: _lined_up(g, x, axis) * softmax(x, axis=axis),
+    "logsumexp", _logsumexp, lambda g, out, x, axis=None, keepdims=False: _lined_up(g, x, axis) * softmax(x, axis=axis)
 )
 
 

@@ -13,10 +13,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from . import operands
 from .arrays import Array, as_numbers
+from .methods import Axis
 from .op import Op, Rule
 from .ops import op, squashed, unchanged
 from .symbols import Symbol, recordable
-from .value import Axis, Value
+from .value import Value
 
 Index = tuple[Any, ...]
 
@@ -48,17 +49,15 @@ def add_at(values: Array, index: Index, shape: tuple[int, ...]) -> Array:
 
 identity = op("identity", lambda x: x, unchanged)
 cast = op("cast", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g)
-broadcast = op("broadcast", lambda x, shape: np.broadcast_to(x, shape), lambda g, out, x, shape: g)
-reshape = op("reshape", lambda x, shape: x.reshape(shape), lambda g, out, x, shape: g.reshape(x.shape))
+broadcast: Op = op("broadcast", lambda x, shape: np.broadcast_to(x, shape), lambda g, out, x, shape: g)
+reshape: Op = op("reshape", lambda x, shape: x.reshape(shape), lambda g, out, x, shape: g.reshape(x.shape))
 transpose = op(
     "transpose",
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: g.transpose(tuple(axes.index(i) for i in range(x.ndim))),
 )
 getitem: Op = op(
-    "getitem",
-    lambda x, index: take(x, index),
-    lambda g, out, x, index: scatter_add(g, index=index, shape=x.shape),
+    "getitem", lambda x, index: take(x, index), lambda g, out, x, index: scatter_add(g, index=index, shape=x.shape)
 )
 scatter_add: Op = op(
     "scatter_add",
@@ -95,9 +94,7 @@ def concatenate(values: Iterable[Any], axis: int | None = 0) -> Any:
 def _join(name: str, parts: list[Any], axis: int) -> Any:
     """Apply an op that is made to measure, with one rule for each part: cut that part's piece out of g."""
     stacking = name == "stack"
-    shapes = [
-        part.shape if stacking else (part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts
-    ]
+    shapes = [part.shape if stacking else (part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts]
     for part, shape in zip(parts, shapes):
         if shape != shapes[0]:
             needed = "the same shape" if stacking else f"shapes that differ only in axis {axis}"

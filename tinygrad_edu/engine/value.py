@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, as_float, describe
-
-Axis = int | tuple[int, ...] | None
+from .console import for_console
+from .methods import Methods
 
 clock = itertools.count(1)  # numbers each result: an input is always older than what is made from it
 
 
-class Value:
+class Value(Methods):
     """A scalar or tensor in a computation. `.data` is its value; after `L.backward()`, `.grad` is ∂L/∂self.
 
     >>> w, x = Value(3.0, "w"), Value(2.0, "x")
@@ -55,9 +55,7 @@ class Value:
     def __init__(self, data: Any, label: str = "", *, requires_grad: bool = True, dtype: Any = None) -> None:
         if not isinstance(label, str):
             raise TypeError(f"a Value's second argument is its label, a string, but got {label!r}")
-        self._data: Array = (
-            np.float64(data) if type(data) is float and dtype is None else as_float(data, dtype)
-        )
+        self._data: Array = np.float64(data) if type(data) is float and dtype is None else as_float(data, dtype)
         self.label = label
         self.inputs = self._saved = self._calls = ()
         self.op = self._grad = self._grad_is = self._writer = None
@@ -69,6 +67,11 @@ class Value:
 
         A non-scalar needs `grad`, the upstream gradient to start from. Each result on the way keeps
         the gradient of the latest pass. If anything is not finite, no gradient is written.
+
+        >>> x = Value([1, 2])
+        >>> (x * x).backward(grad=[1, 10])
+        >>> x.grad
+        array([ 2., 40.])
         """
         backward.backward(self, grad)
 
@@ -77,7 +80,13 @@ class Value:
 
     @property
     def data(self) -> Array:
-        """The numbers: a NumPy float for a scalar, otherwise an array. Assign to it or change it in place."""
+        """The numbers: a NumPy float for a scalar, otherwise an array. Assign to it or change it in place.
+
+        >>> x = Value([1, 2])
+        >>> x.data[0] = 5
+        >>> x
+        Value([5., 2.])
+        """
         if type(self._data) is not np.float64 and self._writer != "user":
             errors.refuse_symbol(self._data, ".data")
             self._data, self._writer = self._data.copy()[()], "user"
@@ -102,7 +111,11 @@ class Value:
 
     @property
     def grad(self) -> Array:
-        """The gradient, with this Value's shape and dtype. Zero before any pass; assign 0 to clear it."""
+        """The gradient, with this Value's shape and dtype. Zero before any pass; assign 0 to clear it.
+
+        >>> Value([1, 2]).grad
+        array([0., 0.])
+        """
         if self._grad is None:
             self._grad, self._grad_is = np.zeros(self.shape, self.dtype)[()], "blank"
         elif self._grad_is is None and type(self._grad) is not np.float64:
@@ -124,7 +137,11 @@ class Value:
 
     @property
     def requires_grad(self) -> bool:
-        """Whether gradients flow into this Value. Set it to False to freeze a parameter."""
+        """Whether gradients flow into this Value. Set it to False to freeze a parameter.
+
+        >>> (Value(1, requires_grad=False) * 2).requires_grad
+        False
+        """
         return self._tracked
 
     @requires_grad.setter
@@ -134,33 +151,61 @@ class Value:
         self._tracked = bool(wanted)
 
     def item(self) -> float:
-        """The one number in this Value, as a Python float. No gradient flows through that."""
+        """The one number in this Value, as a Python float. No gradient flows through that.
+
+        >>> Value([[3]]).item()
+        3.0
+        """
         errors.refuse_symbol(self._data, ".item()")
         if self.size != 1:
             raise ValueError(f".item() needs a single number, but the shape is {self.shape}; use .data")
         return self._data.item()
 
     def detach(self) -> Value:
-        """The same numbers as a constant, through which no gradient flows."""
+        """The same numbers as a constant, through which no gradient flows.
+
+        >>> Value(3).detach()
+        Value(3.0, requires_grad=False)
+        """
         return result(self._snapshot(), None, (), (), (), False)
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis.
+
+        >>> Value([[1, 2, 3]]).shape
+        (1, 3)
+        """
         return self._data.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes.
+
+        >>> Value(1).ndim
+        0
+        """
         return self._data.ndim
 
     @property
     def size(self) -> int:
+        """How many numbers it holds.
+
+        >>> Value([[1, 2, 3]]).size
+        3
+        """
         return self._data.size
 
     @property
     def dtype(self) -> np.dtype:
+        """float64 or float32.
+
+        >>> Value(1).dtype
+        dtype('float64')
+        """
         return self._data.dtype
 
-    # Every operator and method applies an op from the table in ops.py, where its derivative is.
+    # Every operator applies an op from the table in ops.py, where its derivative is. So do the `Methods`.
     # fmt: off
     def __add__(self, other: Any) -> Value: return ops.add.binary(self, other)
     def __sub__(self, other: Any) -> Value: return ops.sub.binary(self, other)
@@ -177,49 +222,6 @@ class Value:
     def __neg__(self) -> Value: return ops.neg.unary(self)
     def __pos__(self) -> Value: return self
     def __abs__(self) -> Value: return ops.absolute.unary(self)
-
-    def abs(self) -> Value: return ops.absolute.unary(self)
-    def exp(self) -> Value: return ops.exp.unary(self)
-    def log(self) -> Value: return ops.log.unary(self)
-    def log1p(self) -> Value: return ops.log1p.unary(self)
-    def sqrt(self) -> Value: return ops.sqrt.unary(self)
-    def sin(self) -> Value: return ops.sin.unary(self)
-    def cos(self) -> Value: return ops.cos.unary(self)
-    def clip(self, min: Any = None, max: Any = None) -> Value: return ops.clip(self, min, max)
-
-    def step(self) -> Value: return ops.step.unary(self)
-    def sigmoid(self) -> Value: return ops.sigmoid.unary(self)
-    def tanh(self) -> Value: return ops.tanh.unary(self)
-    def relu(self) -> Value: return ops.relu.unary(self)
-    def leaky_relu(self, slope: float = 0.01) -> Value: return ops.leaky_relu(self, slope=float(slope))
-    def elu(self) -> Value: return ops.elu.unary(self)
-    def gelu(self) -> Value: return ops.gelu.unary(self)
-    def silu(self) -> Value: return ops.silu.unary(self)
-    def softplus(self) -> Value: return ops.softplus.unary(self)
-    def softmax(self, axis: Axis = -1) -> Value: return ops.softmax(self, axis=axis)
-    def log_softmax(self, axis: Axis = -1) -> Value: return ops.log_softmax(self, axis=axis)
-
-    def sum(self, axis: Axis = None, keepdims: bool = False) -> Value:
-        return ops.total(self, axis=axis, keepdims=keepdims)
-    def mean(self, axis: Axis = None, keepdims: bool = False) -> Value:
-        return ops.mean(self, axis=axis, keepdims=keepdims)
-    def max(self, axis: Axis = None, keepdims: bool = False) -> Value:
-        return ops.largest(self, axis=axis, keepdims=keepdims)
-    def min(self, axis: Axis = None, keepdims: bool = False) -> Value:
-        return ops.smallest(self, axis=axis, keepdims=keepdims)
-    def logsumexp(self, axis: Axis = None, keepdims: bool = False) -> Value:
-        return ops.logsumexp(self, axis=axis, keepdims=keepdims)
-    def var(self, axis: Axis = None, keepdims: bool = False, *, ddof: int = 0) -> Value:
-        return ops.var(self, axis, keepdims=keepdims, ddof=ddof)
-    def std(self, axis: Axis = None, keepdims: bool = False, *, ddof: int = 0) -> Value:
-        return self.var(axis, keepdims, ddof=ddof).sqrt()
-
-    def reshape(self, *shape: Any) -> Value: return shaping.reshape(self, shape=shaping.numbers(shape))
-    def transpose(self, *axes: Any) -> Value: return shaping.permute(self, shaping.numbers(axes))
-    def swapaxes(self, axis1: int, axis2: int) -> Value: return shaping.swapaxes(self, axis1, axis2)
-    def squeeze(self, axis: Axis = None) -> Value: return shaping.squeeze(self, axis)
-    @property
-    def T(self) -> Value: return self.transpose()
     def __getitem__(self, index: Any) -> Value: return shaping.getitem(self, index=shaping.as_index(index))
     def __iter__(self) -> Iterator[Value]: return shaping.rows(self, len(self))
 
@@ -234,13 +236,17 @@ class Value:
     __hash__ = object.__hash__
     # fmt: on
 
+    def __isub__(self, other: Any) -> Value:
+        errors.refuse_lost_update(self, other)
+        return self - other
+
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("a scalar Value has no length, and no rows to loop over")
         return self.shape[0]
 
     def __repr__(self) -> str:
-        label = f", label={self.label!r}" if self.label else ""
+        label = f", label={for_console(repr(self.label))}" if self.label else ""
         grad = "" if self._gradient() is None else f", grad={describe(self._grad)}"
         constant = "" if self._tracked else ", requires_grad=False"
         return f"Value({describe(self._data)}{label}{grad}{constant})"

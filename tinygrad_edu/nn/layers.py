@@ -74,9 +74,7 @@ class Neuron(Module):
     (2, Value(0.0))
     """
 
-    def __init__(
-        self, nin: int, activation: Activation = "relu", *, init: Init = None, rng: Any = None
-    ) -> None:
+    def __init__(self, nin: int, activation: Activation = "relu", *, init: Init = None, rng: Any = None) -> None:
         self.activation = checked_activation(activation)
         weights = initial_weights(init, activation, (checks.whole("nin", nin), 1), None, generator(rng))
         self.w = [Value(weight) for weight in weights[:, 0]]

@@ -46,6 +46,11 @@ class Module(metaclass=_Checked):
     training = True
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
+        """Compute the output. Write this method, and call the module itself.
+
+        >>> nn.Layer(2, 3)([1, 2]).shape
+        (3,)
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x)")
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
@@ -56,36 +61,66 @@ class Module(metaclass=_Checked):
         return out
 
     def named_parameters(self) -> list[tuple[str, Value]]:
-        """Each parameter once, frozen or not, with its path, such as "layers.0.weight"."""
+        """Each parameter once, frozen or not, with its path, such as "layers.0.weight".
+
+        >>> [path for path, p in nn.MLP(2, [1]).named_parameters()]
+        ['layers.0.weight', 'layers.0.bias']
+        """
         named = [(path, part) for path, part in self._parts() if isinstance(part, Value) and part.op is None]
         if len(dict(named)) != len(named):
             raise ValueError("two parameters have the same path; give the keys of their dicts distinct names")
         return named
 
     def parameters(self) -> list[Value]:
+        """Each parameter once, for an optimizer.
+
+        >>> len(nn.Neuron(2).parameters())
+        3
+        """
         return [parameter for _, parameter in self.named_parameters()]
 
     def named_modules(self) -> list[tuple[str, Module]]:
-        """This module, whose path is "", and each one inside it."""
+        """This module, whose path is "", and each one inside it.
+
+        >>> nn.Sequential(nn.Dropout()).named_modules()[1]
+        ('layers.0', Dropout(0.5))
+        """
         return [(path, part) for path, part in self._parts() if isinstance(part, Module)]
 
     def zero_grad(self) -> None:
+        """Clear every parameter's gradient.
+
+        >>> nn.Layer(2, 3).zero_grad()
+        """
         for parameter in self.parameters():
             parameter.grad = None
 
     def train(self, mode: bool = True) -> Self:
-        """Switch dropout on, throughout the model."""
+        """Switch dropout on, throughout the model.
+
+        >>> nn.Dropout().eval().train().training
+        True
+        """
         for _, module in self.named_modules():
             module.training = bool(mode)
         return self
 
     def eval(self) -> Self:
-        """Switch dropout off, for validation and prediction."""
+        """Switch dropout off, for validation and prediction.
+
+        >>> nn.Dropout().eval()([1, 2]).data
+        array([1., 2.])
+        """
         return self.train(False)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """A block with dropout off and no graph. Afterwards each module is back in the mode that it had."""
+        """A block with dropout off and no graph. Afterwards each module is back in the mode that it had.
+
+        >>> with (model := nn.Layer(1, 1)).evaluating():
+        ...     model([1]).requires_grad
+        False
+        """
         modes = [(module, module.training) for _, module in self.named_modules()]
         self.eval()
         try:
@@ -96,11 +131,18 @@ class Module(metaclass=_Checked):
                 module.training = mode
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        """A copy of every parameter's numbers, by path."""
+        """A copy of every parameter's numbers, by path.
+
+        >>> nn.Layer(3, 2).state_dict()["bias"]
+        array([0., 0.])
+        """
         return {path: np.array(parameter._data) for path, parameter in self.named_parameters()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take the numbers from `state_dict()`. If any does not fit, nothing is changed."""
+        """Take the numbers from `state_dict()`. If any does not fit, nothing is changed.
+
+        >>> nn.Layer(1, 1).load_state_dict({"weight": [[2]], "bias": [1]})
+        """
         for parameter, numbers in zip(self.parameters(), self._checked_state(state).values()):
             parameter._data, parameter._writer = numbers, None
 
@@ -118,7 +160,11 @@ class Module(metaclass=_Checked):
         return new
 
     def summary(self) -> str:
-        """A table of the parameters, to print."""
+        """A table of the parameters, to print.
+
+        >>> nn.MLP(2, [3, 1]).summary().splitlines()[-1]
+        '13 parameters'
+        """
         named = self.named_parameters()
         width = max((len(path) for path, _ in named), default=0)
         rows = [

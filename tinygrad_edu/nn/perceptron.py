@@ -32,6 +32,11 @@ class Perceptron(Module):
 
     @property
     def converged(self) -> bool:
+        """Whether the last epoch had no mistakes.
+
+        >>> Perceptron(1).fit([0, 0], [0, 1]).converged
+        False
+        """
         return self.errors[-1:] == [0]
 
     def forward(self, x: Any) -> Value:
@@ -39,11 +44,19 @@ class Perceptron(Module):
 
     @no_grad()
     def predict(self, X: Any) -> Any:
-        """0 or 1 for one sample, or an array of them for a batch."""
+        """0 or 1 for one sample, or an array of them for a batch.
+
+        >>> Perceptron(1).fit([0, 1], [1, 0]).predict([0, 1])
+        array([1, 0])
+        """
         return self(table(X, "X")).data.astype(int)
 
     def fit(self, X: Any, y: Any, epochs: int = 1000) -> Self:
-        """The perceptron rule, w += lr·(target − output)·x, row by row until an epoch has no mistakes."""
+        """The perceptron rule, w += lr·(target − output)·x, row by row until an epoch has no mistakes.
+
+        >>> Perceptron(1).fit([0, 1], [1, 0]).errors[-1]
+        0
+        """
         X, y = dataset(X, y)
         rows = samples(self, X, self.weight.size, np.float64).data.reshape(-1, self.weight.size)
         if y.size != len(rows):

@@ -4,13 +4,4 @@ from .base import Optimizer
 from .rules import SGD, Adam, AdamW, RMSProp
 from .tools import clip_grad_norm, cosine_schedule, step_schedule
 
-__all__ = [
-    "SGD",
-    "Adam",
-    "AdamW",
-    "Optimizer",
-    "RMSProp",
-    "clip_grad_norm",
-    "cosine_schedule",
-    "step_schedule",
-]
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSProp", "clip_grad_norm", "cosine_schedule", "step_schedule"]

@@ -29,9 +29,7 @@ def distinct(params: Parameters) -> list[Value]:
         if not isinstance(p, Value):
             raise TypeError(f"parameters must be Values, but got {type(p).__name__}; use model.parameters()")
         if p.op is not None and p.requires_grad:
-            raise ValueError(
-                f"a parameter must be a leaf, but one is the result of {p.op.name}; use Value(p.data)"
-            )
+            raise ValueError(f"a parameter must be a leaf, but one is the result of {p.op.name}; use Value(p.data)")
     return list(dict.fromkeys(params))
 
 
@@ -64,7 +62,11 @@ class Optimizer:
 
     @property
     def lr(self) -> Any:
-        """The learning rate. Assign to it at any time."""
+        """The learning rate. Assign to it at any time.
+
+        >>> sgd = optim.SGD([w := Value(1.0)], lr=0.5)
+        >>> sgd.lr /= 10
+        """
         return self._lr
 
     @lr.setter
@@ -72,27 +74,42 @@ class Optimizer:
         self._lr = checks.real("the learning rate", lr)
 
     def update(self, weight: Array, grad: Array, state: State) -> Array:
-        """Return one parameter's new weights. `state.t` counts its steps from 1; other attributes are yours."""
+        """Return one parameter's new weights. `state.t` counts its steps from 1; the rest of `state` is yours.
+
+        >>> optim.SGD([Value(0)], lr=0.5).update(weight=1.0, grad=4.0, state=None)
+        -1.0
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method update(self, weight, grad, state)")
 
     @quiet
     def step(self) -> None:
-        """Update every parameter that has a gradient. The others, and their state, are left alone."""
+        """Update every parameter that has a gradient. The others, and their state, are left alone.
+
+        >>> sgd = optim.SGD([w := Value(1.0)], lr=0.5)
+        >>> w.grad = 4
+        >>> sgd.step()
+        >>> w.item()
+        -1.0
+        """
         active = [p for p in self.params if p._tracked and p._gradient() is not None]
         if not active:
             raise RuntimeError(
                 "no parameter has a gradient; call loss.backward() after zero_grad() and before step(), "
                 "and check that the loss comes from this optimizer's parameters"
             )
-        stepped = [(bundle, bundle.stepped(self.update)) for bundle in self.bundles(active)]
+        stepped = [(bundle, bundle.stepped(self.update)) for bundle in self._bundled(active)]
         for bundle, weights in stepped:
             bundle.hand_out(weights)
 
     def zero_grad(self) -> None:
+        """Clear every parameter's gradient.
+
+        >>> optim.SGD([Value(1.0)], lr=0.5).zero_grad()
+        """
         for p in self.params:
             p._grad = p._grad_is = None
 
-    def bundles(self, active: list[Value]) -> list[Bundle]:
+    def _bundled(self, active: list[Value]) -> list[Bundle]:
         """These parameters, sorted into the groups that one call of `update` can serve."""
         key = [id(p) + p._data.dtype.itemsize for p in active]
         if key != self._active:
@@ -105,23 +122,29 @@ class Optimizer:
         return self._resting | {p: memory for bundle in self._bundles for p, memory in bundle.memories()}
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of the settings, and of what is remembered about each parameter."""
+        """A copy of the settings, and of what is remembered about each parameter.
+
+        >>> optim.Adam([Value(1.0)]).state_dict()["settings"]["lr"]
+        0.001
+        """
         memories = self._memories()
         return {
             "kind": type(self).__name__,
             "settings": {"lr": self.lr, **vars(self)},
             "shapes": [p.shape for p in self.params],
-            "state": [
-                {name: np.array(x) for name, x in memories.get(p, {"t": 0}).items()} for p in self.params
-            ],
+            "state": [{name: np.array(x) for name, x in memories.get(p, {"t": 0}).items()} for p in self.params],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Carry on from `state_dict()`. If it does not fit, nothing is changed."""
+        """Carry on from `state_dict()`. If it does not fit, nothing is changed.
+
+        >>> sgd = optim.SGD([w := Value(1.0)], lr=0.5)
+        >>> sgd.load_state_dict(optim.SGD([w], lr=0.1).state_dict())
+        >>> sgd.lr
+        0.1
+        """
         if state["kind"] != type(self).__name__:
-            raise ValueError(
-                f"the state belongs to {state['kind']}, but this optimizer is {type(self).__name__}"
-            )
+            raise ValueError(f"the state belongs to {state['kind']}, but this optimizer is {type(self).__name__}")
         shapes, own = [tuple(shape) for shape in state["shapes"]], [p.shape for p in self.params]
         if shapes != own or len(state["state"]) != len(own):
             raise ValueError(f"the state is for parameters of shapes {shapes}, but this optimizer has {own}")

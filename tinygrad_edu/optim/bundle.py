@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,7 +34,9 @@ class State:
             raise AttributeError(name)
         return vars(self).setdefault(name, self._start(name))
 
-    __setattr__: Callable[[str, Any], None]  # tells type checkers that any attribute may be assigned
+    if TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
 
 class Bundle:
@@ -53,9 +55,7 @@ class Bundle:
 
     def join(self, arrays: list[Array]) -> Array:
         """A new array with all of the parameters' numbers."""
-        return (
-            np.concatenate(arrays, None, dtype=self.dtype) if self.flat else np.array(arrays[0], self.dtype)
-        )
+        return np.concatenate(arrays, None, dtype=self.dtype) if self.flat else np.array(arrays[0], self.dtype)
 
     def split(self, whole: Array) -> list[Array]:
         """A view of each parameter's part."""
@@ -71,9 +71,7 @@ class Bundle:
 
     def recall(self) -> dict[str, Array]:
         """A copy of the state."""
-        return {
-            name: self.join([vars(state)[name] for state in self.states]) for name in vars(self.states[-1])
-        }
+        return {name: self.join([vars(state)[name] for state in self.states]) for name in vars(self.states[-1])}
 
     def memories(self) -> Iterator[tuple[Value, Memory]]:
         parts = {name: self.split(whole) for name, whole in self.recall().items()}
@@ -85,10 +83,7 @@ class Bundle:
         if len(self.params) == 1 and self.flat:
             weight, grad = self.params[0]._data.ravel(), self.params[0]._grad.ravel()
         else:
-            weight, grad = (
-                self.join([p._data for p in self.params]),
-                self.join([p._grad for p in self.params]),
-            )
+            weight, grad = (self.join([p._data for p in self.params]), self.join([p._grad for p in self.params]))
         for state in self.states:
             state.t = self.t + 1
         if len(self.pieces) == 1:
@@ -120,10 +115,6 @@ def bundled(params: list[Value], memories: dict[Value, Memory], flat: bool) -> l
     groups: dict[Any, list[Value]] = {}
     for p in params:
         memory = memories.get(p, {})
-        key = (
-            (p.dtype, int(memory.get("t", 0)), frozenset(memory) - {"t"})
-            if flat and p.size <= _SMALL
-            else id(p)
-        )
+        key = (p.dtype, int(memory.get("t", 0)), frozenset(memory) - {"t"}) if flat and p.size <= _SMALL else id(p)
         groups.setdefault(key, []).append(p)
     return [Bundle(group, [memories.pop(p, {}) for p in group], flat) for group in groups.values()]

@@ -22,12 +22,7 @@ class SGD(Optimizer):
     """
 
     def __init__(
-        self,
-        params: Parameters,
-        lr: float,
-        momentum: float = 0,
-        nesterov: bool = False,
-        weight_decay: float = 0,
+        self, params: Parameters, lr: float, momentum: float = 0, nesterov: bool = False, weight_decay: float = 0
     ) -> None:
         super().__init__(params, lr)
         self.momentum = checks.real("momentum", momentum)

@@ -39,9 +39,7 @@ def clipped(grads: list[Array], max_norm: float) -> tuple[Array, list[Array]]:
     flat = (grad.reshape(-1).astype(np.float64, copy=False) for grad in grads)  # float32 squares overflow
     norm = np.sqrt(sum(x @ x for x in flat))
     if not holds(np.isfinite(norm)):
-        raise NonFiniteError(
-            f"the gradients cannot be clipped: their length is {norm}. Lower the learning rate."
-        )
+        raise NonFiniteError(f"the gradients cannot be clipped: their length is {norm}. Lower the learning rate.")
     scale = np.minimum(max_norm / (norm + 1e-6), 1.0)  # the 1e-6 is PyTorch's guard against 0
     return norm, [grad * scale.astype(grad.dtype) for grad in grads]
 

@@ -26,9 +26,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
     MLP(2-3-1)
     """
     if not isinstance(model, Module):
-        raise TypeError(
-            f"write save(path, model), with an nn.Module, but the model is a {type(model).__name__}"
-        )
+        raise TypeError(f"write save(path, model), with an nn.Module, but the model is a {type(model).__name__}")
     weights = model.state_dict()
     arrays = {f"weight{i}": array for i, array in enumerate(weights.values())}
     header: dict[str, Any] = {
@@ -37,8 +35,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
         "class": type(model).__name__,
         "blueprint": blueprint.describe(model),
         "parameters": [
-            {"path": path, "label": p.label, "frozen": not p.requires_grad}
-            for path, p in model.named_parameters()
+            {"path": path, "label": p.label, "frozen": not p.requires_grad} for path, p in model.named_parameters()
         ],
         "modules": {
             path: {"training": module.training, "rng": _generator_state(module)}
@@ -114,9 +111,7 @@ def _filled(
     ]
     weights = model._checked_state(weights)
     if optimizer is not None:  # the last thing that can fail; it too changes all or nothing
-        optimizer.load_state_dict(
-            _optimizer_state(header["optimizer"], arrays, weights, _paths(model, optimizer))
-        )
+        optimizer.load_state_dict(_optimizer_state(header["optimizer"], arrays, weights, _paths(model, optimizer)))
     model.load_state_dict(weights)
     for module, training, rng in modes:
         module.training = training
@@ -125,9 +120,7 @@ def _filled(
     return model
 
 
-def _optimizer_state(
-    saved: Any, arrays: dict[str, Any], weights: dict[str, Any], paths: list[str]
-) -> dict[str, Any]:
+def _optimizer_state(saved: Any, arrays: dict[str, Any], weights: dict[str, Any], paths: list[str]) -> dict[str, Any]:
     if saved is None:
         raise ValueError("it was saved without an optimizer")
     if saved["paths"] != paths:
@@ -137,8 +130,7 @@ def _optimizer_state(
         "settings": {name: tuple(x) if isinstance(x, list) else x for name, x in saved["settings"].items()},
         "shapes": [weights[path].shape for path in paths],
         "state": [
-            {name: arrays[f"state{i}_{j}"] for j, name in enumerate(names)}
-            for i, names in enumerate(saved["state"])
+            {name: arrays[f"state{i}_{j}"] for j, name in enumerate(names)} for i, names in enumerate(saved["state"])
         ],
     }
 
@@ -146,9 +138,7 @@ def _optimizer_state(
 def _paths(model: Module, optimizer: Optimizer) -> list[str]:
     paths = {p: path for path, p in model.named_parameters()}
     if not all(p in paths for p in optimizer.params):
-        raise ValueError(
-            "the optimizer has parameters that are not this model's; make it from model.parameters()"
-        )
+        raise ValueError("the optimizer has parameters that are not this model's; make it from model.parameters()")
     return [paths[p] for p in optimizer.params]
 
 

@@ -21,9 +21,7 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str
     """Write beside the target and then rename, so that a crash at any moment leaves the old file whole."""
     text = json.dumps(header, default=_plain).encode()
     if len(text) > MAX_HEADER:
-        raise ValueError(
-            "this model has too many separate parameters to save; use Layers in place of Neurons"
-        )
+        raise ValueError("this model has too many separate parameters to save; use Layers in place of Neurons")
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {os.fspath(path)}: the folder {target.parent} does not exist")
@@ -49,12 +47,8 @@ def read(path: str | os.PathLike[str], max_bytes: int) -> tuple[dict[str, Any], 
                 if "header.npy" not in sizes:
                     raise ValueError("it was not written by tinygrad_edu.save")
                 if sum(sizes.values()) > max_bytes or sizes["header.npy"] > MAX_HEADER + 128:
-                    raise ValueError(
-                        f"it declares {sum(sizes.values()):,} bytes, past the limit; see max_bytes="
-                    )
-                arrays = {
-                    name.removesuffix(".npy"): _array(zipped, name, size) for name, size in sizes.items()
-                }
+                    raise ValueError(f"it declares {sum(sizes.values()):,} bytes, past the limit; see max_bytes=")
+                arrays = {name.removesuffix(".npy"): _array(zipped, name, size) for name, size in sizes.items()}
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
             raise ValueError(f"it is truncated, corrupted or not an .npz file ({error})") from None
     return json.loads(arrays.pop("header").tobytes()), arrays
@@ -71,14 +65,10 @@ def _array(zipped: zipfile.ZipFile, name: str, size: int) -> np.ndarray:
         raise ValueError(f"{name} holds {dtype}, not numbers")
     if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
         raise ValueError(f"{name} declares the shape {shape}, which is not what it holds")
-    return np.frombuffer(content, dtype, offset=stream.tell()).reshape(
-        shape, order="F" if by_columns else "C"
-    )
+    return np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape, order="F" if by_columns else "C")
 
 
 def _plain(x: Any) -> Any:
     if isinstance(x, np.generic | np.ndarray):
         return x.tolist()
-    raise TypeError(
-        f"cannot save the setting {x!r:.60}: use numbers, text and tuples, and keep arrays in state"
-    )
+    raise TypeError(f"cannot save the setting {x!r:.60}: use numbers, text and tuples, and keep arrays in state")

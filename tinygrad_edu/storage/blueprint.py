@@ -42,10 +42,7 @@ def describe(model: Module) -> Blueprint | None:
             fields = _FIELDS[type(x)]
             if vars(x).keys() - {"training", "rng"} != fields.keys():
                 raise KeyError("an attribute of the user's own")
-            plan.append(
-                {"kind": type(x).__name__}
-                | {name: encoded(getattr(x, name), s) for name, s in fields.items()}
-            )
+            plan.append({"kind": type(x).__name__} | {name: encoded(getattr(x, name), s) for name, s in fields.items()})
             numbers[x] = len(plan) - 1
         return numbers[x] if isinstance(x, Module | Value) and sort != "activation" else _NAMES[x]
 
@@ -59,8 +56,7 @@ def describe(model: Module) -> Blueprint | None:
 def build(plan: Blueprint, entries: list[dict[str, Any]], weights: list[np.ndarray]) -> Module:
     kinds = {kind.__name__: kind for kind in _FIELDS}
     parameters = [
-        Value(array, entry["label"], requires_grad=not entry["frozen"])
-        for entry, array in zip(entries, weights)
+        Value(array, entry["label"], requires_grad=not entry["frozen"]) for entry, array in zip(entries, weights)
     ]
     parts: list[Module] = []
 

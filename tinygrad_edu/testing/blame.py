@@ -80,9 +80,7 @@ def _both(problem: Problem, name: str) -> tuple[Array, Array]:
     gradient = problem.gradients(problem.upstream)[x]
     places = itertools.islice(np.ndindex(x.shape), ONE_BY_ONE)
     findings = [problem.at_element(name, gradient, place) for place in places]
-    pairs = [
-        (f.claimed, f.verdict.slope) if f.verdict.kind in ("right", "wrong") else (0, 0) for f in findings
-    ]
+    pairs = [(f.claimed, f.verdict.slope) if f.verdict.kind in ("right", "wrong") else (0, 0) for f in findings]
     claimed, true = np.transpose(pairs)
     return claimed, true
 

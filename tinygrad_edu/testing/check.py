@@ -87,7 +87,7 @@ def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
     with ExitStack() as stack:
         stack.enter_context(recording(True))
         rewind = stack.enter_context(_same_randomness(modules))
-        leaves = {}
+        leaves: dict[str, Value] = {}
         for module in modules:
             for path, parameter in module.named_parameters():
                 stack.enter_context(_in_float64(parameter))
@@ -151,9 +151,7 @@ def _passes_nearby(problem: Problem) -> bool:
     with ExitStack() as stack:
         for x in problem.leaves.values():
             stack.enter_context(_in_float64(x))
-            x._data = x._data + problem.rng.uniform(1e-4, 2e-4, x.shape)[()] * (
-                np.abs(x._data) + (x._data == 0)
-            )
+            x._data = x._data + problem.rng.uniform(1e-4, 2e-4, x.shape)[()] * (np.abs(x._data) + (x._data == 0))
         return all(finding.verdict.kind != "wrong" for finding in replace(problem).findings())
 
 
@@ -188,9 +186,7 @@ def _checked_problem(run: Callable[[], Value], leaves: dict[str, Value]) -> Prob
     problem = Problem(run, leaves)
     out = problem.out
     if not np.isfinite(out._data).all():
-        raise ValueError(
-            f"f must be finite at the point to be checked. {errors.fault(out, problem.upstream)[1]}"
-        )
+        raise ValueError(f"f must be finite at the point to be checked. {errors.fault(out, problem.upstream)[1]}")
     if not np.array_equal(out._data, run()._data):
         raise ValueError("f gave two results for the same input; draw its random numbers beforehand")
     varied = set(leaves.values())

@@ -119,9 +119,7 @@ class Problem:
             changed = np.sum(sizes * ((low != base) | (high != base))) or np.sum(sizes)
             left, right = np.sum(self.upstream * (base - low)), np.sum(self.upstream * (high - base))
             sources = (changed + in_the_input, np.sum(sizes) + in_the_input, np.linalg.norm(weights))
-            return Sample(
-                float(left / h), float(right / h), *(float(ROUNDING * size / h) for size in sources)
-            )
+            return Sample(float(left / h), float(right / h), *(float(ROUNDING * size / h) for size in sources))
 
         claimed = float(np.sum(gradient * direction))
         return claimed, judge(claimed, sample, scales)

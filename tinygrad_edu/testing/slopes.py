@@ -64,7 +64,7 @@ def judge(claimed: float, sample: Callable[[float], Sample], scales: tuple[float
 
     def estimate(hidden: float, worst: bool = False) -> Estimate:
         noises = ((s.worst_noise if worst else s.noise) + hidden * s.unit_noise for _, s, _ in triples)
-        return _best([_estimate(*triple, noise) for triple, noise in zip(triples, noises)])
+        return _best([_estimate(triple, noise) for triple, noise in zip(triples, noises)])
 
     best, hidden = estimate(0), 0.0
     if best.confirms(claimed) or claimed == 0 == best.slope:
@@ -88,7 +88,8 @@ def _rung(scale: float) -> int:
     return max(math.floor(math.log(scale, 4)), -480)
 
 
-def _estimate(finer: Sample, here: Sample, coarser: Sample, noise: float) -> Estimate:
+def _estimate(triple: list[Sample], noise: float) -> Estimate:
+    finer, here, coarser = triple
     drift = max(abs(here.central - finer.central), abs(here.central - coarser.central))
     # On a smooth curve the gap between the two chords shrinks in step with h. What does not is a kink.
     corner = abs(4 * (here.right - here.left) - (coarser.right - coarser.left)) / 3

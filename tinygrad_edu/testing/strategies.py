@@ -39,9 +39,7 @@ Shape = tuple[int, ...]
 DOMAIN = (-3.0, 3.0)
 
 
-def shapes(
-    min_dims: int = 0, max_dims: int = 3, min_side: int = 1, max_side: int = 3
-) -> st.SearchStrategy[Shape]:
+def shapes(min_dims: int = 0, max_dims: int = 3, min_side: int = 1, max_side: int = 3) -> st.SearchStrategy[Shape]:
     """One shape. `min_side=0` allows empty arrays.
 
     >>> from hypothesis import find
@@ -89,9 +87,7 @@ def arrays(shape: Any = None, domain: tuple[float, float] = DOMAIN) -> st.Search
     return hnp.arrays(np.float64, shapes() if shape is None else shape, elements=numbers, fill=st.nothing())
 
 
-def values(
-    shape: Any = None, domain: tuple[float, float] = DOMAIN, dtype: Any = None
-) -> st.SearchStrategy[Value]:
+def values(shape: Any = None, domain: tuple[float, float] = DOMAIN, dtype: Any = None) -> st.SearchStrategy[Value]:
     """Leaves, with the numbers of `arrays(shape, domain)`.
 
     >>> from hypothesis import find
@@ -108,11 +104,7 @@ def axes(ndim: int) -> st.SearchStrategy[Any]:
     >>> find(axes(2), lambda axis: isinstance(axis, int) and axis < 0)
     -1
     """
-    return (
-        st.none() | st.integers(-ndim, ndim - 1) | hnp.valid_tuple_axes(ndim, min_size=1)
-        if ndim
-        else st.none()
-    )
+    return st.none() | st.integers(-ndim, ndim - 1) | hnp.valid_tuple_axes(ndim, min_size=1) if ndim else st.none()
 
 
 def indices(shape: Shape) -> st.SearchStrategy[Any]:
@@ -154,23 +146,8 @@ class Expression:
 
 
 _SMOOTH = (
-    *(
-        "{a} + {b}",
-        "{a} - {b}",
-        "{a} * {b}",
-        "{a} / (1 + {b} * {b})",
-        "-{a}",
-        "0.5 * {a} - 1",
-        "{a}.tanh() ** 3",
-    ),
-    *(
-        "{a}.tanh()",
-        "{a}.sigmoid()",
-        "{a}.sin()",
-        "{a}.cos().exp()",
-        "(1 + {a} ** 2).log()",
-        "(1 + {a} ** 2).sqrt()",
-    ),
+    *("{a} + {b}", "{a} - {b}", "{a} * {b}", "{a} / (1 + {b} * {b})", "-{a}", "0.5 * {a} - 1", "{a}.tanh() ** 3"),
+    *("{a}.tanh()", "{a}.sigmoid()", "{a}.sin()", "{a}.cos().exp()", "(1 + {a} ** 2).log()", "(1 + {a} ** 2).sqrt()"),
     *("{a}.sum()", "{a}.mean(0)", "{a}.softmax(-1)", "{a}.log_softmax(0)", "{a}.logsumexp(-1)"),
     *("{a} @ {b}", "{a}.swapaxes(0, -1)", "{a}.reshape(-1)", "{a}[[0, -1, 0]]", "{a}[..., :1]"),
 )
@@ -186,9 +163,7 @@ def expressions(draw: st.DrawFn, max_ops: int = 8, kinks: bool = True) -> Expres
     >>> f(*map(Value, f.inputs)).shape
     ()
     """
-    inputs = tuple(
-        draw(arrays(shape, (-2, 2))) for shape in draw(st.integers(1, 3).flatmap(broadcastable_shapes))
-    )
+    inputs = tuple(draw(arrays(shape, (-2, 2))) for shape in draw(st.integers(1, 3).flatmap(broadcastable_shapes)))
     made = [Value(x, requires_grad=False) for x in inputs]
     lines, unused = [], set(range(len(made)))
     for _ in range(draw(st.integers(1, max_ops))):

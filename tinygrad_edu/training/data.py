@@ -24,9 +24,7 @@ def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Data, Data | None,
         if len(validation) != 2:
             raise ValueError("validation must be a pair (X, y), or a fraction such as 0.2")
         if columns is not None and list(getattr(validation[0], "columns", columns)) != list(columns):
-            raise ValueError(
-                f"the validation X must have the columns of X, in the same order: {list(columns)}"
-            )
+            raise ValueError(f"the validation X must have the columns of X, in the same order: {list(columns)}")
         given["validation"] = dataset(validation[0], validation[1], ("the validation X", "the validation y"))
         return (X, y), given["validation"], given
     count = round(checks.real("validation, a pair (X, y) or a fraction,", validation, below=1) * len(X))

@@ -37,9 +37,7 @@ class History:
         return len(self.loss)
 
     def __repr__(self) -> str:
-        last = [
-            f"{name}={x[-1]:.4g}, " for name, x in (("loss", self.loss), ("val_loss", self.val_loss)) if x
-        ]
+        last = [f"{name}={x[-1]:.4g}, " for name, x in (("loss", self.loss), ("val_loss", self.val_loss)) if x]
         return f"History(epochs={self.epochs}, {''.join(last)}stopped_by={self.stopped_by!r}, backend={self.backend!r})"
 
 
@@ -84,11 +82,7 @@ def fit(
     if not isinstance(model, Module):
         raise TypeError(f"fit trains an nn.Module, but got {type(model).__name__}")
     loss = loss if callable(loss) else getattr(losses, checks.choice("loss", loss, losses.__all__))
-    epochs, min_delta, rng = (
-        checks.whole("epochs", epochs),
-        checks.real("min_delta", min_delta),
-        generator(rng),
-    )
+    epochs, min_delta, rng = (checks.whole("epochs", epochs), checks.real("min_delta", min_delta), generator(rng))
     patience = None if patience is None else checks.whole("patience", patience)
     target_loss = None if target_loss is None else checks.real("target_loss", target_loss, least=-math.inf)
     for name, function in (("schedule", schedule), ("callback", callback)):
@@ -139,9 +133,7 @@ def _bar(epochs: int, wanted: bool, history: History) -> Iterator[Callable[[], N
     from tqdm import tqdm
 
     def show_losses() -> None:
-        bar.set_postfix(
-            {name: x[-1] for name, x in (("loss", history.loss), ("val_loss", history.val_loss)) if x}
-        )
+        bar.set_postfix({name: x[-1] for name, x in (("loss", history.loss), ("val_loss", history.val_loss)) if x})
 
     with tqdm(total=epochs, unit="epoch") as bar:
         yield lambda: show_losses() if bar.update() else None  # `update` is true when it redraws

@@ -34,13 +34,9 @@ class Trainer:
         shuffler: Any,
     ) -> None:
         if not isinstance(optimizer, Optimizer):
-            raise TypeError(
-                f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}"
-            )
+            raise TypeError(f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}")
         if set(optimizer.params).isdisjoint(model.parameters()):
-            raise ValueError(
-                "the optimizer holds none of this model's parameters; make it from model.parameters()"
-            )
+            raise ValueError("the optimizer holds none of this model's parameters; make it from model.parameters()")
         self.model, self.loss, self.optimizer, self.shuffler = model, loss, optimizer, shuffler
         self.clip = None if clip is None else checked_norm(clip)
         self.data, rows = self._shaped(data), len(data[0])
@@ -146,9 +142,7 @@ class Trainer:
                 self._restore(self._last_finite)
             steps = 0 if self._block is None else np.isfinite(self._block).sum() - overflowed
             epoch = history.epochs + max(steps, 0) * self.batch_size // len(self.data[0]) + 1
-            raise NonFiniteError(
-                f"Training diverged in epoch {epoch}. {self._cause()} In detail: {error}"
-            ) from None
+            raise NonFiniteError(f"Training diverged in epoch {epoch}. {self._cause()} In detail: {error}") from None
         except Exception as error:
             if not self.settled:  # bad data shows in the first epoch, and must leave no trace
                 self._restore(start)
@@ -177,16 +171,14 @@ class Trainer:
             good, bad = (good, middle) if failure(slice(good, middle)) else (middle, bad)
         error = failure(slice(good, bad))
         if error and (good or " in row " in str(error) or not failure(slice(-1, None))):
-            raise type(error)(
-                f"row {good} of the {kind} data: " + re.sub(r" in row \d+", "", str(error))
-            ) from None
+            raise type(error)(f"row {good} of the {kind} data: " + re.sub(r" in row \d+", "", str(error))) from None
         if error and kind == "validation":
             raise type(error)(f"the validation data: {error}") from None
 
     def _cause(self) -> str:
         for name, array in zip("Xy", self.data):
-            if ((largest := np.abs(array).max()) > 100 and array.dtype.kind == "f") or largest > 1000:
-                return f"The likely cause is that {name} reaches {largest:.3g}: scale it to between -1 and 1, or lower the learning rate."
+            if (largest := np.abs(array).max()) > 100:
+                return f"The likely cause is that {name} reaches {largest:.3g}: scale it, or lower the learning rate."
         return f"The likely cause is the learning rate, {self.optimizer.lr:g}: try a tenth of it, or clip=1."
 
     def _shaped(self, data: Data) -> Data:

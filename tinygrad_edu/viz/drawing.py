@@ -31,11 +31,19 @@ class Drawing:
 
     @property
     def source(self) -> str:
-        """The picture in the DOT language."""
+        """The picture in the DOT language.
+
+        >>> tg.draw(Value(1)).source.split()[0]
+        'digraph'
+        """
         return self.graph.source
 
     def render(self, format: str = "svg") -> bytes:
-        """The picture as "svg", "png", "pdf" or "dot", through the `dot` program or else the render extra."""
+        """The picture as "svg", "png", "pdf" or "dot", through the `dot` program or else the render extra.
+
+        >>> tg.draw(Value(1)).render("png")[1:4]
+        b'PNG'
+        """
         if checks.choice("the format", format, ("svg", "png", "pdf", "dot")) == "dot":
             return self.source.encode()
         source = self.source.replace("{", "{ dpi=120;", 1) if format == "png" else self.source
@@ -51,7 +59,11 @@ class Drawing:
         return pygraphviz.AGraph(string=source).draw(format=format, prog="dot")
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the picture in the format that the name ends in: .svg, .png, .pdf or .dot."""
+        """Write the picture in the format that the name ends in: .svg, .png, .pdf or .dot.
+
+        >>> tg.draw(Value(1)).save("one.svg").name
+        'one.svg'
+        """
         path = Path(path)
         return write(path, self.render(checks.choice("the ending", path.suffix.lower(), _ENDINGS)[1:]))
 
@@ -75,8 +87,7 @@ def write(path: Path, content: bytes) -> Path:
 def canvas(direction: str, legend: str, **attributes: str) -> graphviz.Digraph:
     return graphviz.Digraph(
         "picture",
-        graph_attr={"rankdir": direction, "label": f"<{legend}>", "fontname": FONT, "pad": "0.2"}
-        | attributes,
+        graph_attr={"rankdir": direction, "label": f"<{legend}>", "fontname": FONT, "pad": "0.2"} | attributes,
         node_attr={"fontname": FONT, "fontsize": "14", "color": LINE},
         edge_attr={"fontname": FONT, "fontsize": "13", "color": LINE, "arrowsize": "0.7"},
     )

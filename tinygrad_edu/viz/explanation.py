@@ -7,13 +7,14 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..engine import Value, checks, operands
-from .console import Text, for_console
+from ..engine.console import Text, for_console
 from .drawing import ALARM, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing, write
 from .graph import Mode, Picture
 from .selection import MAX_BOXES, select
@@ -31,9 +32,7 @@ def explain(root: Value, *, names: Mapping[str, Any] | None = None, grad: Any = 
     >>> [step.formula for step in explain((x - 1) ** 2).steps]
     ['g × 2 × e', 'g']
     """
-    return Explanation(
-        Story(root, names, operands.first_gradient(root, grad) if isinstance(root, Value) else None)
-    )
+    return Explanation(Story(root, names, operands.first_gradient(root, grad) if isinstance(root, Value) else None))
 
 
 class Worksheet(NamedTuple):
@@ -48,7 +47,11 @@ class Worksheet(NamedTuple):
     key: Drawing
 
     def save(self, path: str | os.PathLike[str]) -> tuple[Path, Path]:
-        """Write the sheet to `path`, and the key beside it with "-key" added to the name."""
+        """Write the sheet to `path`, and the key beside it with "-key" added to the name.
+
+        >>> [path.name for path in explain(Value(2).exp()).worksheet().save("sheet.svg")]
+        ['sheet.svg', 'sheet-key.svg']
+        """
         return self.sheet.save(path), self.key.save(Path(path).with_stem(f"{Path(path).stem}-key"))
 
     def _repr_svg_(self) -> str:
@@ -75,8 +78,14 @@ class Explanation:
 
     @cached_property
     def steps(self) -> list[Step]:
+        """One `Step` for each use of the chain rule.
+
+        >>> len(explain(Value(2) * Value(3)).steps)
+        2
+        """
         return [
-            Step(*(Text(x) if isinstance(x, str) else x for x in vars(step).values())) for step in self._steps
+            replace(step, **{name: Text(x) for name, x in vars(step).items() if isinstance(x, str)})  # type: ignore[arg-type]
+            for step in self._steps
         ]
 
     def __str__(self) -> str:
@@ -87,11 +96,7 @@ class Explanation:
     def _text(self, spelled: Callable[[str], str]) -> str:
         story = self._story
         forward = [
-            [
-                story.expression(node),
-                *self._worked(node),
-                "; ".join(story.remarks(node) + story.warnings(node)),
-            ]
+            [story.expression(node), *self._worked(node), "; ".join(story.remarks(node) + story.warnings(node))]
             for node in story.nodes
         ]
         backward = [
@@ -101,24 +106,22 @@ class Explanation:
         header = ["node", "gives", "rule", "numbers", "contribution", "total"]
         start = f"Backward, from {self._start()}. In a rule, g is the node's gradient and out is its value."
         fault = ["", story.fault[1]] if story.fault else []
-        tables = [
-            _aligned([list(map(spelled, row)) for row in rows]) for rows in (forward, [header, *backward])
-        ]
+        tables = [_aligned([list(map(spelled, row)) for row in rows]) for rows in (forward, [header, *backward])]
         return spelled("\n".join(["Forward", *tables[0], "", start, *tables[1], *fault]))
 
     def html(self) -> str:
-        """One page, needing no network, that steps through the forward and then the backward pass."""
+        """One page, needing no network, that steps through the forward and then the backward pass.
+
+        >>> explain(Value(2).exp()).html()[:15]
+        '<!DOCTYPE html>'
+        """
         picture, story = self._picture("stepper"), self._story
         svg = "<svg" + picture.drawing().render().decode().split("<svg", 1)[1]
         svg = re.sub(r"<title>.*?</title>|<!--.*?-->", "", svg)
         edges = {(node, i): f"e{k}" for k, (_, _, node, i) in enumerate(picture.selection.edges)}
-        frames: list[dict[str, Any]] = [
-            {"phase": "Forward", "title": "The inputs and parameters", "lines": []}
-        ]
+        frames: list[dict[str, Any]] = [{"phase": "Forward", "title": "The inputs and parameters", "lines": []}]
         for node in filter(inputs_of, story.nodes):
-            lines = zip(
-                ("numbers", "value"), (story.expression(node, True), in_full(story.numbers[node], _CARD))
-            )
+            lines = zip(("numbers", "value"), (story.expression(node, True), in_full(story.numbers[node], _CARD)))
             lit = [edges[node, i] for i in range(len(node.inputs)) if (node, i) in edges]
             frames.append(
                 {
@@ -159,29 +162,32 @@ class Explanation:
                     "done": picture.ids[step.input] * last,
                 }
             )
-        data = {
-            "frames": frames,
-            "values": [NUMBERS],
-            "gradients": [POSITIVE, NEGATIVE, MIXED],
-            "alarm": ALARM,
-        }
+        data = {"frames": frames, "values": [NUMBERS], "gradients": [POSITIVE, NEGATIVE, MIXED], "alarm": ALARM}
         parts = {"PICTURE": svg, "DATA": json.dumps(data).replace("<", "\\u003c")}
         page = files(__package__).joinpath("stepper.html").read_text(encoding="utf-8")
         return re.sub(r"@(PICTURE|DATA)@", lambda slot: parts[slot[1]], page)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the interactive page (.html) or the text (.txt)."""
+        """Write the interactive page (.html) or the text (.txt).
+
+        >>> explain(Value(2).exp()).save("steps.html").name
+        'steps.html'
+        """
         ending = checks.choice("the ending", Path(path).suffix.lower(), (".html", ".txt"))
         return write(Path(path), (self.html() if ending == ".html" else self._text(str) + "\n").encode())
 
     def worksheet(self) -> Worksheet:
-        """The same graph with the gradients left blank, and its answer key."""
+        """The same graph with the gradients left blank, and its answer key.
+
+        >>> sheet, key = explain(Value(2).exp()).worksheet()
+        """
         return Worksheet(self._picture("blank").drawing(), self._picture("backward").drawing())
 
     def _repr_html_(self) -> str:
         """In a frame of its own, so that it neither disturbs the notebook nor another explanation."""
         style = "width: 100%; height: 560px; border: 1px solid #d5dae1; border-radius: 6px"
-        return f'<iframe title="Backpropagation, step by step" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+        page = html.escape(self.html())
+        return f'<iframe title="Backpropagation, step by step" style="{style}" srcdoc="{page}"></iframe>'
 
     def _picture(self, mode: Mode) -> Picture:
         selection = select(self._story, False)

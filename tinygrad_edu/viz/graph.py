@@ -14,20 +14,7 @@ import numpy as np
 from ..engine import Value, checks
 from ..engine.arrays import Array
 from ..engine.formulas import number
-from .drawing import (
-    ALARM,
-    FAINT,
-    FILLS,
-    MIXED,
-    NEGATIVE,
-    NUMBERS,
-    POSITIVE,
-    Drawing,
-    canvas,
-    legend,
-    span,
-    table,
-)
+from .drawing import ALARM, FAINT, FILLS, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing, canvas, legend, span, table
 from .selection import Selection, select
 from .story import Step, Story, brief, inputs_of, magnitude, spread
 
@@ -59,9 +46,7 @@ def draw(
     seed = root._gradient() if isinstance(root, Value) and root.op else None
     story = Story(root, names, seed)
     if gradients and not story.gradients:
-        raise ValueError(
-            "there are no gradients to show; draw a single number that depends on a tracked Value"
-        )
+        raise ValueError("there are no gradients to show; draw a single number that depends on a tracked Value")
     shown = root._gradient() is not None and bool(story.gradients) if gradients is None else gradients
     return Picture(story, select(story, collapse), "backward" if shown else "forward").drawing(direction)
 
@@ -81,13 +66,9 @@ class Picture:
 
     def drawing(self, direction: str | None = None) -> Drawing:
         selection = self.selection
-        direction = checks.choice(
-            "direction", direction or ("LR" if selection.columns <= 8 else "TB"), ("LR", "TB")
-        )
+        direction = checks.choice("direction", direction or ("LR" if selection.columns <= 8 else "TB"), ("LR", "TB"))
         effort = {"nslimit": "2", "mclimit": "0.3", "splines": "line"} if selection.span > 400 else {}
-        graph = canvas(
-            direction, self._legend(), nodesep="0.22", ranksep="0.25" if self.steps else "0.5", **effort
-        )
+        graph = canvas(direction, self._legend(), nodesep="0.22", ranksep="0.25" if self.steps else "0.5", **effort)
         graph.node_attr.update(shape="box", style="rounded,filled", margin="0.09,0.05", width="0.6")
         graph.attr(newrank="true")
         frames: dict[Any, graphviz.Digraph] = {}
@@ -95,15 +76,8 @@ class Picture:
             group = None if node in selection.folded else self.story.cast.groups.get(node)
             if group and group not in frames:
                 title = span(f"{group.path}  {group.module!r}".strip()[:80], FAINT, 13)
-                look = {
-                    "label": f"<{title}>",
-                    "labelloc": "t",
-                    "style": "rounded,filled",
-                    "fillcolor": "#f7f8fa",
-                }
-                frames[group] = graphviz.Digraph(
-                    f"cluster{len(frames)}", graph_attr=look | {"color": "#d5dae1"}
-                )
+                look = {"label": f"<{title}>", "labelloc": "t", "style": "rounded,filled", "fillcolor": "#f7f8fa"}
+                frames[group] = graphviz.Digraph(f"cluster{len(frames)}", graph_attr=look | {"color": "#d5dae1"})
             frames.get(group, graph).node(self.ids[node], **self._box(node))
         for frame in frames.values():
             graph.subgraph(frame)
@@ -128,9 +102,7 @@ class Picture:
         )
         inside = [x for x, its in story.cast.groups.items() if its is group] if group else []
         if group:
-            sources = dict.fromkeys(
-                story.name(x) for x, target, _, _ in self.selection.edges if target is node
-            )
+            sources = dict.fromkeys(story.name(x) for x, target, _, _ in self.selection.edges if target is node)
             title, remarks = (
                 f"{story.name(node)} = {group.path or 'model'}({', '.join(sources)})",
                 [repr(group.module)[:80]],
@@ -139,11 +111,7 @@ class Picture:
         elif any(x not in self.ids and not story.cast.is_constant(x) for x in inputs_of(node)):
             remarks.append("inputs not shown")
         remarks += [f"shape {numbers.shape}"] * (numbers.ndim > 0)
-        lines = [
-            span(title, bold=True),
-            *(span(remark, FAINT, 12) for remark in remarks),
-            _numbers(numbers, NUMBERS),
-        ]
+        lines = [span(title, bold=True), *(span(remark, FAINT, 12) for remark in remarks), _numbers(numbers, NUMBERS)]
         if node in self.gradients:
             lines += self._gradient(node)
         for x in inside:
@@ -166,27 +134,16 @@ class Picture:
         colour, parts = _colour(gradient), [flow[3] for flow in self.story.flows.get(node, [])]
         count = f"sum of {len(parts)}"
         if gradient.size != 1:
-            lines = [
-                span(name + (f", {count}:" if len(parts) > 1 else ":"), colour, 13),
-                _numbers(gradient, colour),
-            ]
+            lines = [span(name + (f", {count}:" if len(parts) > 1 else ":"), colour, 13), _numbers(gradient, colour)]
         else:
             lines = [span(f"{name} = {brief(gradient)}", colour)]
             if len(parts) > 1:
                 added = " + ".join(map(brief, parts)).replace("+ −", "− ") if len(parts) <= 4 else count
                 lines.append(span(f"= {added}", colour, 13))
         held = node._gradient()
-        if (
-            self.mode == "backward"
-            and held is not None
-            and not np.allclose(held, gradient, 1e-5, 0, equal_nan=True)
-        ):
+        if self.mode == "backward" and held is not None and not np.allclose(held, gradient, 1e-5, 0, equal_nan=True):
             lines.append(
-                span(
-                    f".grad is {brief(held) if held.size == 1 else 'different'}, after other passes",
-                    FAINT,
-                    12,
-                )
+                span(f".grad is {brief(held) if held.size == 1 else 'different'}, after other passes", FAINT, 12)
             )
         return lines
 
@@ -200,9 +157,7 @@ class Picture:
         elif step.local is not None:
             lines = [f"{brief(step.upstream)} × {number(step.local)}"]
         else:
-            lines = _wrapped(step.formula or "", 16 if direction == "LR" else 30) + textwrap.wrap(
-                step.note, 12
-            )
+            lines = _wrapped(step.formula or "", 16 if direction == "LR" else 30) + textwrap.wrap(step.note, 12)
         colour, size = _colour(step.contribution), magnitude(step.contribution)
         share = size / self.largest if self.largest and math.isfinite(size) else 0
         look = {
@@ -249,9 +204,7 @@ def _numbers(x: Array, colour: str) -> str:
 
 def _wrapped(formula: str, width: int) -> list[str]:
     """A formula in lines, never broken inside a short bracket or after a sign."""
-    glued = re.sub(
-        r"\((?:[^()]|\([^()]*\)){1,14}\)|(?<= )[×/@+−] ", lambda part: part[0].replace(" ", "\0"), formula
-    )
+    glued = re.sub(r"\((?:[^()]|\([^()]*\)){1,14}\)|(?<= )[×/@+−] ", lambda part: part[0].replace(" ", "\0"), formula)
     return [line.replace("\0", " ") for line in textwrap.wrap(glued, width, break_long_words=False)[:8]]
 
 

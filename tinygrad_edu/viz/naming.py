@@ -34,9 +34,7 @@ class Cast:
 
     def __init__(self, nodes: list[Value], names: Mapping[str, Any] | None) -> None:
         if not isinstance(names, Mapping | None):
-            raise TypeError(
-                f"names must map names to Values, as locals() does, but got {type(names).__name__}"
-            )
+            raise TypeError(f"names must map names to Values, as locals() does, but got {type(names).__name__}")
         calls = [Group(module, start, node) for node in nodes for module, start in node._calls]
         outermost, groups = _nesting(sorted(calls, key=lambda call: call.start))
         given = {x: str(name) for name, x in reversed(list((names or {}).items())) if _usable(name, x)}
@@ -59,7 +57,7 @@ class Cast:
 
     def name_the_rest(self, nodes: list[Value]) -> None:
         """Short names in the style of a textbook: W1, z1, a1, L."""
-        letters = {}
+        letters: dict[Value, str] = {}
         for layer in (part for part in self.paths if isinstance(part, Layer)):
             letters |= {layer.weight: "W", layer.bias: "b"}
         targets = {node.inputs[1] for node in nodes if node.inputs[1:] and node.op and node.op.name in LOSSES}
@@ -69,15 +67,11 @@ class Cast:
             if node in self.paths and len(self.paths[node]) <= 8:
                 self.names[node] = self.paths[node]
             elif node in self.paths:
-                letters[node] = next((c for c in reversed(self.paths[node].split(".")) if c.isalpha()), "p")[
-                    0
-                ]
+                letters[node] = next((c for c in reversed(self.paths[node].split(".")) if c.isalpha()), "p")[0]
             elif node in self.groups and isinstance(self.groups[node].module, Dropout):
                 letters[node] = "d" if node._tracked else "mask"
             elif node.op and node._tracked:
-                letters[node] = (
-                    "L" if node is nodes[-1] and not node.ndim else _LETTERS.get(node.op.name, "v")
-                )
+                letters[node] = "L" if node is nodes[-1] and not node.ndim else _LETTERS.get(node.op.name, "v")
             else:
                 letters[node] = "y" if node in targets else "x" if self.paths or not node._tracked else "p"
         order = [x for x in dict.fromkeys([*self.paths, *nodes]) if x in letters and x not in self.names]

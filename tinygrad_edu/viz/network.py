@@ -56,9 +56,7 @@ def draw_network(model: Module, x: Any = None, *, max_units: int = 8) -> Drawing
             else [*range(max_units // 2), -1, *range(size - max_units // 2, size)]
         )
         with graph.subgraph(graph_attr={"rank": "same"}) as rank:
-            heading = table(
-                [[span(column["title"], bold=True)], [span(f"{size} unit{'s' * (size > 1)}", FAINT, 12)]]
-            )
+            heading = table([[span(column["title"], bold=True)], [span(f"{size} unit{'s' * (size > 1)}", FAINT, 12)]])
             rank.node(f"t{k}", f"<{heading}>", shape="plaintext")
             ids = [f"t{k}", *(f"u{k}_{unit % (size + 1)}" for unit in units)]
             for unit, name in zip(units, ids[1:]):
@@ -71,9 +69,7 @@ def draw_network(model: Module, x: Any = None, *, max_units: int = 8) -> Drawing
             largest = np.abs(np.nan_to_num(column["weight"])).max() or 1
             for i in earlier:
                 for j in units:
-                    graph.edge(
-                        f"u{k - 1}_{i}", f"u{k}_{j}", **_connection(column["weight"][i, j], largest, few)
-                    )
+                    graph.edge(f"u{k - 1}_{i}", f"u{k}_{j}", **_connection(column["weight"][i, j], largest, few))
         earlier = units
     return Drawing(graph)
 
@@ -83,9 +79,7 @@ def _parts(model: Any) -> list[Any]:
     if isinstance(model, MLP | Sequential):
         return [part for layer in model.layers for part in _parts(layer)]
     if isinstance(model, Module) and not isinstance(model, Layer | Neuron | Perceptron | Dropout):
-        raise TypeError(
-            f"draw_network cannot tell how a {type(model).__name__} is wired; use tg.draw(model(x))"
-        )
+        raise TypeError(f"draw_network cannot tell how a {type(model).__name__} is wired; use tg.draw(model(x))")
     return [] if isinstance(model, Dropout) else [model]
 
 
@@ -116,12 +110,8 @@ def _unit(unit: int, values: Any, biases: Any, first: bool) -> dict[str, str]:
 
 def _connection(weight: float, largest: float, labelled: bool) -> dict[str, str]:
     colour = POSITIVE if weight >= 0 else NEGATIVE
-    look = {
-        "color": colour,
-        "penwidth": f"{0.3 + 2.7 * abs(np.nan_to_num(weight)) / largest:.2f}",
-        "dir": "none",
-    }
+    look = {"color": colour, "penwidth": f"{0.3 + 2.7 * abs(np.nan_to_num(weight)) / largest:.2f}", "dir": "none"}
     if labelled:
-        label = f'<TABLE BORDER="0" CELLPADDING="1" CELLSPACING="0" BGCOLOR="white"><TR><TD>{span(number(weight), colour, 12)}</TD></TR></TABLE>'
+        label = table([[span(number(weight), colour, 12)]]).replace("<TABLE", '<TABLE BGCOLOR="white"')
         look |= {"headlabel": f"<{label}>", "labeldistance": "3.2", "labelangle": "0"}
     return look

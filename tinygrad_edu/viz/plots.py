@@ -19,18 +19,7 @@ from .story import magnitude
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_COLOURS = (
-    POSITIVE,
-    NEGATIVE,
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#333333",
-    "#b5a800",
-    "#882255",
-    "#999999",
-)
+_COLOURS = (POSITIVE, NEGATIVE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#b5a800", "#882255", "#999999")
 
 
 def plot_loss(runs: Any, ax: Axes | None = None, *, log: bool = True) -> Axes:
@@ -52,18 +41,12 @@ def plot_loss(runs: Any, ax: Axes | None = None, *, log: bool = True) -> Axes:
             ax.plot(range(1, len(numbers) + 1), numbers, style, color=_colour(i), label=_text(label))
     positive = all(np.all(np.asarray(line.get_ydata()) > 0) for line in ax.lines)
     ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log and positive else "linear")
-    ax.legend(ax.lines, [line.get_label() for line in ax.lines], frameon=False)
+    ax.legend(ax.lines, [str(line.get_label()) for line in ax.lines], frameon=False)
     return ax
 
 
 def plot_decision_boundary(
-    model: Any,
-    X: Any,
-    y: Any,
-    ax: Axes | None = None,
-    *,
-    threshold: float | None = None,
-    resolution: int = 200,
+    model: Any, X: Any, y: Any, ax: Axes | None = None, *, threshold: float | None = None, resolution: int = 200
 ) -> Axes:
     """The class that a model or an estimator predicts across the plane, under the points `X` with labels `y`.
 
@@ -89,21 +72,20 @@ def plot_decision_boundary(
     labels = np.asarray(y.data if isinstance(y, Value) else y)
     if len(labels) != len(points):
         raise ValueError(f"X has {len(points)} rows but y has {len(labels)}")
-    predicted, actual = metrics.as_labels(
-        scores, np.resize(labels, (len(everywhere), *labels.shape[1:])), threshold
-    )
+    predicted, actual = metrics.as_labels(scores, np.resize(labels, (len(everywhere), *labels.shape[1:])), threshold)
     ax = _axes(ax)
     regions, actual = predicted[len(points) :].reshape(xs.shape), actual[: len(points)]
     for i, label in enumerate(np.unique(np.concatenate([actual, predicted]))):
         ax.contourf(xs, ys, regions == label, [0.5, 1.5], colors=[_colour(i)], alpha=0.18)
-        look: dict[str, Any] = {
-            "color": _colour(i),
-            "marker": "os^Dv"[i % 5],
-            "edgecolors": "white",
-            "zorder": 2,
-        }
+        look: dict[str, Any] = {"color": _colour(i), "marker": "os^Dv"[i % 5], "edgecolors": "white", "zorder": 2}
         name = f"{label:g}" if isinstance(label, float) else label
-        ax.scatter(*points[actual == label].T, s=36 if len(points) > 20 else 120, label=_text(name), **look)
+        ax.scatter(
+            points[actual == label, 0],
+            points[actual == label, 1],
+            s=36 if len(points) > 20 else 120,
+            label=_text(name),
+            **look,
+        )
     first, second = getattr(X, "columns", ("input 1", "input 2"))
     ax.set(xlabel=_text(first), ylabel=_text(second))
     ax.legend(title="class", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -138,12 +120,7 @@ def plot_activations(
 
 
 def plot_confusion_matrix(
-    prediction: Any,
-    target: Any = None,
-    ax: Axes | None = None,
-    *,
-    names: Any = None,
-    threshold: float | None = None,
+    prediction: Any, target: Any = None, ax: Axes | None = None, *, names: Any = None, threshold: float | None = None
 ) -> Axes:
     """`metrics.confusion_matrix(prediction, target)`, or a matrix given alone. `names` names its classes.
 
@@ -153,32 +130,19 @@ def plot_confusion_matrix(
     if target is None:
         counts = table(prediction, "the matrix")
         if counts.shape != (len(counts), len(counts)):
-            raise ValueError(
-                f"give predictions and targets, or a square matrix, but got shape {counts.shape}"
-            )
+            raise ValueError(f"give predictions and targets, or a square matrix, but got shape {counts.shape}")
         classes = np.arange(len(counts))
     else:
         classes = np.unique(np.concatenate(metrics.as_labels(prediction, target, threshold)))
         counts = metrics.confusion_matrix(prediction, target, threshold=threshold)
     if names is not None and len(names) != len(classes):
         raise ValueError(f"there are {len(classes)} classes, but {len(names)} names")
-    ticks = [
-        _text(f"{name:g}" if isinstance(name, float) else name)
-        for name in (classes if names is None else names)
-    ]
+    ticks = [_text(f"{name:g}" if isinstance(name, float) else name) for name in (classes if names is None else names)]
     ax = _axes(ax)
     ax.imshow(counts, cmap="Blues", vmin=0)
     for (row, column), count in np.ndenumerate(counts if len(counts) <= 25 else []):
         colour = "white" if count > counts.max() / 2 else "black" if count else "#999999"
-        ax.text(
-            column,
-            row,
-            f"{count:g}",
-            ha="center",
-            va="center",
-            color=colour,
-            size=9 if len(counts) > 6 else 13,
-        )
+        ax.text(column, row, f"{count:g}", ha="center", va="center", color=colour, size=9 if len(counts) > 6 else 13)
     slanted: dict[str, Any] = {"rotation": 45, "ha": "right"} if max(map(len, ticks)) > 4 else {}
     ax.set_xticks(range(len(ticks)), ticks, **slanted)
     ax.set_yticks(range(len(ticks)), ticks)

@@ -17,9 +17,7 @@ SUMMARY = 24  # boxes
 @dataclass
 class Selection:
     boxes: list[Value]
-    edges: list[
-        tuple[Value, Value, Value, int]
-    ]  # from box, to box, and the node and input that it stands for
+    edges: list[tuple[Value, Value, Value, int]]  # from box, to box, and the node and input that it stands for
     folded: dict[Value, Group]  # boxes that stand for a whole layer
     left_out: int
     columns: int
@@ -36,9 +34,7 @@ def select(story: Story, collapse: bool | Collection[str]) -> Selection:
     if not isinstance(collapse, bool):
         paths = {collapse} if isinstance(collapse, str) else set(collapse)
         if unknown := paths - (known := {group.path for group in groups}):
-            raise ValueError(
-                f"there is no layer {unknown.pop()!r} to collapse; the layers are {sorted(known)}"
-            )
+            raise ValueError(f"there is no layer {unknown.pop()!r} to collapse; the layers are {sorted(known)}")
         chosen = _selection(story, {group for group in groups if group.path in paths})
     else:
         chosen = _selection(story, groups if collapse else set())

@@ -107,9 +107,7 @@ class Story:
             over_rows = x.shape in (node.shape[1:], (1, *node.shape[1:]))
             note = "summed over the batch" if over_rows and x.ndim else "summed over its copies"
         formula = template and filled(template, [*own_words, *names])
-        upstream, contribution, total = map(
-            as_float, (upstream, contribution, total)
-        )  # the reader's own copies
+        upstream, contribution, total = map(as_float, (upstream, contribution, total))  # the reader's own copies
         return Step(
             node,
             x,
@@ -152,20 +150,14 @@ class Story:
                 if bad.size
                 else "the gradient is not finite here"
             )
-        if (
-            op == "relu"
-            and out.size
-            and (dead := np.all(np.reshape(out, (-1, *out.shape[-1:])) == 0, axis=0)).any()
-        ):
+        if op == "relu" and out.size and (dead := np.all(np.reshape(out, (-1, *out.shape[-1:])) == 0, axis=0)).any():
             found.append(f"{dead.sum()} of {dead.size} ReLUs dead" if dead.size > 1 else "dead ReLU")
         if op in ("sigmoid", "tanh") and (flat := np.abs(node._rules[0](1, *node._saved)) < 0.01).any():
             found.append(f"{flat.sum()} of {flat.size} saturated" if flat.size > 1 else "saturated")
         return found
 
     def remarks(self, node: Value) -> list[str]:
-        found = (
-            [self.cast.paths[node]] if self.cast.paths.get(node, self.name(node)) != self.name(node) else []
-        )
+        found = [self.cast.paths[node]] if self.cast.paths.get(node, self.name(node)) != self.name(node) else []
         if node in self.cast.paths and not node._tracked:
             found.append("frozen")
         if node.op and node.op.name == "sigmoid_bce":

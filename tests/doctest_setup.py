@@ -1,0 +1,17 @@
+"""The examples in docstrings take the usual imports as read, and write their files to a scratch folder."""
+
+import os
+
+import pytest
+
+os.environ["MPLBACKEND"] = "Agg"
+
+
+@pytest.fixture(autouse=True)
+def _usual_imports(request, doctest_namespace):
+    if isinstance(request.node, pytest.DoctestItem):
+        import tinygrad_edu as tg
+
+        doctest_namespace.update(tg=tg, Value=tg.Value, nn=tg.nn, optim=tg.optim, losses=tg.losses)
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+        tg.seed(0)
