@@ -208,3 +208,15 @@ def test_memory_does_not_grow_with_epochs(backend):
     trained(epochs=1300, batch_size=None, validation=0.2, callback=measure, backend=backend)
     tracemalloc.stop()
     assert held[1300] - held[300] < 1000 * 100  # two floats in two lists are 64 bytes an epoch
+
+
+def test_each_fit_reads_a_users_closure_afresh():
+    model, scale = nn.Layer(3, 1), [1.0]
+
+    def loss(out, y):
+        return scale[0] * losses.mse(out, y)
+
+    settings = {"loss": loss, "optimizer": optim.SGD(model.parameters(), 0), "epochs": 1, "backend": "numpy"}
+    first = tg.fit(model, X, Y, **settings).loss[0]
+    scale[0] = 3.0
+    assert tg.fit(model, X, Y, **settings).loss[0] == pytest.approx(3 * first)

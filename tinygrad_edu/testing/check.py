@@ -122,7 +122,7 @@ def _judge(problems: list[Problem], report: Report) -> None:
         if finding.verdict.kind == "wrong":
             break
     kinds = {finding.verdict.kind for finding in findings}
-    if kinds - {"right"}:  # one op alone can often be judged where the whole cannot
+    if kinds & {"wrong", "lost"}:  # one op alone can often be judged where the whole cannot
         accusation, kinked = culprit(problem.out, 1)
         if not accusation and len(problems) > 1:
             accusation, also_kinked = culprit(problems[0].out, len(problems))

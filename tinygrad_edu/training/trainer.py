@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from .. import losses
 from ..compiler import compile_step
+from ..compiler.record import Job
 from ..compiler.watch import is_ours
 from ..engine import NonFiniteError, Value, checks
 from ..engine.op import recording
-from ..nn import Module
+from ..nn import Dropout, Module
 from ..optim import Optimizer, clip_grad_norm
 from ..optim.tools import checked_norm
+from .choice import automatic
 from .data import Data, blocks
+from .diagnosis import likely_cause, name_the_row
 
 
 class Trainer:
+    """`epoch()` trains on all of the data once. `session()` wraps a whole run of epochs."""
+
     def __init__(
         self,
         model: Module,
@@ -41,10 +43,10 @@ class Trainer:
         self.clip = None if clip is None else checked_norm(clip)
         self.data, rows = self._shaped(data), len(data[0])
         self.batch_size = rows if batch_size is None else min(checks.whole("batch_size", batch_size), rows)
-        self.weights = sum(p.size for p in optimizer.params)
+        weights = sum(p.size for p in optimizer.params)
         # Batches are gathered a few megabytes at a time, and never so many that Ctrl-C has long to wait.
         batch_bytes = self.data[0][: self.batch_size].nbytes
-        self.block = max(1, min(2**22 // batch_bytes, 2**32 // (self.batch_size * self.weights + 2**16)))
+        self.block = max(1, min(2**22 // batch_bytes, 2**32 // (self.batch_size * weights + 2**16)))
         self.run = self._eagerly
         self.settled = False  # whether all of the data has been seen once, and found good
         self._last_finite = self._snapshot()
@@ -90,11 +92,8 @@ class Trainer:
 
     def evaluate(self, data: Data) -> float:
         """The mean loss in eval mode. A loss of your own sees batches of the usual size, in case it sums."""
-        size = (
-            max(self.batch_size, 1024)
-            if any(self.loss is getattr(losses, name) for name in losses.__all__)
-            else self.batch_size
-        )
+        averages = any(self.loss is getattr(losses, name) for name in losses.__all__)
+        size = max(self.batch_size, 1024) if averages else self.batch_size
         with self.model.evaluating():
             parts = [(X[0], Y[0]) for X, Y in blocks(self._shaped(data), None, size, 1)]
             return sum(self.loss(self.model(x), y).item() * len(x) for x, y in parts) / len(data[0])
@@ -106,26 +105,18 @@ class Trainer:
         return answer
 
     def choose(self, backend: str, epochs: int) -> str:
-        """Pick the back end. "auto" looks at the size of the job and never at a clock, so runs repeat."""
-        rows, job = len(self.data[0]), (self.model, self.loss, self.optimizer)
+        """Settle how steps are run, and return the back end's name."""
+        rows, job = len(self.data[0]), Job(self.model, self.loss, self.optimizer, self.clip)
         if checks.choice("backend", backend, ("auto", "eager", "numpy", "numba")) == "auto":
-            steps, programs = epochs * math.ceil(rows / self.batch_size), 1 + (rows % self.batch_size > 0)
-            # Numba takes about a second for each layer, and saves 30 µs a layer and 1 ns a weight each step.
-            layers = min(len(self.optimizer.params), 16) / 2
-            repaid = steps * (30e-6 * layers + 1e-9 * self.weights) > 1.0 * (layers + 0.5) * programs
-            if not is_ours(job) or steps < 150 * programs:
-                backend = "eager"
-            else:
-                backend = "numba" if repaid and find_spec("numba") and find_spec("scipy") else "numpy"
+            backend = automatic(job, rows, self.batch_size, epochs)
         if backend != "eager":
-            step = self.optimizer._compiled
-            if step is None or (step.job, step.backend) != ((*job, self.clip), backend):
-                step = self.optimizer._compiled = compile_step(*job, clip=self.clip, backend=backend)
+            step = self.optimizer._compiled  # of the last fit. A user's code is read afresh, for its globals' sake.
+            if step is None or (step.job, step.backend) != (job, backend) or not is_ours(job):
+                step = self.optimizer._compiled = compile_step(*job[:3], clip=self.clip, backend=backend)
             self.run = step.run
-        dropping = any(
-            getattr(module, "p", 0) for _, module in self.model.named_modules()
-        )  # it shares the shuffler's stream
-        self._may_run_ahead = backend == "numba" and not rows % self.batch_size and not dropping
+        # Shuffling ahead would take random numbers out of turn if dropout draws from the same stream.
+        dropout = any(isinstance(module, Dropout) and module.p for _, module in self.model.named_modules())
+        self._may_run_ahead = backend == "numba" and not rows % self.batch_size and not dropout
         return backend
 
     @contextmanager
@@ -142,7 +133,8 @@ class Trainer:
                 self._restore(self._last_finite)
             steps = 0 if self._block is None else np.isfinite(self._block).sum() - overflowed
             epoch = history.epochs + max(steps, 0) * self.batch_size // len(self.data[0]) + 1
-            raise NonFiniteError(f"Training diverged in epoch {epoch}. {self._cause()} In detail: {error}") from None
+            cause = likely_cause(self.data, self.optimizer.lr)
+            raise NonFiniteError(f"Training diverged in epoch {epoch}. {cause} In detail: {error}") from None
         except Exception as error:
             if not self.settled:  # bad data shows in the first epoch, and must leave no trace
                 self._restore(start)
@@ -150,36 +142,10 @@ class Trainer:
                 self.optimizer.zero_grad()
                 if isinstance(error, ValueError | IndexError):
                     for kind, data in given.items():
-                        self._name_the_row(data, kind)
+                        name_the_row(self.evaluate, data, kind)
             raise
         finally:
             self.model.eval()
-
-    def _name_the_row(self, data: Data, kind: str) -> None:
-        """Raise the error of the first row that fails alone, unless the fault is in all rows alike."""
-
-        def failure(rows: slice) -> Exception | None:
-            try:
-                self.evaluate((X[rows], y[rows]))
-            except (ValueError, IndexError) as error:
-                return error
-            return None
-
-        (X, y), good, bad = data, 0, len(data[0])
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            good, bad = (good, middle) if failure(slice(good, middle)) else (middle, bad)
-        error = failure(slice(good, bad))
-        if error and (good or " in row " in str(error) or not failure(slice(-1, None))):
-            raise type(error)(f"row {good} of the {kind} data: " + re.sub(r" in row \d+", "", str(error))) from None
-        if error and kind == "validation":
-            raise type(error)(f"the validation data: {error}") from None
-
-    def _cause(self) -> str:
-        for name, array in zip("Xy", self.data):
-            if (largest := np.abs(array).max()) > 100:
-                return f"The likely cause is that {name} reaches {largest:.3g}: scale it, or lower the learning rate."
-        return f"The likely cause is the learning rate, {self.optimizer.lr:g}: try a tenth of it, or clip=1."
 
     def _shaped(self, data: Data) -> Data:
         """For the library's own models, a flat X is a column: a batch must not pass for one wide sample."""
