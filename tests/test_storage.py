@@ -57,6 +57,17 @@ def test_the_librarys_models_load_from_the_file_alone(path, make):
     assert all(array.dtype.kind in "fu" for array in dict(np.load(path, allow_pickle=False)).values())
 
 
+def test_a_users_arrays_and_plain_attributes_come_back(path):
+    model, other = Mine(), Mine()
+    plain = {"k": 2.5, "letters": {1: "a", 2: ("b", None)}, "mean": np.arange(2.0), "names": np.array(["x", "∂"])}
+    vars(model).update(plain)
+    other.mean = np.zeros(2)
+    tg.save(path, model)
+    tg.load(path, other)
+    assert_equal({name: getattr(other, name) for name in plain}, plain)
+    assert other.mean.flags.writeable
+
+
 def with_an_extra():
     model = nn.Layer(2, 1)
     model.gain = Value(2.0)

@@ -220,3 +220,16 @@ def test_each_fit_reads_a_users_closure_afresh():
     first = tg.fit(model, X, Y, **settings).loss[0]
     scale[0] = 3.0
     assert tg.fit(model, X, Y, **settings).loss[0] == pytest.approx(3 * first)
+
+
+def test_a_run_that_explodes_without_overflowing_is_divergence_too():
+    model = nn.Layer(3, 1)
+    with pytest.raises(tg.NonFiniteError, match=r"diverged in epoch 2\. .* X reaches 1e\+04"):
+        tg.fit(model, 1e4 * X, Y, optimizer=optim.SGD(model.parameters(), 0.1), batch_size=None, patience=3)
+
+
+def test_a_users_loss_cannot_pair_every_prediction_with_every_target():
+    model = nn.Layer(3, 1)
+    with pytest.raises(TypeError, match="give y as a column"):
+        tg.fit(model, X, Y, loss=lambda out, y: ((out - y) ** 2).mean())
+    assert tg.fit(model, X, Y, loss=lambda out, y: ((out[:, 0] - y) ** 2).mean(), epochs=2).epochs == 2

@@ -175,7 +175,7 @@ def _pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:
     if p.shape != (*y.shape, 1) and y.shape != (*p.shape, 1):
         raise ValueError(
             f"{name} needs a target for each prediction, but the prediction has shape {p.shape} "
-            f"and the target has shape {y.shape}"
+            f"and the target has shape {y.shape}" + "; for class numbers, use cross_entropy" * (y.shape == p.shape[:-1])
         )
     return p, y.reshape(p.shape)
 

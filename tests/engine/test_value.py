@@ -323,10 +323,13 @@ def test_adding_into_a_plain_array_is_an_error():
         total += Value([1, 2])
 
 
-def test_an_update_in_pytorchs_style_is_not_silently_lost():
+def test_an_update_that_forgets_data_is_not_silently_lost():
     p = Value(1)
-    with tg.no_grad(), pytest.raises(TypeError, match=r"p\.data -="):
+    (p * p).backward()
+    with pytest.raises(TypeError, match=r"p\.data -="):
         p -= 0.1 * p.grad
+    with tg.no_grad(), pytest.raises(TypeError, match=r"p\.data \+="):
+        p += -0.1 * p.grad
     p -= 0.5
     assert (p.data, p.op.name) == (0.5, "sub")
 
@@ -394,6 +397,8 @@ def test_no_grad_is_per_thread_and_a_decorator():
         (lambda: Value([1, 2]).sum(axis=3), "sum.*axis 3"),
         (lambda: tg.stack([Value(1), Value([1, 2])]), r"same shape.*\(\) and \(2,\)"),
         (lambda: tg.concatenate([Value(1), Value(2)]), r"tg\.stack"),
+        (lambda: Op("f", np.square, lambda g, out, x: np.sum(g * x))(Value([1, 2])).backward([1, 1]), r"shape \(\)"),
+        (lambda: Value([[[1]]]).transpose(1, 2), "swapaxes"),
         (lambda: Value(1, dtype=int), "float32 or float64"),
         (lambda: Value(1, (), "+"), "positional"),
         (lambda: Op("f", np.add, lambda g, out, a, b: g)(Value(1), 2), "one rule for each input"),

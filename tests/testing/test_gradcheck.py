@@ -61,6 +61,19 @@ def test_a_nearby_kink_excuses_nothing(x):
         gradcheck(Op("relu", lambda x: np.maximum(x, 0), lambda g, out, x: g), x)
 
 
+def test_kinks_that_cancel_at_a_distance_do_not_hide_the_one_underfoot():
+    ties = [
+        [0, -0.93237484, 2.6],
+        [1.4, 0, -0.93848738],
+        [-2.3, 0.9, 2],
+        [-1.2, -0.9, 0.01],
+        [0, 0, -3],
+        [2.7, -2.6, -0.93],
+    ]
+    for seen in (ties, np.array(ties).reshape(2, 3, 3)):
+        assert len(gradcheck(tg.maximum, [ties[-1]], seen).kinks) == 6
+
+
 def test_a_slope_lost_in_rounding_is_reported():
     with pytest.warns(RoundingWarning, match="cannot be judged"):
         assert gradcheck(lambda x: x * x + 1e25, 3.0).agreed == 0
@@ -106,9 +119,10 @@ def test_slips(wrong, args, slip):
         gradcheck(wrong, *args)
 
 
-def test_one_point_is_not_taken_for_a_constant_factor():
+@pytest.mark.parametrize("rule", [lambda g, out, x: g * x, lambda g, out, x: g * np.cos(out)])
+def test_one_point_is_not_taken_for_a_constant_factor(rule):
     with pytest.raises(GradientError) as error:
-        gradcheck(Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x), 2.0)
+        gradcheck(Op("sin", np.sin, rule), 0.3)
     assert "slip" not in str(error.value)
 
 
@@ -191,7 +205,11 @@ def doubled_in_place(x):
     [
         (Op("wide", lambda x: x * np.sqrt(2), lambda g, out, x: g * np.sqrt(2)), (0, 1), "gave float64"),
         (Op("double", doubled_in_place, lambda g, out, x: 2 * g), (0, 1), "must not change its inputs"),
-        (Op("add", np.add, lambda g, out, a, b: g, lambda g, out, a, b: np.mean(g)), (0, 1), "wrong for input 2"),
+        (
+            Op("add", np.add, lambda g, out, a, b: g, lambda g, out, a, b: np.mean(g) + 0 * b),
+            (0, 1),
+            "wrong for input 2",
+        ),
         (Op("far", lambda x: x + 1e30, lambda g, out, x: g), (0, 1), "nothing is proved"),
     ],
 )

@@ -261,7 +261,7 @@ def test_names_do_not_clash_with_the_rules_own():
 
 def test_a_worksheet_gives_nothing_away(tmp_path):
     worksheet = tg.explain(neuron()).worksheet()
-    assert boxes(worksheet.sheet)["w"] == ["−0.75", "∂L/∂w = ________"]
+    assert boxes(worksheet.sheet)["w"] == ["−0.75", "", "∂L/∂w = ________"]
     assert not re.search(f"{POSITIVE}|{NEGATIVE}|penwidth", worksheet.sheet.source)
     assert worksheet.key.source == tg.draw(backward(neuron())).source
     assert [path.name for path in worksheet.save(tmp_path / "week1.pdf")] == ["week1.pdf", "week1-key.pdf"]

@@ -127,7 +127,8 @@ def _on_numbers(call: Callable[..., Any], function: Any, args: Any, keywords: di
         if isinstance(x, Value):
             if function in PLAIN:
                 return x._data
-            errors.refuse_detaching(x, f"np.{function.__name__}, which has no derivative here (see tg.Op),")
+            module = getattr(function, "__module__", "numpy").replace("numpy", "np")
+            errors.refuse_detaching(x, f"{module}.{function.__name__}, which has no derivative here (see tg.Op),")
             return x._data.copy()
         return type(x)(map(unwrap, x)) if type(x) in (list, tuple) else x
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class NonFiniteError(FloatingPointError):
 _ADVICE = {
     "log": "log needs a positive input.",
     "log1p": "log1p needs an input above -1.",
-    "sqrt": "sqrt needs an input of at least 0, and its slope at 0 is infinite: add a small constant first.",
+    "sqrt": "sqrt, also inside std, has an infinite slope at 0 and no value below: add a small constant first.",
     "pow": "A fractional power needs a positive base, and a negative power needs a base other than 0.",
     "div": "The divisor is 0 or close to it: add a small constant to it.",
     "exp": "exp overflows on large inputs: softmax, logsumexp and softplus do not.",
@@ -43,6 +44,16 @@ def check_definition(name: Any, forward: Any, rules: Sequence[Any]) -> None:
     for rule in rules:
         if not (rule is None or callable(rule)):
             raise TypeError(f"each rule of {name} must be a function (g, out, *inputs) or None, not {rule!r}")
+
+
+@contextmanager
+def noted(where: str) -> Iterator[None]:
+    """Say which of a user's functions an error came from, and how such functions are written."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"{where} Write np.exp(x), not math.exp(x), x.exp() or x.data, and change no argument in place.")
+        raise
 
 
 def wrong_count(op: Op, inputs: Sequence[Any]) -> TypeError:
@@ -61,6 +72,8 @@ def forward_failed(op: Op, numbers: Sequence[Array], error: Exception) -> Except
         reason = "the left one needs as many columns as the right one has rows; is a .T missing?"
     elif "could not be broadcast" in reason:
         reason = "counting from the right, each pair of sizes must be equal or one of them 1; reshape one"
+    elif op.name == "transpose":
+        reason = "list every axis, in its new order; to exchange two, use swapaxes"
     elif "read-only" in reason:
         reason = "an op must not change its inputs; write x = x + 1, not x += 1"
     kind = IndexError if isinstance(error, IndexError) else ValueError
@@ -76,10 +89,13 @@ def refuse_detaching(x: Value, action: str) -> None:
         )
 
 
-def refuse_lost_update(x: Value, other: Any) -> None:
-    """PyTorch's `with no_grad(): p -= lr * p.grad` would only point the name `p` at something else."""
-    if x.op is None and x._tracked and not isinstance(other, value.Value) and not (-x)._tracked:
-        raise TypeError("p -= ... makes a new Value and leaves the parameter as it was; write p.data -= ...")
+def refuse_lost_update(leaf: Value, other: Any, sign: str) -> None:
+    """`p -= lr * p.grad` would only point the name `p` at a new Value, and training would stand still."""
+    if leaf._tracked and isinstance(other, np.ndarray | np.floating) and leaf._gradient() is not None:
+        raise TypeError(
+            f"p {sign}= ... makes a new Value and leaves the parameter as it was. To update it, write "
+            f"p.data {sign}= ...; if you do want a new Value, write p = p {sign} ..."
+        )
 
 
 def refuse_symbol(x: Array, action: str) -> None:
@@ -118,10 +134,12 @@ def fault(root: Value, seed: Array) -> tuple[Value, str]:
     node, contribution = source[spoiled[0]]
     while node in source:
         node, contribution = source[node]
+    unchosen = any(x.op and x.op.name == "where" for x in value.backward.ancestry(root))
+    hint = " tg.where computes both branches, so make the input safe in both." * unchosen
     if any(_bad(x).any() for x in node._saved):
         origin, reason = _forward_fault(node)
-        return origin, f"{reason} The result hid it, but the gradient passes through it."
-    return node, f"The gradient through {_call(node, _bad(contribution))} is not finite. {_advice(node)}"
+        return origin, f"{reason} The result hid it, but the gradient passes through it.{hint}"
+    return node, f"The gradient through {_call(node, _bad(contribution))} is not finite. {_advice(node)}{hint}"
 
 
 def _forward_fault(node: Value) -> tuple[Value, str]:

@@ -126,7 +126,8 @@ def checked(op: Op) -> tuple[Callable[..., Array], tuple[Rule | None, ...]]:
 
     def forward(*numbers: Array, **settings: Any) -> Array:
         write_protect(numbers)
-        return as_float(op.forward(*numbers, **settings), what=f"the result of {op.name}")
+        with errors.noted(f"In the forward function of {op.name}."):
+            return as_float(op.forward(*numbers, **settings), what=f"the result of {op.name}")
 
     return forward, tuple(rule and partial(_checked_rule, op, i) for i, rule in enumerate(op.rules))
 
@@ -135,16 +136,13 @@ def _checked_rule(op: Op, i: int, /, *numbers: Array, **settings: Any) -> Array:
     name, rule, shape = f"backward rule {i + 1} of {op.name}", op.rules[i], numbers[i + 2].shape
     assert rule is not None
     write_protect(numbers)
-    try:
+    with errors.noted(f"In {name}, called as rule(g, out, *inputs)."):
         gradient = rule(*numbers, **settings)
-    except Exception as error:
-        error.add_note(f"In {name}, called as rule(g, out, *inputs). A rule must not change its arguments.")
-        raise
     if not isinstance(gradient, Value | Symbol):
         gradient = as_float(gradient, what=f"the result of {name}")
     elif isinstance(gradient, Value) and not isinstance(numbers[0], Value):
         gradient = gradient._snapshot()
-    if shape and not gradient.ndim:
+    if shape and not gradient.ndim and (not numbers[0].ndim or (type(gradient) is np.float64 and gradient == 0)):
         return np.broadcast_to(gradient, shape)
     if gradient.ndim < len(shape) or any(n not in (1, m) for n, m in zip(shape[::-1], gradient.shape[::-1])):
         raise ValueError(

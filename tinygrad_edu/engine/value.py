@@ -236,9 +236,18 @@ class Value(Methods):
     __hash__ = object.__hash__
     # fmt: on
 
+    def __iadd__(self, other: Any) -> Value:
+        if self.op is None:
+            errors.refuse_lost_update(self, other, "+")
+        return ops.add.binary(self, other)
+
     def __isub__(self, other: Any) -> Value:
-        errors.refuse_lost_update(self, other)
-        return self - other
+        if self.op is None:
+            errors.refuse_lost_update(self, other, "-")
+        return ops.sub.binary(self, other)
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        raise TypeError("a Value cannot be changed in the graph; use tg.where, or for its numbers, v.data[...] = ...")
 
     def __len__(self) -> int:
         if not self.ndim:

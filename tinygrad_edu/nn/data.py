@@ -20,7 +20,13 @@ def dataset(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> tuple[np.nda
 
 def table(data: Any, name: str) -> np.ndarray:
     """Floats, or 64-bit integers, which a model of your own may want as indices."""
-    array = as_numbers(data._data if isinstance(data, Value) else data, name)
+    try:
+        array = as_numbers(data._data if isinstance(data, Value) else data, name)
+    except TypeError as error:
+        fix = (
+            "number the classes from 0, or use MLPClassifier" if name.endswith("y") else "encode text (pd.get_dummies)"
+        )
+        raise TypeError(f"{error}; fill in or drop what is missing, and {fix}") from None
     if not array.ndim or not array.size:
         raise ValueError(f"{name} needs one row for each sample, but has shape {array.shape}: it has no rows")
     if array.dtype.kind in "iu":

@@ -8,7 +8,7 @@ from typing import Any
 from ..engine import checks
 from ..nn import Dropout, Module
 from ..optim import Optimizer
-from . import archive, blueprint
+from . import archive, attributes, blueprint
 
 __all__ = ["load", "save"]
 
@@ -26,7 +26,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
     MLP(2-3-1)
     """
     if not isinstance(model, Module):
-        raise TypeError(f"write save(path, model), with an nn.Module, but the model is a {type(model).__name__}")
+        raise TypeError(f"save needs an nn.Module, not a {type(model).__name__}; for an estimator, use pickle")
     weights = model.state_dict()
     arrays = {f"weight{i}": array for i, array in enumerate(weights.values())}
     header: dict[str, Any] = {
@@ -38,7 +38,11 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
             {"path": path, "label": p.label, "frozen": not p.requires_grad} for path, p in model.named_parameters()
         ],
         "modules": {
-            path: {"training": module.training, "rng": _generator_state(module)}
+            path: {
+                "training": module.training,
+                "rng": _generator_state(module),
+                "attributes": attributes.describe(module, arrays),
+            }
             for path, module in model.named_modules()
         },
         "optimizer": None,
@@ -86,7 +90,7 @@ def load(
                 f"its format, version {header['version']}, is newer than ours, {VERSION}; upgrade tinygrad_edu"
             )
         return _filled(header, arrays, model, optimizer)
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, SyntaxError) as error:
         cause = error if type(error) is ValueError else f"it is damaged ({type(error).__name__}: {error})"
         raise ValueError(f"cannot load {os.fspath(path)}: {cause}") from None
 
@@ -105,7 +109,12 @@ def _filled(
     elif plan and (own := blueprint.describe(model)) and blueprint.outline(own) != blueprint.outline(plan):
         raise ValueError(f"it holds {blueprint.outline(plan)}, but the model is {blueprint.outline(own)}")
     modes = [
-        (module, bool(saved["training"]), saved["rng"] and blueprint.generator(saved["rng"]))
+        (
+            module,
+            bool(saved["training"]),
+            saved["rng"] and blueprint.generator(saved["rng"]),
+            attributes.read(saved["attributes"], arrays),
+        )
         for path, module in model.named_modules()
         if (saved := header["modules"].get(path))
     ]
@@ -113,8 +122,8 @@ def _filled(
     if optimizer is not None:  # the last thing that can fail; it too changes all or nothing
         optimizer.load_state_dict(_optimizer_state(header["optimizer"], arrays, weights, _paths(model, optimizer)))
     model.load_state_dict(weights)
-    for module, training, rng in modes:
-        module.training = training
+    for module, training, rng, extras in modes:
+        vars(module).update(extras, training=training)
         if isinstance(module, Dropout):
             module.rng = rng
     return model

@@ -61,7 +61,7 @@ def _array(zipped: zipfile.ZipFile, name: str, size: int) -> np.ndarray:
     if np.lib.format.read_magic(stream) != (1, 0):
         raise ValueError(f"{name} is not in the form that tinygrad_edu.save writes")
     shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in "fiub":
+    if dtype.kind not in "fiubU":
         raise ValueError(f"{name} holds {dtype}, not numbers")
     if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
         raise ValueError(f"{name} declares the shape {shape}, which is not what it holds")

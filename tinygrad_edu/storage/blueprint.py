@@ -17,7 +17,7 @@ from ..nn.layers import ACTIVATIONS, checked_activation
 Blueprint = list[dict[str, Any]]
 
 # What each kind of part holds, and of what sort each attribute is.
-_FIELDS: dict[type[Module], dict[str, str]] = {
+FIELDS: dict[type[Module], dict[str, str]] = {
     Layer: {"activation": "activation", "weight": "parameter", "bias": "parameter"},
     Neuron: {"activation": "activation", "w": "parameters", "b": "parameter"},
     Dropout: {"p": "plain"},
@@ -39,7 +39,7 @@ def describe(model: Module) -> Blueprint | None:
         if sort == "plain" or x is None or isinstance(x, str):
             return x
         if isinstance(x, Module) and sort == "part" and x not in numbers:
-            fields = _FIELDS[type(x)]
+            fields = FIELDS[type(x)]
             if vars(x).keys() - {"training", "rng"} != fields.keys():
                 raise KeyError("an attribute of the user's own")
             plan.append({"kind": type(x).__name__} | {name: encoded(getattr(x, name), s) for name, s in fields.items()})
@@ -54,7 +54,7 @@ def describe(model: Module) -> Blueprint | None:
 
 
 def build(plan: Blueprint, entries: list[dict[str, Any]], weights: list[np.ndarray]) -> Module:
-    kinds = {kind.__name__: kind for kind in _FIELDS}
+    kinds = {kind.__name__: kind for kind in FIELDS}
     parameters = [
         Value(array, entry["label"], requires_grad=not entry["frozen"]) for entry, array in zip(entries, weights)
     ]
@@ -70,7 +70,7 @@ def build(plan: Blueprint, entries: list[dict[str, Any]], weights: list[np.ndarr
     for entry in plan:
         kind = kinds[checks.choice("a part", entry["kind"], kinds)]
         part = object.__new__(kind)  # its constructor would draw weights, only for them to be replaced
-        vars(part).update({name: decoded(entry[name], sort) for name, sort in _FIELDS[kind].items()})
+        vars(part).update({name: decoded(entry[name], sort) for name, sort in FIELDS[kind].items()})
         if isinstance(part, Dropout):
             part.p, part.rng = checks.real("the dropout rate", part.p, below=1), None
         if isinstance(part, Layer) and (part.weight.ndim != 2 or part.bias.shape != part.weight.shape[1:]):

@@ -64,7 +64,7 @@ def _slip(node: Value, problem: Problem, name: str) -> str:
         return "wrong sign"
     if not np.any(mine):
         return "the rule gives zero"
-    if _alike(mine, factor * theirs):
+    if _alike(mine - theirs, (factor - 1) * theirs):
         return f"a constant factor; the rule gives {factor:.4g} times the true gradient"
     flipped = x.ndim > 1 and _alike(np.swapaxes(gradient, -1, -2).ravel()[: len(true)], true)
     if problem.out.shape == x.shape and not flipped:  # J @ g where Jᵀ @ g was needed?

@@ -98,10 +98,10 @@ def _estimate(triple: list[Sample], noise: float) -> Estimate:
 
 
 def _best(estimates: list[Estimate]) -> Estimate:
-    """The most precise estimate, from the small steps up to the first that contradicts them."""
+    """The most precise estimate, from the small steps up to a kink, or to the first that contradicts them."""
     best = estimates[0]
     for estimate in estimates[1:]:
-        if abs(estimate.slope - best.slope) > 2 * (estimate.radius + best.radius):
+        if best.kinked or abs(estimate.slope - best.slope) > 2 * (estimate.radius + best.radius):
             break
         if estimate.radius < best.radius:
             best = estimate

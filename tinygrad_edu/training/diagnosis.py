@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..engine import NonFiniteError, Value
+from ..engine.backward import ancestry
 from .data import Data
 
 
@@ -32,8 +34,22 @@ def name_the_row(evaluate: Callable[[Data], float], data: Data, kind: str) -> No
         raise ValueError(f"the validation data: {error}") from None
 
 
-def likely_cause(data: Data, lr: float) -> str:
-    for name, array in zip("Xy", data):
+def refuse_all_pairs(loss: Value, rows: int) -> None:
+    """In a loss of the user's own, `prediction - y` with shapes (n, 1) and (n,) compares all n² pairs."""
+    for node in ancestry(loss):
+        if node.shape == (rows, rows) and {(x.shape, x._tracked) for x in node.inputs} == {
+            ((rows, 1), True),
+            ((rows,), False),
+        }:
+            raise TypeError(
+                f"the loss combines predictions of shape ({rows}, 1) with targets of shape ({rows},), which pairs "
+                "every prediction with every target; give y as a column, or use prediction[:, 0] in the loss"
+            )
+
+
+def divergence(epoch: int, data: Data, lr: float, detail: str) -> NonFiniteError:
+    cause = f"the learning rate, {lr:g}: try a tenth of it, or clip=1"
+    for name, array in zip("yX", data[::-1]):
         if (largest := np.abs(array).max()) > 100:
-            return f"The likely cause is that {name} reaches {largest:.3g}: scale it, or lower the learning rate."
-    return f"The likely cause is the learning rate, {lr:g}: try a tenth of it, or clip=1."
+            cause = f"that {name} reaches {largest:.3g}: scale it, or lower the learning rate"
+    return NonFiniteError(f"Training diverged in epoch {epoch}. The likely cause is {cause}. {detail}")

@@ -19,7 +19,7 @@ from ..optim import Optimizer, clip_grad_norm
 from ..optim.tools import checked_norm
 from .choice import automatic
 from .data import Data, blocks
-from .diagnosis import likely_cause, name_the_row
+from .diagnosis import divergence, name_the_row, refuse_all_pairs
 
 
 class Trainer:
@@ -123,9 +123,12 @@ class Trainer:
     def session(self, history: Any, given: dict[str, Data]) -> Iterator[None]:
         """Train mode inside, eval mode afterwards, and a usable model however the run ends."""
         start, state = self._last_finite, self.optimizer.state_dict()
-        self.model.train()
         try:
             with recording(True), np.errstate(all="ignore"):
+                if self.data[1].ndim == 1 and self.batch_size > 1 and not is_ours(self.loss):
+                    x, y = (array[: self.batch_size].copy() for array in self.data)
+                    refuse_all_pairs(self.loss(self.model.eval()(x), y), len(x))
+                self.model.train()
                 yield
         except NonFiniteError as error:
             overflowed = not _finite(self._snapshot())  # if so, the step before is to blame
@@ -133,8 +136,7 @@ class Trainer:
                 self._restore(self._last_finite)
             steps = 0 if self._block is None else np.isfinite(self._block).sum() - overflowed
             epoch = history.epochs + max(steps, 0) * self.batch_size // len(self.data[0]) + 1
-            cause = likely_cause(self.data, self.optimizer.lr)
-            raise NonFiniteError(f"Training diverged in epoch {epoch}. {cause} In detail: {error}") from None
+            raise divergence(epoch, self.data, self.optimizer.lr, f"In detail: {error}") from None
         except Exception as error:
             if not self.settled:  # bad data shows in the first epoch, and must leave no trace
                 self._restore(start)
@@ -146,6 +148,10 @@ class Trainer:
             raise
         finally:
             self.model.eval()
+        limit = 1e6 * max(abs(history.loss[0]), 1)  # a run may also end before its loss has overflowed
+        if history.loss[-1] > limit:
+            epoch = int(np.argmax(np.greater(history.loss, limit))) + 1
+            raise divergence(epoch, self.data, self.optimizer.lr, f"The loss grew to {history.loss[-1]:.3g}.")
 
     def _shaped(self, data: Data) -> Data:
         """For the library's own models, a flat X is a column: a batch must not pass for one wide sample."""

@@ -176,12 +176,12 @@ class Explanation:
         ending = checks.choice("the ending", Path(path).suffix.lower(), (".html", ".txt"))
         return write(Path(path), (self.html() if ending == ".html" else self._text(str) + "\n").encode())
 
-    def worksheet(self) -> Worksheet:
-        """The same graph with the gradients left blank, and its answer key.
+    def worksheet(self, direction: str | None = None) -> Worksheet:
+        """The same graph with the gradients left blank, and its answer key. "TB" suits an upright page.
 
         >>> sheet, key = explain(Value(2).exp()).worksheet()
         """
-        return Worksheet(self._picture("blank").drawing(), self._picture("backward").drawing())
+        return Worksheet(self._picture("blank").drawing(direction), self._picture("backward").drawing(direction))
 
     def _repr_html_(self) -> str:
         """In a frame of its own, so that it neither disturbs the notebook nor another explanation."""

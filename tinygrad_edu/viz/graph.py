@@ -69,14 +69,20 @@ class Picture:
         direction = checks.choice("direction", direction or ("LR" if selection.columns <= 8 else "TB"), ("LR", "TB"))
         effort = {"nslimit": "2", "mclimit": "0.3", "splines": "line"} if selection.span > 400 else {}
         graph = canvas(direction, self._legend(), nodesep="0.22", ranksep="0.25" if self.steps else "0.5", **effort)
-        graph.node_attr.update(shape="box", style="rounded,filled", margin="0.09,0.05", width="0.6")
+        graph.node_attr.update(shape="box", style="rounded,filled", margin="0.12,0.06", width="0.6")
         graph.attr(newrank="true")
         frames: dict[Any, graphviz.Digraph] = {}
         for node in selection.boxes:
             group = None if node in selection.folded else self.story.cast.groups.get(node)
             if group and group not in frames:
                 title = span(f"{group.path}  {group.module!r}".strip()[:80], FAINT, 13)
-                look = {"label": f"<{title}>", "labelloc": "t", "style": "rounded,filled", "fillcolor": "#f7f8fa"}
+                look = {
+                    "label": f"<{title}>",
+                    "labelloc": "t",
+                    "labeljust": "l",
+                    "style": "rounded,filled",
+                    "fillcolor": "#f7f8fa",
+                }
                 frames[group] = graphviz.Digraph(f"cluster{len(frames)}", graph_attr=look | {"color": "#d5dae1"})
             frames.get(group, graph).node(self.ids[node], **self._box(node))
         for frame in frames.values():
@@ -118,7 +124,7 @@ class Picture:
             if x in self.gradients and x in story.cast.paths and len(inside) <= 8:
                 name = story.cast.paths[x].removeprefix(f"{group.path}." if group else "")
                 lines.append(span(f"{name} gradient ≈ {number(magnitude(self.gradients[x]))}", MIXED, 12))
-        lines += [span(f"⚠ {warning}", ALARM, 13, bold=True) for warning in warnings[:4]]
+        lines += [span(f"⚠ {warning}", ALARM, 13, bold=True) for warning in warnings[:4] if self.mode != "blank"]
         look = {
             "label": f"<{table([[line] for line in lines])}>",
             "fillcolor": FILLS[self.role(node)],
@@ -130,7 +136,8 @@ class Picture:
     def _gradient(self, node: Value) -> list[str]:
         gradient, name = self.gradients[node], self.story.derivative(node)
         if self.mode == "blank":
-            return [span(f"{name} = ________", FAINT)]
+            rows = min(len(gradient), 4) if gradient.ndim == 2 else 1
+            return [span(" "), span(f"{name} = ________", FAINT), *[span("________", FAINT)] * (rows - 1)]
         colour, parts = _colour(gradient), [flow[3] for flow in self.story.flows.get(node, [])]
         count = f"sum of {len(parts)}"
         if gradient.size != 1:
@@ -151,7 +158,8 @@ class Picture:
         if step is None:
             return {}
         if self.mode == "blank":
-            return {"dir": "back", "label": f"<{span(' (       ) × (       ) ', FAINT, 13)}>"}
+            blank = "rule: ________" if step.local is None else "(         ) × (         )"
+            return {"dir": "back", "label": f"<{table([[span(blank, FAINT, 13)]], padding=4)}>"}
         if folded:
             lines = []
         elif step.local is not None:
