@@ -67,6 +67,8 @@ class Lowering:
             return out.reshape(node.shape)
         if function in (np.exp, np.tanh) and not node.keywords and node.dtype.kind == "f":
             return self._exponential(function, args[0].astype(node.dtype))
+        if function is np.count_nonzero and len(args) == 1 and not node.keywords:
+            return self._reduced(np.add, args[0] != 0, None, np.dtype(int)).reshape(())
         if function is require_finite:
             return self.program.effect(require, abs(self._symbol(args[0])) < math.inf)
         if function in (None, np.where, astype, *VIEWS, *EFFECTS) or is_elementwise(node):

@@ -16,6 +16,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
+# glibc hands freed memory straight back to the system until it has seen one large block freed, and then every
+# temporary array pays for fresh pages: up to ten times its arithmetic. So free one, without ever touching it.
+np.empty(30 * 2**20, np.uint8)
+
 
 def quiet(function: F) -> F:
     """Silence NumPy's floating-point warnings: `backward()` reports NaN and infinity, with their cause."""

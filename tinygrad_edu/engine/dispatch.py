@@ -65,7 +65,6 @@ SPELLINGS |= {
     np.min: _reduction(np.minimum),
     np.amin: _reduction(np.minimum),
     np.mean: lambda a, axis=None, *, keepdims=False: ops.mean(a, axis=axis, keepdims=keepdims),
-    np.count_nonzero: lambda a, axis=None: np.add.reduce(a != 0, axis=axis),
     np.var: ops.var,
     np.std: lambda a, axis=None, **keywords: np.sqrt(ops.var(a, axis, **keywords)),
     np.clip: lambda a, a_min=None, a_max=None, **bounds: ops.clip(a, **{"min": a_min, "max": a_max} | bounds),
@@ -92,7 +91,7 @@ SPELLINGS |= {
 PLAIN = {
     *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
     *(np.isnan, np.isinf, np.isfinite, np.isclose, np.allclose, np.array_equal),
-    *(np.argmax, np.argmin, np.argsort),
+    *(np.argmax, np.argmin, np.argsort, np.count_nonzero),
 }
 
 

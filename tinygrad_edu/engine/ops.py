@@ -46,11 +46,22 @@ div = op("div", quiet(operator.truediv), lambda g, out, a, b: g / b, lambda g, o
 neg = op("neg", operator.neg, lambda g, out, x: -g)
 
 
+# NumPy's general power is ten times slower than these.
+_POWERS: dict[Any, Callable[[Array], Array]] = {
+    1: lambda a: a,
+    2: lambda a: a * a,
+    3: lambda a: a * a * a,
+    4: lambda a: np.square(a * a),
+    0.5: np.sqrt,
+    -0.5: lambda a: 1 / np.sqrt(a),
+    -1: lambda a: 1 / a,
+    -2: lambda a: np.square(1 / a),
+}
+
+
 @quiet
 def _power(a: Array, b: Array) -> Array:
-    if isinstance(b, float | np.floating) and b in (1, 2, 3):  # far quicker than NumPy's general power
-        return a if b == 1 else a * a if b == 2 else a * a * a
-    return a**b
+    return _POWERS[b](a) if isinstance(b, float | np.floating) and b in _POWERS else a**b
 
 
 def _power_base(g: Array, out: Array, a: Array, b: Array) -> Array:

@@ -119,9 +119,9 @@ def _join(name: str, parts: list[Any], axis: int) -> Any:
 
 
 def rows(x: Value, count: int) -> Iterator[Value]:
-    if count <= _BLOCK:
-        return (x[i] for i in range(count))
-    size = -(-count // 8)
+    if count <= _BLOCK // 4:
+        return (getitem.apply((x,), {"index": (i,)}) for i in range(count))
+    size = max(-(-count // 8), 8)
     return (row for start in range(0, count, size) for row in x[start : start + size])
 
 

@@ -40,7 +40,7 @@ _OPAQUE = {
     *("einsum", "tensordot", "inner", "cross", "kron", "convolve", "correlate", "interp", "sinc", "median"),
     *("flip", "roll", "tile", "pad", "diag", "diagonal", "trace", "tril", "triu", "diff", "moveaxis"),
     *("take", "take_along_axis", "hstack", "vstack", "column_stack", "full_like", "isclose", "all", "any"),
-    *("norm", "inv", "det", "solve", "cholesky", "copy"),
+    *("norm", "inv", "det", "solve", "cholesky", "count_nonzero", "copy"),
 }
 
 

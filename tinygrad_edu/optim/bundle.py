@@ -1,8 +1,4 @@
-"""Updating parameters in pieces of the size that NumPy likes best.
-
-A call to NumPy costs about as much as a thousand additions, so small parameters are joined into one
-vector. Large ones are cut into pieces that stay in the processor's cache for the whole formula.
-"""
+"""Updating small parameters together, as one vector: a call to NumPy costs as much as a thousand additions."""
 
 from __future__ import annotations
 
@@ -17,8 +13,7 @@ from ..engine.arrays import Array, as_float
 
 Memory = dict[str, Any]  # one parameter's state, by name
 
-_SMALL = 8192  # numbers
-_PIECE = 128 * 1024  # bytes
+_SMALL = 8192  # numbers. Joining a larger parameter to others would cost more than it saves.
 
 
 class State:
@@ -48,8 +43,6 @@ class Bundle:
         ends = list(itertools.accumulate((p.size for p in params), initial=0))
         self.places = [(p, slice(*span), p.shape) for p, span in zip(params, itertools.pairwise(ends))]
         self.shape = (ends[-1],) if flat else params[0].shape
-        piece = _PIECE // self.dtype.itemsize
-        self.pieces = [slice(i, i + piece) for i in range(0, ends[-1] or 1, piece)] if flat else [...]
         names = [name for name in memories[0] if name != "t"]
         self.remember({name: self.join([memory[name] for memory in memories]) for name in names})
 
@@ -63,15 +56,13 @@ class Bundle:
 
     def remember(self, arrays: dict[str, Array]) -> None:
         """Take these arrays, uncopied, as the state."""
-        template = np.broadcast_to(self.dtype.type(0), self.shape)
-        self.states = []
-        for piece in self.pieces:
-            self.states.append(State(lambda name, like=template[piece]: like.copy(), self.t))  # type: ignore[misc]
-            vars(self.states[-1]).update({name: array[piece] for name, array in arrays.items()})
+        shape, dtype = self.shape, self.dtype
+        self.state = State(lambda name: np.zeros(shape, dtype), self.t)
+        vars(self.state).update(arrays)
 
     def recall(self) -> dict[str, Array]:
         """A copy of the state."""
-        return {name: self.join([vars(state)[name] for state in self.states]) for name in vars(self.states[-1])}
+        return {name: np.array(array, self.dtype) for name, array in vars(self.state).items()}
 
     def memories(self) -> Iterator[tuple[Value, Memory]]:
         parts = {name: self.split(whole) for name, whole in self.recall().items()}
@@ -84,24 +75,15 @@ class Bundle:
             weight, grad = self.params[0]._data.ravel(), self.params[0]._grad.ravel()
         else:
             weight, grad = (self.join([p._data for p in self.params]), self.join([p._grad for p in self.params]))
-        for state in self.states:
-            state.t = self.t + 1
-        if len(self.pieces) == 1:
-            new = self.checked(update(weight, grad, self.states[0]))
-        else:
-            new = np.empty_like(weight)
-            for piece, state in zip(self.pieces, self.states):
-                new[piece] = update(weight[piece], grad[piece], state)
+        self.state.t = self.t + 1
+        new = update(weight, grad, self.state)
+        if not self.flat:  # a user's own update
+            if new is None or np.shape(new) != self.shape:
+                got = "nothing" if new is None else f"shape {np.shape(new)}"
+                raise ValueError(f"update must return the new weights, of shape {self.shape}, but returned {got}")
+            new = as_float(new, self.dtype, "the result of update")
         self.t += 1
-        return new
-
-    def checked(self, new: Array) -> Array:
-        if self.flat:
-            return new.astype(self.dtype, copy=False)
-        if new is None or np.shape(new) != self.shape:
-            got = "nothing" if new is None else f"shape {np.shape(new)}"
-            raise ValueError(f"update must return the new weights, of shape {self.shape}, but returned {got}")
-        return as_float(new, self.dtype, "the result of update")
+        return new.astype(self.dtype, copy=False)
 
     def hand_out(self, weights: Array) -> None:
         for p, span, shape in self.places:

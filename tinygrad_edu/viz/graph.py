@@ -78,7 +78,7 @@ class Picture:
                 title = span(f"{group.path}  {group.module!r}".strip()[:80], FAINT, 13)
                 look = {
                     "label": f"<{title}>",
-                    "labelloc": "t",
+                    "labelloc": "b" if direction == "LR" else "t",
                     "labeljust": "l",
                     "style": "rounded,filled",
                     "fillcolor": "#f7f8fa",
