@@ -44,7 +44,7 @@ def hinge(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     """
     score, y = _pair("hinge", prediction, target)
     _demand(abs(y._data) == 1, y._data, "hinge needs labels of -1 and +1", "for 0 and 1, pass 2 * y - 1")
-    return _hinge(score, y.detach() if y._tracked else y, reduction)
+    return _hinge(score, y, reduction)
 
 
 def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:

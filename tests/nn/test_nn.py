@@ -141,6 +141,7 @@ def test_models_copy_and_pickle():
         (lambda: nn.Layer(2, 1, init=lambda shape, rng: [1]), r"shape \(2, 1\)"),
         (lambda: nn.MLP(2, 3), r"such as \[16, 1\]"),
         (lambda: nn.MLP(2, [3, 1], ["relu", "tanh"]), "output="),
+        (lambda: tg.fit(nn.Perceptron(1), [1], [1]), "its own rule"),
         (lambda: nn.Dropout(1), "below 1"),
         (lambda: nn.Perceptron(1).fit([1, 2], [1, -1]), "-1 in row 1"),
     ],

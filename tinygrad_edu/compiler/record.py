@@ -89,7 +89,9 @@ def _record(job: Job, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace])
 
     bundles = optimizer._bundled(trained)
     workspaces[:] = [space for space in workspaces if space.bundles is bundles]
-    workspaces += [] if workspaces else [Workspace(optimizer, trained, [p for p in values if p not in set(trained)])]
+    if not workspaces:
+        stepped = set(trained)
+        workspaces.append(Workspace(optimizer, trained, [p for p in values if p not in stepped]))
     program.workspace = space = workspaces[0]
     program.buffers.update((node, space.view_of[p]) for p, node in sources.items())
     for p, grad in zip(trained, grads):

@@ -20,6 +20,7 @@ class _Checked(ABCMeta):
 
     def __call__(cls, *args: Any, **keywords: Any) -> Any:
         module = super().__call__(*args, **keywords)
+        cls.__hash__ = cls.__hash__ or object.__hash__  # type: ignore[method-assign]  # @dataclass takes it away
         for path, part in module._parts():
             if isinstance(part, Value) and part.op is not None and part.requires_grad:
                 raise ValueError(

@@ -12,7 +12,7 @@ from typing import Any
 from .. import losses
 from ..engine import Value, checks
 from ..engine.random import generator
-from ..nn import Module
+from ..nn import Module, Perceptron
 from ..optim import Adam, Optimizer
 from .data import split
 from .trainer import Trainer
@@ -81,6 +81,8 @@ def fit(
     """
     if not isinstance(model, Module):
         raise TypeError(f"fit trains an nn.Module, but got {type(model).__name__}")
+    if isinstance(model, Perceptron):
+        raise TypeError("a Perceptron's step has no slope to descend; train it by its own rule, with model.fit(X, y)")
     loss = loss if callable(loss) else getattr(losses, checks.choice("loss", loss, losses.__all__))
     epochs, min_delta, rng = (checks.whole("epochs", epochs), checks.real("min_delta", min_delta), generator(rng))
     patience = None if patience is None else checks.whole("patience", patience)
