@@ -1,5 +1,6 @@
 """What is compared with what, and the target for each ratio."""
 
+import compileall
 import platform
 import tempfile
 import tracemalloc
@@ -58,6 +59,7 @@ def estimator(_):
 def process(_):
     from sklearn.datasets import load_digits
 
+    compileall.compile_dir(Path(__file__).parents[2] / "tinygrad_edu", quiet=1)  # as installing it would
     t = race({name: partial(whole.process, f"import {name}") for name in ("numpy", "tinygrad_edu")})
     show("a process that imports", t, "ms")
     verdict("tinygrad_edu / numpy", t["tinygrad_edu"] / t["numpy"], at_most=1.3)

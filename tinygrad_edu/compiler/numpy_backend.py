@@ -51,8 +51,8 @@ class NumpyRunner:
         """A step on each of the batches in X and Y, until one fails a check. Returns how many were taken."""
         done = 0
         try:
-            for x, y in zip(X, Y):
-                losses[done] = self._step(x, y, lr, *[t + done + 1 for t in counts])
+            for arguments in zip(X, Y, itertools.repeat(lr), *[itertools.count(t + 1) for t in counts]):
+                losses[done] = self._step(*arguments)
                 done += 1
         except (CheckFailed, IndexError):
             pass

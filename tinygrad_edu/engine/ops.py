@@ -217,6 +217,8 @@ def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
     if type(x) is np.ndarray and x.dtype.kind == "f" and 1 < x.size < 2**20:
         if axis is None and x.size <= _SHORT and not keepdims:
             return x.ravel().dot(_ones(x.size, x.dtype))
+        if axis == 0 and len(x) == 1:
+            return x if keepdims else x[0]
         if x.ndim == 2 and (axis == 0 or axis == -1) and x.shape[axis] <= _SHORT:
             ones = _ones(x.shape[axis], x.dtype)
             sums = x.dot(ones) if axis else ones.dot(x)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,8 @@ class Bundle:
         ends = list(itertools.accumulate((p.size for p in params), initial=0))
         self.places = [(p, slice(*span), p.shape) for p, span in zip(params, itertools.pairwise(ends))]
         self.shape = (ends[-1],) if flat else params[0].shape
+        self._whole: Array = None  # the weights that it last made, and each parameter's part of them
+        self._handed_out: list[Array] = [None]
         names = [name for name in memories[0] if name != "t"]
         self.remember({name: self.join([memory[name] for memory in memories]) for name in names})
 
@@ -74,7 +77,9 @@ class Bundle:
         if len(self.params) == 1 and self.flat:
             weight, grad = self.params[0]._data.ravel(), self.params[0]._grad.ravel()
         else:
-            weight, grad = (self.join([p._data for p in self.params]), self.join([p._grad for p in self.params]))
+            numbers = [p._data for p in self.params]
+            untouched = self.flat and all(map(operator.is_, numbers, self._handed_out))
+            weight, grad = self._whole if untouched else self.join(numbers), self.join([p._grad for p in self.params])
         self.state.t = self.t + 1
         new = update(weight, grad, self.state)
         if not self.flat:  # a user's own update
@@ -86,10 +91,12 @@ class Bundle:
         return new.astype(self.dtype, copy=False)
 
     def hand_out(self, weights: Array) -> None:
+        self._whole, self._handed_out = weights, []
         for p, span, shape in self.places:
             part = weights[span] if self.flat else weights
-            p._data = part if len(shape) == 1 else part.reshape(shape) if shape else part.flat[0]
+            p._data = part = part if len(shape) == 1 else part.reshape(shape) if shape else part.flat[0]
             p._writer = None
+            self._handed_out.append(part)
 
 
 def bundled(params: list[Value], memories: dict[Value, Memory], flat: bool) -> list[Bundle]:

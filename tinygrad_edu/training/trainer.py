@@ -52,7 +52,7 @@ class Trainer:
         self._last_finite = self._snapshot()
         self._ready: list[float] = []  # losses of epochs that were run ahead, latest first
         self._block: np.ndarray | None = None  # while running ahead: each step's loss, NaN if not yet taken
-        self._may_run_ahead = False
+        self._epochs_at_once = 1
 
     def _eagerly(self, X: np.ndarray, Y: np.ndarray, batch_losses: np.ndarray) -> None:
         """Gradient descent, as the textbook has it."""
@@ -68,9 +68,7 @@ class Trainer:
     def epoch(self, ahead: int) -> float:
         """One pass over the data; returns the mean loss. Tiny epochs may be run up to `ahead` in advance."""
         if not self._ready:
-            rows = len(self.data[0])
-            count = min(1 + ahead, self.block * self.batch_size // rows) if self._may_run_ahead else 1
-            self._ready = self._passes(max(count, 1))[::-1]
+            self._ready = self._passes(min(1 + ahead, self._epochs_at_once))[::-1]
         return self._ready.pop()
 
     def _passes(self, count: int) -> list[float]:
@@ -116,7 +114,9 @@ class Trainer:
             self.run = step.run
         # Shuffling ahead would take random numbers out of turn if dropout draws from the same stream.
         dropout = any(isinstance(module, Dropout) and module.p for _, module in self.model.named_modules())
-        self._may_run_ahead = backend == "numba" and not rows % self.batch_size and not dropout
+        if not rows % self.batch_size and not dropout and (backend != "eager" or is_ours(job)):
+            steps = min(self.block, 2**16 if backend == "numba" else 2**8)
+            self._epochs_at_once = max(1, steps * self.batch_size // rows)
         return backend
 
     @contextmanager
