@@ -20,7 +20,8 @@ class _Checked(ABCMeta):
 
     def __call__(cls, *args: Any, **keywords: Any) -> Any:
         module = super().__call__(*args, **keywords)
-        cls.__hash__ = cls.__hash__ or object.__hash__  # type: ignore[method-assign]  # @dataclass takes it away
+        if vars(cls).get("__hash__", True) is None:  # @dataclass has taken that away
+            cls.__hash__ = object.__hash__  # type: ignore[method-assign]
         for path, part in module._parts():
             if isinstance(part, Value) and part.op is not None and part.requires_grad:
                 raise ValueError(
