@@ -21,7 +21,7 @@ class _Checked(ABCMeta):
     def __call__(cls, *args: Any, **keywords: Any) -> Any:
         module = super().__call__(*args, **keywords)
         if vars(cls).get("__hash__", True) is None:  # @dataclass has taken that away
-            cls.__hash__ = object.__hash__  # type: ignore[method-assign]
+            cls.__hash__ = object.__hash__  # type: ignore[assignment, method-assign]
         for path, part in module._parts():
             if isinstance(part, Value) and part.op is not None and part.requires_grad:
                 raise ValueError(

@@ -15,6 +15,7 @@ from ..engine import Value, checks
 from ..engine.arrays import Array
 from ..engine.formulas import number
 from .drawing import ALARM, FAINT, FILLS, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing, canvas, legend, span, table
+from .naming import Group
 from .selection import Selection, select
 from .story import Step, Story, brief, inputs_of, magnitude, spread
 
@@ -100,38 +101,33 @@ class Picture:
 
     def _box(self, node: Value) -> dict[str, str]:
         story, group = self.story, self.selection.folded.get(node)
-        numbers, title, remarks, warnings = (
-            story.numbers[node],
-            story.expression(node),
-            story.remarks(node),
-            story.warnings(node),
-        )
-        inside = [x for x, its in story.cast.groups.items() if its is group] if group else []
-        if group:
-            sources = dict.fromkeys(story.name(x) for x, target, _, _ in self.selection.edges if target is node)
-            title, remarks = (
-                f"{story.name(node)} = {group.path or 'model'}({', '.join(sources)})",
-                [repr(group.module)[:80]],
-            )
-            warnings = list(dict.fromkeys(warning for x in inside for warning in story.warnings(x)))
-        elif any(x not in self.ids and not story.cast.is_constant(x) for x in inputs_of(node)):
-            remarks.append("inputs not shown")
-        remarks += [f"shape {numbers.shape}"] * (numbers.ndim > 0)
-        lines = [span(title, bold=True), *(span(remark, FAINT, 12) for remark in remarks), _numbers(numbers, NUMBERS)]
+        inside = [x for x, its in story.cast.groups.items() if its is group] if group else [node]
+        title, *remarks = self._heading(node, group)
+        remarks += [f"shape {node.shape}"] * (node.ndim > 0)
+        lines = [span(title, bold=True), *(span(remark, FAINT, 12) for remark in remarks)]
+        lines.append(_numbers(story.numbers[node], NUMBERS))
         if node in self.gradients:
             lines += self._gradient(node)
-        for x in inside:
-            if x in self.gradients and x in story.cast.paths and len(inside) <= 8:
-                name = story.cast.paths[x].removeprefix(f"{group.path}." if group else "")
-                lines.append(span(f"{name} gradient ≈ {number(magnitude(self.gradients[x]))}", MIXED, 12))
-        lines += [span(f"⚠ {warning}", ALARM, 13, bold=True) for warning in warnings[:4] if self.mode != "blank"]
-        look = {
-            "label": f"<{table([[line] for line in lines])}>",
-            "fillcolor": FILLS[self.role(node)],
-            "class": self.ids[node],
-        }
-        at_fault = story.fault and story.fault[0] in {node, *inside}
+        if group and len(inside) <= 8:
+            for p in (x for x in inside if x in self.gradients and x in story.cast.paths):
+                name = story.cast.paths[p].removeprefix(f"{group.path}.")
+                lines.append(span(f"{name} gradient ≈ {number(magnitude(self.gradients[p]))}", MIXED, 12))
+        if self.mode != "blank":
+            warnings = dict.fromkeys(warning for x in inside for warning in story.warnings(x))
+            lines += [span(f"⚠ {warning}", ALARM, 13, bold=True) for warning in warnings][:4]
+        label = f"<{table([[line] for line in lines])}>"
+        look = {"label": label, "fillcolor": FILLS[self.role(node)], "class": self.ids[node]}
+        at_fault = story.fault and story.fault[0] in set(inside)
         return look | ({"color": ALARM, "penwidth": "2.5"} if at_fault else {})
+
+    def _heading(self, node: Value, group: Group | None) -> list[str]:
+        """A box's title, and the remarks under it."""
+        story = self.story
+        if group:
+            sources = dict.fromkeys(story.name(x) for x, target, _, _ in self.selection.edges if target is node)
+            return [f"{story.name(node)} = {group.path or 'model'}({', '.join(sources)})", repr(group.module)[:80]]
+        cut_off = any(x not in self.ids and not story.cast.is_constant(x) for x in inputs_of(node))
+        return [story.expression(node), *story.remarks(node), *["inputs not shown"] * cut_off]
 
     def _gradient(self, node: Value) -> list[str]:
         gradient, name = self.gradients[node], self.story.derivative(node)
