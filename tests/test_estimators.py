@@ -45,7 +45,7 @@ def test_alpha_shrinks_weights_as_in_scikit_learn_and_spares_the_intercept():
         "solver": "sgd",
         "alpha": 50,
         "learning_rate_init": 0.1,
-        "tol": 1e-12,
+        "n_iter_no_change": 500,
         "max_iter": 500,
         "random_state": 0,
     }

@@ -71,7 +71,7 @@ class Cast:
             elif node in self.groups and isinstance(self.groups[node].module, Dropout):
                 letters[node] = "d" if node._tracked else "mask"
             elif node.op and node._tracked:
-                letters[node] = "L" if node is nodes[-1] and not node.ndim else _LETTERS.get(node.op.name, "v")
+                letters[node] = "L" if node is nodes[-1] and node.size == 1 else _LETTERS.get(node.op.name, "v")
             else:
                 letters[node] = "y" if node in targets else "x" if self.paths or not node._tracked else "p"
         order = [x for x in dict.fromkeys([*self.paths, *nodes]) if x in letters and x not in self.names]
