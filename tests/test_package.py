@@ -107,7 +107,7 @@ steps.save("a.html"), steps.save("a.txt"), tg.draw(loss).save("a.dot"), steps.wo
 def test_installation(tmp_path, source):
     """Into a new environment outside the checkout: first bare, then with the render extra and no dot program."""
     if source == "git":
-        location = f"git+{ROOT.as_uri()}"
+        location = ROOT.as_uri().replace("file://", "git+file://localhost")  # older pips insist on a host
     else:
         python(["-m", "build", f"--{source}", "--outdir", tmp_path / "dist", ROOT])
         location = next((tmp_path / "dist").iterdir()).as_uri()
