@@ -10,7 +10,8 @@ import numpy as np
 from .engine import NonFiniteError, Op, Value, checks, ops
 from .engine.arrays import Array, as_numbers, holds, position, quiet
 from .engine.functional import as_it_was
-from .engine.operands import as_value, constant, holds_values
+from .engine.kernels import summed
+from .engine.operands import as_value, constant, has_values
 from .engine.ops import corrected, log_softmax, sigmoid, softmax
 
 __all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "hinge", "mae", "mse"]
@@ -107,9 +108,9 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
     def forward(prediction: Array, y: Array, reduction: str = "mean") -> Array:
         losses = each(prediction, y)
         if reduction == "mean":
-            return ops.summed(losses) / count(prediction)
+            return summed(losses) / count(prediction)
         if checks.choice("reduction", reduction, ("mean", "sum", "none")) == "sum":
-            return ops.summed(losses)
+            return summed(losses)
         return losses
 
     def chained(slope: Formula) -> Callable[..., Array]:
@@ -157,7 +158,7 @@ _bce_with_logits = _loss("binary_cross_entropy_with_logits", *_LOGISTIC)
 _fused = _loss("sigmoid_bce", *_LOGISTIC)
 _cross_entropy = _loss(
     "cross_entropy",
-    lambda z, y: -ops.summed(np.where(y, log_softmax(z), 0) * y, -1),  # masked: 0 × −inf is 0
+    lambda z, y: -summed(np.where(y, log_softmax(z), 0) * y, -1),  # masked: 0 × −inf is 0
     _softmax_error,
     lambda z, y: -log_softmax(z),
     per_row=True,
@@ -189,7 +190,7 @@ def _binary_pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]
 
 def _probabilities(target: Any, logits: Value) -> Value:
     """The target of `cross_entropy` as rows of probabilities: class 2 of 3 is [0, 0, 1]."""
-    if isinstance(target, Value) or holds_values(target):
+    if has_values(target):
         target = as_value(target, "the target")
     y = target._data if isinstance(target, Value) else as_numbers(target, "the target")
     shape, dtype = logits._data.shape, logits._data.dtype

@@ -12,7 +12,7 @@ import numpy as np
 
 from .engine import Value
 from .engine.arrays import as_numbers
-from .engine.operands import as_value, holds_values
+from .engine.operands import as_value, has_values
 
 __all__ = ["accuracy", "confusion_matrix"]
 
@@ -84,7 +84,7 @@ def as_labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np
 
 
 def _column_or_rows(x: Any, what: str) -> np.ndarray:
-    array = np.asarray(as_value(x, what)._data if isinstance(x, Value) or holds_values(x) else x)
+    array = np.asarray(as_value(x, what)._data if has_values(x) else x)
     if array.dtype.kind in "OSTU" and all(isinstance(label, str) for label in array.flat):
         array = np.array(array.tolist(), dtype=str)
     else:

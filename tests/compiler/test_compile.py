@@ -338,7 +338,7 @@ def test_a_gradient_that_is_not_finite_changes_nothing(backend):
             lambda out, y: out.sum() if out.sum() > 0 else -out.sum(),
             r"(?s)branching on data.*test_compile.py, line \d+",
         ),
-        (lambda out, y: (out * out.data).sum(), r"(?s)\.data reaches.*out \* out\.data"),
+        (lambda out, y: (out * out.data).sum(), r"(?s)\.data needs.*out \* out\.data"),
         (lambda out, y: out.sum() * out.sum().item(), r"\.item\(\)"),
         (lambda out, y: out.sum() * float(y[0]), r"float\(\)"),
         (lambda out, y: (out * np.eye(2)[y]).sum(), "plain array"),

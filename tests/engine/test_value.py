@@ -408,3 +408,13 @@ def test_no_grad_is_per_thread_and_a_decorator():
 def test_messages_teach(mistake, message):
     with pytest.raises((ValueError, TypeError, IndexError), match=message):
         mistake()
+
+
+@pytest.mark.parametrize("shape", [(), (2,)])
+@pytest.mark.parametrize(("before", "after"), [(np.float32, np.float64), (np.float64, np.float32)])
+def test_a_gradient_has_the_dtype_that_its_value_has_now(shape, before, after):
+    x = Value(np.full(shape, 3, before))
+    y = (x * x).sum()
+    x.data = np.zeros(shape, after)
+    y.backward()
+    assert x.grad.dtype == after and np.all(x.grad == 6)

@@ -1,6 +1,9 @@
 """Compile a training step: record it once on symbols, simplify the record, and write it out as a program.
 
 There is no derivative and no optimizer formula here. Both come from running the ordinary code.
+
+`step.py` leads through `record.py` and `simplify.py` to a back end. `numpy_backend.py` writes the program as it
+stands; `numba_backend.py` first takes it through `lowering.py`, `fusion.py` and `loops.py`.
 """
 
 from .step import CompiledStep, compile_step

@@ -30,7 +30,7 @@ class Schedule:
         self.moved: dict[Node, Node] = {}  # results that are computed straight into a gradient's buffer
         self._ready: dict[Node, int] = {}  # the first loop that may read an array
         self._free: dict[Node, int] = {}  # the first loop that may overwrite it
-        self._start = self._stages = 0
+        self._start = self._stages = 0  # the first loop of the present stage, and how many stages have begun
         for node in lowering.program.nodes:
             if node.function is stage:
                 self.loops += [Loop(None, [node]), Loop(())]  # single numbers go first, and hold up no loop
@@ -39,6 +39,7 @@ class Schedule:
                 self._place(node)
 
     def _moves(self, node: Node) -> bool:
+        """Whether this stores a gradient that can be computed in its buffer instead. If so, arrange that."""
         if node.function is not store or self._stages > 1 or type(node.args[1]) is not Node:
             return False
         target, value = node.args
@@ -49,28 +50,40 @@ class Schedule:
         return value.dtype == target.dtype and self.moved.setdefault(root, target) is target
 
     def _place(self, node: Node) -> None:
-        function, sources = node.function, node.inputs
-        target = sources.pop(0) if function in (store, accumulate) else None
-        shape: tuple[int, ...] | None = None if function is np.matmul else node.shape
-        if function in (store, accumulate, require, report):
-            shape = sources[-1].shape if function is not store and sources else target.shape if target else ()
-        direct = [x for x in sources if x.shape == shape and not (function is gather and x is sources[0])]
-        local = [x for x in direct if x in self.home and x.function is not np.matmul]
-        starts = [self.home[x] if x in local else self._ready.get(self.layout(x)[0], 0) for x in sources]
+        sources = node.inputs
+        target = sources.pop(0) if node.function in (store, accumulate) else None
+        shape = _loop_shape(node, sources, target)
+        # A source that is read element by element may share its loop. Any other must be finished first.
+        in_step = [x for x in sources if x.shape == shape and not (node.function is gather and x is sources[0])]
+        local = [x for x in in_step if x in self.home and x.function is not np.matmul]
+        earliest = [self.home[x] if x in local else self._ready.get(self.layout(x)[0], 0) for x in sources]
         if target:
             written = self.layout(target)[0]
-            starts += [self._ready.get(written, 0), self._free.get(written, 0)]
-        later = range(max([self._start, *starts]), len(self.loops))
-        k = next((k for k in later if shape is not None and self.loops[k].shape == shape), len(self.loops))
-        if k == len(self.loops):
-            self.loops.append(Loop(shape))
+            earliest += [self._ready.get(written, 0), self._free.get(written, 0)]
+        k = self._first_loop(shape, max([self._start, *earliest]))
         self.loops[k].body.append(node)
         for x in sources:
             root = self.layout(x)[0]
             if x not in local or self.home[x] != k:
                 self.in_memory.add(root)
-                self._free[root] = max(self._free.get(root, 0), k + (x is not root or x not in direct))
+                # Its own loop may overwrite an array only if each element is read just where it is written.
+                free = k if x is root and x in in_step else k + 1
+                self._free[root] = max(self._free.get(root, 0), free)
         if target:
             self._ready[written] = k + 1
         else:
             self.home[node], self._ready[node] = k, k + 1
+
+    def _first_loop(self, shape: tuple[int, ...] | None, earliest: int) -> int:
+        for k in range(earliest, len(self.loops)):
+            if shape is not None and self.loops[k].shape == shape:
+                return k
+        self.loops.append(Loop(shape))
+        return len(self.loops) - 1
+
+
+def _loop_shape(node: Node, sources: list[Node], target: Node | None) -> tuple[int, ...] | None:
+    """A store runs over its target, and an accumulation or a check over what it reads."""
+    if node.function in (accumulate, require, report) and sources:
+        return sources[-1].shape
+    return None if node.function is np.matmul else (target or node).shape

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..engine.arrays import require
-from ..engine.symbols import OPERATORS, CompileError, Node, astype
+from ..engine.symbols import OPERATORS, Node, astype
 from .fusion import Loop
-from .lowering import accumulate, gather
+from .lowering import accumulate, gather, unsupported
 from .program import report, store
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ _FORMS = {
 
 
 class LoopWriter:
+    """Within the loop a result is one of the `variables`. An array in memory is read as its `element`."""
+
     def __init__(self, loop: Loop, writer: Writer) -> None:
         assert loop.shape is not None
         self.body, self.writer = loop.body, writer
@@ -62,10 +64,10 @@ class LoopWriter:
             return [self._accumulation(*args)]
         text = self._computed(node)
         name = self.variables[node] = self.writer.names.fresh(node.name or "v")
-        return [
-            f"{name} = {text}",
-            *([_assignment(self.element[node], name, node.dtype)] if node in self.element else []),
-        ]
+        lines = [f"{name} = {text}"]
+        if node in self.element:  # something outside this loop needs it
+            lines.append(_assignment(self.element[node], name, node.dtype))
+        return lines
 
     def _accumulation(self, target: Node, value: Node, ufunc: np.ufunc, position: Node | None = None) -> str:
         place = self._picked(target, position) if position else self.element[target]
@@ -87,7 +89,7 @@ class LoopWriter:
         if function is np.where:
             return f"select({', '.join(map(self._read, args, (np.dtype(bool), node.dtype, node.dtype)))})"
         if function.__name__ not in vars(np) or vars(np)[function.__name__] != function:
-            raise CompileError(f'the numba back end has no {function.__name__}; use backend="numpy"')
+            raise unsupported(function.__name__)
         examples = [x.example if type(x) is Node else x for x in args]
         kinds = [type(x) if type(x) in (int, float) else np.result_type(x) for x in examples]
         operands = list(map(self._read, args, function.resolve_dtypes((*kinds, None))))
@@ -146,7 +148,7 @@ def _merged(shape: tuple[int, ...], strides: list[list[int]]) -> tuple[list[int]
 
 def index(offset: int, strides: list[int]) -> str:
     terms = [f"i{k}" if stride == 1 else f"{stride} * i{k}" for k, stride in enumerate(strides) if stride]
-    return " + ".join([str(offset)] * (offset != 0 or not terms) + terms)
+    return " + ".join([str(offset), *terms] if offset or not terms else terms)
 
 
 def nested(sizes: list[int], lines: list[str]) -> list[str]:

@@ -48,6 +48,7 @@ class Lowering:
         return self._layouts.setdefault(node, (node, np.empty(node.shape, node.dtype)))
 
     def _lowered(self, node: Node) -> Node | Symbol | None:
+        """What takes the node's place, or None if it is of one of the five kinds already."""
         function = node.function
         if function in (take, add_at):
             return self._indexing(node)
@@ -60,11 +61,8 @@ class Lowering:
         if function is np.concatenate:
             return self._joined(node, args[0], args[1] if args[1:] else node.keywords.get("axis", 0))
         if is_reduction(node) and node.keywords.keys() <= {"axis", "keepdims", "initial"}:
-            settings = node.keywords
-            out = self._reduced(
-                function.__self__, args[0], settings.get("axis", 0), node.dtype, settings.get("initial")
-            )
-            return out.reshape(node.shape)
+            axis, initial = node.keywords.get("axis", 0), node.keywords.get("initial")
+            return self._reduced(function.__self__, args[0], axis, node.dtype, initial).reshape(node.shape)
         if function in (np.exp, np.tanh) and not node.keywords and node.dtype.kind == "f":
             return self._exponential(function, args[0].astype(node.dtype))
         if function is np.count_nonzero and len(args) == 1 and not node.keywords:
@@ -73,7 +71,7 @@ class Lowering:
             return self.program.effect(require, abs(self._symbol(args[0])) < math.inf)
         if function in (None, np.where, astype, *VIEWS, *EFFECTS) or is_elementwise(node):
             return None
-        raise CompileError(f'the numba back end has no {function.__name__} in this form; use backend="numpy"')
+        raise unsupported(f"{function.__name__} in this form")
 
     def _symbol(self, x: Any) -> Symbol:
         if type(x) in (Node, Symbol):
@@ -100,16 +98,10 @@ class Lowering:
         """The reduction with `keepdims`."""
         shape = np.add.reduce(np.broadcast_to(False, x.shape), axis, keepdims=True).shape
         if initial is None and ufunc in (np.maximum, np.minimum):
-            limits = (
-                (False, True)
-                if dtype.kind == "b"
-                else (-math.inf, math.inf)
-                if dtype.kind == "f"
-                else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-            )
-            initial = limits[ufunc is np.minimum]
+            lowest, highest = _limits(dtype)
+            initial = lowest if ufunc is np.maximum else highest
         if initial is None and ufunc.identity is None:
-            raise CompileError(f'the numba back end has no {ufunc.__name__}.reduce; use backend="numpy"')
+            raise unsupported(f"{ufunc.__name__}.reduce")
         if shape == x.shape and initial is None:
             return self._packed(x.astype(dtype))
         by_columns = x.ndim == 2 and shape == (1, x.shape[1]) and 1 < x.shape[1] <= 32 and is_small(1, *x.shape)
@@ -128,6 +120,7 @@ class Lowering:
         return self._reshaped(np.copysign(less_one / (less_one + 2), flat), x.shape)
 
     def _product(self, a: Symbol, b: Symbol) -> Symbol:
+        """`a @ b`, as plain loops if one side is thin, and otherwise on matrices laid out as its kernel needs."""
         a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
         (m, k), n = a.shape[-2:], b.shape[-1]
         if k == 1:
@@ -137,9 +130,8 @@ class Lowering:
         if a.dtype.kind != "f" or (n == 1 and is_small(m, n, k)) or not m * n * k:
             return self._reduced(np.add, a[..., None] * b[..., None, :, :], -2, a.dtype)[..., 0, :]
         if is_small(m, n, k):  # it reads whole rows of b at once
-            return record(
-                np.matmul, a, b if self.layout(b.node)[1].strides[-1] == b.dtype.itemsize else self._packed(b)
-            )
+            in_rows = self.layout(b.node)[1].strides[-1] == b.dtype.itemsize
+            return record(np.matmul, a, b if in_rows else self._packed(b))
         return record(np.matmul, *(x if blas_layout(self.layout(x.node)[1]) else self._packed(x) for x in (a, b)))
 
     def _joined(self, node: Node, parts: list[Symbol], axis: int | None) -> Symbol:
@@ -171,12 +163,8 @@ class Lowering:
         everything = np.arange(math.prod(shape)).reshape(shape)
         zeros = tuple(np.zeros(part.shape, int) if type(part) is Symbol else part for part in index)
         positions = self._symbol(start := everything[zeros])
-        widths = [0 if part is None or part is ... else part.ndim if _is_mask(part) else 1 for part in index]
-        widths = [len(shape) - sum(widths) if part is ... else width for part, width in zip(index, widths)]
-        picking = [i for i, part in enumerate(index) if not (part is None or part is ... or isinstance(part, slice))]
-        picked_ndim = max(1 if _is_mask(zeros[i]) else np.ndim(zeros[i]) for i in picking)
-        together = picking == list(range(picking[0], picking[-1] + 1))  # if not, NumPy puts their axes first
-        before = sum(width + (part is None) for part, width in zip(index[: picking[0]], widths)) if together else 0
+        widths = _widths(index, len(shape))
+        after = np.ndim(start) - _end_of_picks(zeros, widths)  # the result's axes to the right of the picked ones
         for i, part in enumerate(index):
             if type(part) is Symbol:
                 axis = sum(widths[:i])
@@ -184,9 +172,34 @@ class Lowering:
                 inside = (part >= -shape[axis]) & (part < shape[axis])
                 self.program.effect(require, inside)
                 safe = np.where(part < 0, part + shape[axis], part) * inside  # never read out of bounds
-                lined_up = safe.reshape(part.shape + (1,) * (np.ndim(start) - before - picked_ndim))
+                lined_up = safe.reshape(part.shape + (1,) * after)
                 positions = positions + lined_up * math.prod(shape[axis + 1 :])
         return positions
+
+
+def unsupported(what: str) -> CompileError:
+    return CompileError(f'the numba back end has no {what}; use backend="numpy"')
+
+
+def _limits(dtype: np.dtype) -> tuple[Any, Any]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)
+
+
+def _widths(index: tuple[Any, ...], ndim: int) -> list[int]:
+    """How many of an array's axes each part of an index uses up."""
+    widths = [part.ndim if _is_mask(part) else int(part is not None and part is not ...) for part in index]
+    return [ndim - sum(widths) if part is ... else width for part, width in zip(index, widths)]
+
+
+def _end_of_picks(index: tuple[Any, ...], widths: list[int]) -> int:
+    """Where, among the axes of `x[index]`, those that come from its arrays end."""
+    picks = [i for i, part in enumerate(index) if not (part is None or part is ... or isinstance(part, slice))]
+    count = max(1 if _is_mask(index[i]) else np.ndim(index[i]) for i in picks)
+    if picks != list(range(picks[0], picks[-1] + 1)):  # they are apart, so NumPy puts their axes first
+        return count
+    return sum(1 if part is None else width for part, width in zip(index[: picks[0]], widths)) + count
 
 
 def _is_mask(part: Any) -> bool:

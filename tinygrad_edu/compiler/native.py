@@ -79,11 +79,13 @@ def small_matmul(context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, o
         integer, align = ir.IntType(64), a.dtype.bitwidth // 8
 
         def at(base: Any, *terms: tuple[Any, int]) -> Any:
-            return functools.reduce(
-                lambda p, term: builder.gep(p, [builder.mul(term[0], integer(term[1]))]), terms, base
-            )
+            """`base`, moved on by each index times its stride."""
+            for position, stride in terms:
+                base = builder.gep(base, [builder.mul(position, integer(stride))])
+            return base
 
         def tile(i: Any, rows: int, j: Any, columns: int) -> None:
+            """Compute `out[i : i + rows, j : j + columns]`."""
             sums = {}  # by row and first column. Vectors are powers of two long: 10 columns are 8 and 2.
             for r, lanes in itertools.product(range(rows), (16, 8, 4, 2, 1)):
                 if columns & lanes:
@@ -93,7 +95,7 @@ def small_matmul(context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, o
                 for (r, c), (vector, total) in sums.items():
                     row = builder.bitcast(at(B, (loop.index, b_down), (j, 1), (integer(c), 1)), vector.as_pointer())
                     x = builder.load(at(A, (i, a_down), (integer(r), a_down), (loop.index, a_across)))
-                    x = builder.insert_element(vector(None), x, integer(0))
+                    x = builder.insert_element(vector(None), x, integer(0))  # one number of a, in every lane
                     x = builder.shuffle_vector(x, x, ir.VectorType(ir.IntType(32), vector.count)(None))
                     builder.store(_times_plus(builder, x, builder.load(row, align=align), builder.load(total)), total)
             for (r, c), (vector, total) in sums.items():

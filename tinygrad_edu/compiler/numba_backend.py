@@ -52,6 +52,8 @@ class NumbaRunner:
 
 
 class Writer:
+    """The source of `steps`, which loops over the batches. It gets its arrays as addresses, in `arrays` order."""
+
     def __init__(self, program: Program) -> None:
         self.program, self.lowering = program, Lowering(program)
         self.schedule = Schedule(self.lowering)
@@ -63,43 +65,43 @@ class Writer:
         self.arrays: dict[str, np.ndarray] = {}
 
     def source(self) -> str:
-        program, schedule = self.program, self.schedule
-        given = [*program.arguments[:2], *self.draws]
-        parameters = [self.names.fresh(f"all_{node.name or 'noise'}") for node in given]
-        scalars = [self.names.fresh(f"first_{node.name}") for node in program.arguments[2:]]
-        body = ["ok = True"]
-        for node, name in zip(given, parameters):
-            self.places[node] = self.names.fresh(node.name or "noise"), 0
-            address = f"int64({name}.ctypes.data) + step * {np.asarray(node.example).nbytes}"
-            body.append(f"{self.places[node][0]} = pointer({address}, {in_memory(node.dtype)}(0))")
-        for k, (node, name) in enumerate(zip(program.arguments[2:], scalars)):
-            self.locals[node] = self.names.fresh(node.name)
-            body.append(f"{self.locals[node]} = {name}{' + step + 1' * (k > 0)}")
-        self._allocate(
-            [node for node in program.nodes if node.function in (None, blank, np.matmul) or node in schedule.in_memory]
-        )
-        for loop in schedule.loops:
+        parameters, body = self._arguments()
+        self._allocate()
+        for loop in self.schedule.loops:
             if loop.shape is not None:
                 body += LoopWriter(loop, self).lines() if loop.body and 0 not in loop.shape else []
             elif loop.body[0].function is stage:
-                checked = any(line.lstrip().startswith("ok &=") for line in body)
-                body += ["if not ok:", "    return step"] * checked + [f"# {loop.body[0].args[0]}"]
+                if any(line.lstrip().startswith("ok &=") for line in body):
+                    body += ["if not ok:", "    return step"]
+                body.append(f"# {loop.body[0].args[0]}")
             else:
                 body += self._product(loop.body[0])
-        pointers = [
-            f"{name} = pointer(addresses[{k}], {in_memory(x.dtype)}(0))"
-            for k, (name, x) in enumerate(self.arrays.items())
-        ]
-        lines = [*pointers, "for step in range(len(losses)):", *indented(body), "return len(losses)"]
-        return "\n".join(
-            [f"def steps({', '.join([*parameters, 'addresses', 'losses', *scalars])}):", *indented(lines), ""]
-        )
+        lines = [_pointer(name, f"addresses[{k}]", x.dtype) for k, (name, x) in enumerate(self.arrays.items())]
+        lines += ["for step in range(len(losses)):", *indented(body), "return len(losses)"]
+        return "\n".join([f"def steps({', '.join(parameters)}):", *indented(lines), ""])
 
-    def _allocate(self, nodes: list[Node]) -> None:
+    def _arguments(self) -> tuple[list[str], list[str]]:
+        """The function's parameters, and the lines that pick this step's share of each."""
+        x, y, lr, *counts = self.program.arguments
+        arrays = {node: self.names.fresh(f"all_{node.name or 'noise'}") for node in (x, y, *self.draws)}
+        numbers = {node: self.names.fresh(f"first_{node.name}") for node in (lr, *counts)}
+        lines = ["ok = True"]
+        for node, name in arrays.items():
+            self.places[node] = self.names.fresh(node.name or "noise"), 0
+            address = f"int64({name}.ctypes.data) + step * {np.asarray(node.example).nbytes}"
+            lines.append(_pointer(self.places[node][0], address, node.dtype))
+        for node, name in numbers.items():
+            self.locals[node] = self.names.fresh(node.name)
+            lines.append(f"{self.locals[node]} = {name if node is lr else f'{name} + step + 1'}")
+        return [*arrays.values(), "addresses", "losses", *numbers.values()], lines
+
+    def _allocate(self) -> None:
         """Buffers keep their own arrays. Everything else gets a stretch of one scratch array for its dtype."""
         sizes: dict[np.dtype, int] = {}
         scratch: dict[np.dtype, str] = {}
-        for node in nodes:
+        for node in self.program.nodes:
+            if node.function not in (None, blank, np.matmul) and node not in self.schedule.in_memory:
+                continue  # it lives in a register
             if node in self.program.buffers:
                 self.places[node] = self.names.fresh(node.name), 0
                 self.arrays[self.places[node][0]] = self.program.buffers[node]
@@ -107,7 +109,7 @@ class Writer:
                 if node.dtype not in scratch:
                     scratch[node.dtype], sizes[node.dtype] = self.names.fresh(f"scratch_{node.dtype}"), 0
                 self.places[node] = scratch[node.dtype], sizes[node.dtype]
-                sizes[node.dtype] += -(-math.prod(node.shape) // 16) * 16
+                sizes[node.dtype] += math.ceil(math.prod(node.shape) / 16) * 16  # so that each starts on a cache line
         self.arrays |= {scratch[dtype]: aligned_zeros((size,), dtype) for dtype, size in sizes.items()}
         self.places |= {node: self.places[target] for node, target in self.schedule.moved.items()}
 
@@ -135,3 +137,7 @@ class Writer:
                 sizes += [ord("T" if transposed else "N"), distance]
             call = f"matmul({', '.join(places)}, {tuple(sizes)})"
         return nested([size for size, _ in axes], [call])
+
+
+def _pointer(name: str, address: str, dtype: np.dtype) -> str:
+    return f"{name} = pointer({address}, {in_memory(dtype)}(0))"

@@ -4,33 +4,18 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from ..engine.arrays import CheckFailed, quiet, require
-from ..engine.ops import summed
+from ..engine.kernels import suits_dot, summed
 from ..engine.random import generator, uniform
 from ..engine.shaping import add_at, take
 from ..engine.symbols import OPERATORS, Node, astype
-from .program import (
-    EFFECTS,
-    Names,
-    Program,
-    heading,
-    is_elementwise,
-    is_reduction,
-    may_be_an_input,
-    may_be_view,
-    report,
-    require_finite,
-    stage,
-    store,
-)
-from .workspace import aligned_zeros
+from .plan import Plan, has_out, is_sum, needs_buffer
+from .program import Names, Program, heading, is_reduction, may_be_an_input, report, require_finite, stage, store
 
-LARGE = 32 * 1024  # bytes. Below this, a fresh array costs next to nothing and formulas read better.
 INLINE = 50  # characters. A longer expression gets a line of its own.
 
 _HELPERS: dict[str, Any] = {f.__name__: f for f in (require, require_finite, add_at, generator, summed)} | {"np": np}
@@ -68,39 +53,7 @@ class _Writer:
         self.names = Names(*self.scope, "step", "abs", "slice", "float")
         self.texts: dict[Node, tuple[str, int]] = {}
         self._nameless = (f"v{k}" for k in itertools.count(1))
-        nodes = program.nodes
-        self.uses = Counter(x for node in nodes for x in node.inputs)
-        self.time = {node: i for i, node in enumerate(nodes)}
-        # A small, nameless result that is used once is written inside its user, and so runs when that does.
-        stored = {x for node in nodes if node.function is store for x in node.inputs}  # these cannot wait
-        self.inline = {node for node in nodes if node not in stored and self._may_inline(node)}
-        self.last_use = dict(self.time)
-        for node in reversed(nodes):
-            when = self.last_use[node] if node in self.inline or may_be_view(node) else self.time[node]
-            for x in node.inputs:
-                self.last_use[x] = max(self.last_use[x], when)
-        self.targets = {
-            node.args[1]: node.args[0] for node in nodes if node.function is store and self._may_go_straight(node)
-        }
-        self.pool: list[tuple[str, Node]] = []  # reusable arrays, each with the node that last filled it
-
-    def _may_inline(self, node: Node) -> bool:
-        if node.function is None or node.function in EFFECTS or self.uses[node] != 1 or node.name:
-            return False
-        return not (_has_out(node) and np.asarray(node.example).nbytes >= LARGE)
-
-    def _may_go_straight(self, node: Node) -> bool:
-        """Whether a stored value can be computed right into its target, which nothing reads after that."""
-        target, value = node.args
-        if type(value) is not Node or may_be_an_input(value) or value.function in EFFECTS:
-            return False
-        if (value.shape, value.dtype) != (target.shape, target.dtype) or not (_has_out(value) or self.uses[value] == 1):
-            return False
-        readers = [x for x in self.program.nodes if target in x.inputs and x is not node]
-        ends = (
-            self.last_use[x] if x in self.inline or may_be_view(x) else self.time[x] for x in readers if x is not value
-        )
-        return max(ends, default=0) <= self.time[value]
+        self.plan = Plan(program.nodes)
 
     def source(self) -> str:
         program, lines, result = self.program, [], ""
@@ -115,9 +68,10 @@ class _Writer:
                 (loss,) = node.args
                 result = self.text(loss)
                 if loss.shape or may_be_an_input(loss):
-                    lines.append(f"{(result := self.names.fresh('result'))} = {self.text(loss)}.item()")
+                    result = self.names.fresh("result")  # take the number now, before the update overwrites it
+                    lines.append(f"{result} = {self.text(loss)}.item()")
             elif node.function is store:
-                if type(node.args[1]) is not Node or self.targets.get(node.args[1]) is not node.args[0]:
+                if type(node.args[1]) is not Node or self.plan.targets.get(node.args[1]) is not node.args[0]:
                     lines.append(f"{self.text(node.args[0])}[...] = {self.text(node.args[1])}")
             elif node.function in (require, require_finite):
                 lines.append(f"{node.function.__name__}({self.text(node.args[0])})")
@@ -129,38 +83,28 @@ class _Writer:
 
     def _statement(self, node: Node) -> list[str]:
         comment = f"  # {self.program.comments[node]}" if node in self.program.comments else ""
-        if node in self.targets:
-            self.texts[node] = self.texts[self.targets[node]]
+        if node in self.plan.targets:
+            self.texts[node] = self.texts[self.plan.targets[node]]
             return [self._into(node, self.text(node)) + comment]
         text, binding = self._expression(node)
-        if node in self.inline and len(text) < INLINE:
+        if node in self.plan.inline and len(text) < INLINE:
             self.texts[node] = text, binding
             return []
-        if _has_out(node) and np.asarray(node.example).nbytes >= LARGE:
-            text = self._into(node, self._buffer(node))
+        if needs_buffer(node):
+            text = self._into(node, self._bound("buffer", self.plan.buffer(node)))
         self.texts[node] = self.names.fresh(node.name or next(self._nameless)), _ATOM
         return [f"{self.text(node)} = {text}{comment}"]
 
-    def _buffer(self, node: Node) -> str:
-        """An array that nothing needs any more, best of all one of this node's own inputs."""
-        now = self.time[node] + (is_elementwise(node) and not any(map(may_be_view, node.inputs)))
-        alike = [i for i, (_, x) in enumerate(self.pool) if (x.shape, x.dtype) == (node.shape, node.dtype)]
-        free = [i for i in alike if self.last_use[self.pool[i][1]] < now]
-        if free:
-            name, _ = self.pool.pop(max(free, key=lambda i: self.last_use[self.pool[i][1]]))
-        else:
-            name = self._bound("buffer", aligned_zeros(node.shape, node.dtype))
-        self.pool.append((name, node))
-        return name
-
     def _into(self, node: Node, out: str) -> str:
-        if not _has_out(node):
+        """A statement that computes the node into the array named `out`."""
+        if not has_out(node):
             return f"{out}[...] = {self._expression(node)[0]}"
         if _is_small_product(node):
             return f"{self.text(node.args[0], _ATOM)}.dot({self.text(node.args[1])}, out={out})"
         return self._call(node, f"out={out}")
 
     def _expression(self, node: Node) -> tuple[str, int]:
+        """The source of one call, and how tightly it binds."""
         function, args = node.function, node.args
         if function is np.negative and not node.keywords:
             return f"-{self.text(args[0], _SIGN)}", _SIGN
@@ -171,10 +115,11 @@ class _Writer:
                 args = [float(x) if isinstance(x, np.floating) and x.dtype == node.dtype else x for x in args]
             sign = OPERATORS[function][0]
             binding = _BINDING.get(sign, 0)
-            left = self.text(args[0], binding + (binding in (0, 6)))
+            chains = binding not in (0, _BINDING["**"])  # a - b - c is (a - b) - c, but a < b < c is not (a < b) < c
+            left = self.text(args[0], binding if chains else binding + 1)
             return f"{left} {sign} {self.text(args[1], binding + 1)}", binding
         if function is take:
-            return (f"{self.text(args[0], _ATOM)}[{', '.join(self._index(part) for part in args[1]) or '()'}]", _ATOM)
+            return f"{self.text(args[0], _ATOM)}[{', '.join(map(self._index, args[1])) or '()'}]", _ATOM
         if function is np.transpose and args[1] == (1, 0):
             return f"{self.text(args[0], _ATOM)}.T", _ATOM
         if function in (np.reshape, np.transpose, astype):
@@ -186,7 +131,7 @@ class _Writer:
     def _call(self, node: Node, *more: str) -> str:
         settings = [f"{key}={self.text(x)}" for key, x in node.keywords.items() if key != "keepdims" or x]
         arguments = ", ".join([*map(self.text, node.args), *settings, *more])
-        if _is_sum(node):
+        if is_sum(node):
             return f"summed({arguments})"
         if is_reduction(node):
             return f"{self._function(node.function.__self__)}.reduce({arguments})"
@@ -203,6 +148,7 @@ class _Writer:
         return ":".join(ends if ends[2] else ends[:2])
 
     def text(self, x: Any, binding: int = 0) -> str:
+        """The source of an argument, in brackets if it binds less tightly than its place demands."""
         if type(x) is Node:
             text, own = self.texts[x]
         elif type(x) in (tuple, list):
@@ -222,24 +168,14 @@ class _Writer:
         return f"({text})" if own < binding else text
 
     def _bound(self, wish: str, x: Any) -> str:
+        """A global name for an object that cannot be written out."""
         name = next((name for name, known in self.scope.items() if known is x), None) or self.names.fresh(wish)
         self.scope[name] = x
         return name
 
 
-def _is_sum(node: Node) -> bool:
-    """These use the engine's own `summed`: it is quicker, and the results then agree bit for bit."""
-    return node.function == np.add.reduce and "axis" in node.keywords and node.keywords.keys() <= {"axis", "keepdims"}
-
-
-def _has_out(node: Node) -> bool:
-    kind = isinstance(node.function, np.ufunc) or (is_reduction(node) and not _is_sum(node))
-    return kind and isinstance(node.example, np.ndarray)
-
-
 def _is_small_product(node: Node) -> bool:
     if node.function is not np.matmul or node.keywords:
         return False
-    return all(
-        type(x) is Node and len(x.shape) == 2 and x.dtype == node.dtype and 1 < x.example.size < 9999 for x in node.args
-    )
+    matrices = all(type(x) is Node and len(x.shape) == 2 and x.dtype == node.dtype for x in node.args)
+    return matrices and suits_dot(*(x.example for x in node.args))

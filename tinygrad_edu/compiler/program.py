@@ -106,9 +106,8 @@ def is_elementwise(node: Node) -> bool:
 
 
 def may_be_view(node: Node) -> bool:
-    return not (
-        isinstance(node.function, np.ufunc) or is_reduction(node) or node.function in (None, np.where, *EFFECTS)
-    )
+    fresh = isinstance(node.function, np.ufunc) or is_reduction(node) or node.function is np.where
+    return not fresh and node.function not in (None, *EFFECTS)
 
 
 def may_be_an_input(node: Node) -> bool:

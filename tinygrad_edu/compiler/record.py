@@ -6,10 +6,10 @@ import gc
 import random
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,24 +19,13 @@ from ..engine.backward import ancestry, backpropagate
 from ..engine.op import recording
 from ..engine.random import generator
 from ..engine.symbols import CompileError, Node, Symbol
-from ..nn import Module
 from ..optim import Optimizer
 from ..optim.bundle import State
 from ..optim.tools import clipped
+from .job import Job, is_ours
 from .program import Program, heading, plain, report, require_finite, stage, store
 from .simplify import fingerprints
-from .watch import Watch, is_ours
 from .workspace import Workspace
-
-
-class Job(NamedTuple):
-    model: Module
-    loss: Callable[..., Value]
-    optimizer: Optimizer
-    clip: float | None
-
-    def watch(self) -> Watch:
-        return Watch(model=self.model, loss=self.loss, optimizer=self.optimizer, parameters=self.optimizer.params)
 
 
 def recorded(job: Job, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace]) -> Program:
@@ -68,14 +57,15 @@ def _record(job: Job, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace])
     program, optimizer = Program(), job.optimizer
     paths = {p: path for path, p in job.model.named_parameters()}
     values = job.watch().values
-    inputs = [program.input("x", x.copy()), program.input("y", y.copy()), program.input("lr", optimizer.lr)]
-    program.arguments += [symbol.node for symbol in inputs]
+    batch, targets = program.input("x", x.copy()), program.input("y", y.copy())
+    lr = program.input("lr", optimizer.lr)
+    program.arguments += [batch.node, targets.node, lr.node]
     symbols = {p: program.input(paths.get(p) or p.label or "parameter", p._data) for p in values}
     sources = {p: symbol.node for p, symbol in symbols.items()}
 
     program.effect(stage, "Forward")
     with _holding(symbols), recording(True):
-        loss = job.loss(job.model(inputs[0]), inputs[1])
+        loss = job.loss(job.model(batch), targets)
         if not isinstance(loss, Value):
             raise TypeError(f"the loss must be a Value, but is {type(loss).__name__}")
         found = _backward(program, loss, sources)
@@ -102,12 +92,8 @@ def _record(job: Job, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace])
     for numbers in (loss._data, *flat_grads):
         program.effect(require_finite, numbers)
     for k, grad in enumerate(flat_grads):
-        names = [plain(sources[p].name) for p in bundles[k].params]
-        listed = ", ".join(names if len(names) <= 4 else [*names[:2], "...", names[-1]])
-        program.effect(
-            stage, f"{plain(type(optimizer).__name__)} updates {listed}{', as one vector' * (len(names) > 1)}"
-        )
-        _update(program, optimizer, k, grad, inputs[2])
+        program.effect(stage, _update_title(optimizer, [plain(sources[p].name) for p in bundles[k].params]))
+        _update(program, optimizer, k, grad, lr)
     return program
 
 
@@ -129,7 +115,13 @@ def _backward(program: Program, loss: Value, sources: dict[Value, Node]) -> dict
     return backpropagate(loss, operands.first_gradient(loss, None), observe=note)
 
 
+def _update_title(optimizer: Optimizer, names: list[str]) -> str:
+    listed = ", ".join(names if len(names) <= 4 else [*names[:2], "...", names[-1]])
+    return f"{plain(type(optimizer).__name__)} updates {listed}{', as one vector' if len(names) > 1 else ''}"
+
+
 def _update(program: Program, optimizer: Optimizer, k: int, grad: Symbol, lr: Symbol) -> None:
+    """Run the optimizer's own `update` on bundle k, and store the new weights and state."""
     space = program.workspace
     weight, t = program.buffer("weight", space.weights[k]), program.input("t", space.bundles[k].t + 1)
     program.arguments.append(t.node)
@@ -157,6 +149,7 @@ def _update(program: Program, optimizer: Optimizer, k: int, grad: Symbol, lr: Sy
 
 @contextmanager
 def _holding(symbols: dict[Value, Symbol]) -> Iterator[None]:
+    """For a block, each of these Values holds its symbol in place of its numbers."""
     before = [(p, p._data, p._writer, p._grad, p._grad_is) for p in symbols]
     for p, symbol in symbols.items():
         p._data, p._writer, p._grad, p._grad_is = symbol, None, symbol, None  # so that .grad is refused too

@@ -12,10 +12,11 @@ from ..engine.arrays import as_numbers, quiet
 from ..engine.op import recording
 from ..engine.symbols import CompileError
 from ..nn import Module
-from ..optim import Optimizer, clip_grad_norm
+from ..optim import Optimizer
 from ..optim.tools import checked_norm
+from .job import Job
 from .numpy_backend import NumpyRunner
-from .record import Job, recorded
+from .record import recorded
 from .simplify import simplify
 from .watch import Watch
 from .workspace import Workspace
@@ -73,27 +74,25 @@ class CompiledStep:
 
             self._runner_class = NumbaRunner
         self._recordings: dict[Any, _Recordings] = {}
+        self._watch: Any = None  # these two are from the recordings that were used last
         self._runners: dict[Any, Any] = {}
-        self._watch: Any = None
-        self._last: Any = None
+        self._runner: Any = None
         self._loss = np.zeros(1)
 
     @property
     def source(self) -> str:
         """The program that the latest step ran."""
-        if self._last is None:
+        if self._runner is None:
             raise RuntimeError("the step is recorded on its first call; call step(x, y), then read step.source")
-        return self._last.source
+        return self._runner.source
 
     def __call__(self, x: Any, y: Any) -> float:
         if type(x) is not np.ndarray or type(y) is not np.ndarray:
             x, y = as_numbers(x, "x"), as_numbers(y, "y")
-        runner = self._runners.get((x.shape, x.dtype, y.shape, y.dtype))
-        if runner is None or not runner.workspace.attached() or not self._watch.holds():
+        if not self._still_serves((x.shape, x.dtype, y.shape, y.dtype)):
             x, y = _standard(x), _standard(y)
-            runner = self._prepare(x, y)
-        self._last = runner
-        if not runner.workspace.run(runner.one, x, y, self._loss):
+            self._prepare(x, y)
+        if not self._runner.workspace.run(self._runner.one, x, y, self._loss):
             self._fail(x, y)
         return self._loss.item()
 
@@ -101,16 +100,22 @@ class CompiledStep:
         """A step on each of the batches X[0], X[1] and so on, with its loss written to `losses`."""
         if not len(X) == len(Y) == len(losses):
             raise ValueError("X, Y and losses need one entry for each step")
-        runner = self._runners.get((X.shape[1:], X.dtype, Y.shape[1:], Y.dtype))
-        if runner is None or not runner.workspace.attached() or not self._watch.holds():
+        if not self._still_serves((X.shape[1:], X.dtype, Y.shape[1:], Y.dtype)):
             X, Y = _standard(X), _standard(Y)
-            runner = self._prepare(X[0, ...], Y[0, ...])
-        self._last = runner
-        if (done := runner.workspace.run(runner.many, X, Y, losses)) < len(losses):
+            self._prepare(X[0, ...], Y[0, ...])
+        if (done := self._runner.workspace.run(self._runner.many, X, Y, losses)) < len(losses):
             losses[done:] = np.nan
             self._fail(X[done], Y[done])
 
-    def _prepare(self, x: np.ndarray, y: np.ndarray) -> Any:
+    def _still_serves(self, key: Any) -> bool:
+        """Pick the recording for batches of these shapes and dtypes, and say if nothing has changed under it."""
+        runner = self._runners.get(key)
+        if runner is None:
+            return False
+        self._runner = runner
+        return runner.workspace.attached() and self._watch.holds()
+
+    def _prepare(self, x: np.ndarray, y: np.ndarray) -> None:
         """Find or make the recording for things as they are now, and copy the present weights into it."""
         watch, optimizer = self.job.watch(), self.job.optimizer
         _, runners, workspaces = _kept(self._recordings, watch.signature, lambda: _Recordings(watch, {}, []))
@@ -119,8 +124,7 @@ class CompiledStep:
             del runners[key]
         runner = _kept(runners, key, lambda: self._compile(x, y, workspaces))
         runner.workspace.attach()
-        self._watch, self._runners = watch, runners
-        return runner
+        self._watch, self._runners, self._runner = watch, runners, runner
 
     def _compile(self, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace]) -> Any:
         try:
@@ -135,17 +139,13 @@ class CompiledStep:
     @quiet
     def _fail(self, x: np.ndarray, y: np.ndarray, otherwise: Exception | None = None) -> NoReturn:
         """Go through the step eagerly, short of the update, for that is where the helpful errors are."""
-        model, loss, optimizer, clip = self.job
-        optimizer.zero_grad()
         try:
             with recording(True):
-                loss(model(x), y).backward()
-            if clip is not None:
-                clip_grad_norm(optimizer.params, clip)
+                self.job.backward(x, y)
         except Exception as error:
             raise error from None
         finally:
-            optimizer.zero_grad()
+            self.job.optimizer.zero_grad()
         raise otherwise or NonFiniteError("The loss or a gradient is not finite. No weight was changed.")
 
 

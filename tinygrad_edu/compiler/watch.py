@@ -7,13 +7,13 @@ import sys
 from collections import deque
 from itertools import chain
 from operator import attrgetter, is_
-from types import FunctionType, MethodType, SimpleNamespace
+from types import MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from .. import nn, optim
-from ..engine import Op, Value
+from ..engine import Value
 
 _tracked = attrgetter("_tracked")
 _END = (object(),)
@@ -39,9 +39,9 @@ class Watch:
         self._seen = [*chain(*self._live), *map(_tracked, self.values)]
 
     def holds(self) -> bool:
-        return all(map(is_, chain(*self._live, map(_tracked, self.values)), self._seen)) and not (
-            self.arrays and any(np.asarray(x).tobytes() != old for _, x, old in self.arrays)
-        )
+        if not all(map(is_, chain(*self._live, map(_tracked, self.values)), self._seen)):
+            return False
+        return not self.arrays or all(np.asarray(x).tobytes() == old for _, x, old in self.arrays)
 
     def undo(self) -> str:
         """Put back what has changed, and say what that was."""
@@ -64,6 +64,7 @@ class Watch:
         return ", ".join(changed) or "an attribute"
 
     def _visit(self, path: str, x: Any) -> Any:
+        """Note x and all that it holds, and return its part of the signature."""
         if x is None or isinstance(x, int | float | str | np.generic):
             return type(x), x
         if id(x) in self.objects:
@@ -87,31 +88,14 @@ class Watch:
             return self._visit(path, (x.func, x.args, x.keywords))
         if isinstance(x, MethodType):
             return id(x.__func__), self._visit(path, x.__self__)
-        if hasattr(x, "__dict__") and (
-            isinstance(x, nn.Module | optim.Optimizer | SimpleNamespace) or _is_users(type(x))
-        ):
+        looked_into = isinstance(x, nn.Module | optim.Optimizer | SimpleNamespace) or _is_users(type(x))
+        if looked_into and hasattr(x, "__dict__"):
             return id(x), self._visit(path, vars(x)), *(self._visit(path, kind) for kind in type(x).__mro__)
         return id(x)
 
 
 def _is_users(kind: type) -> bool:
     package = kind.__module__.partition(".")[0]
-    return package not in ("tinygrad_edu", "numpy") and (
-        package not in sys.stdlib_module_names or kind.__name__ == "Namespace"
-    )
-
-
-_OURS = (nn.MLP, nn.Layer, nn.Neuron, nn.Sequential, nn.Dropout, optim.SGD, optim.Adam, optim.AdamW, optim.RMSProp)
-
-
-def is_ours(x: Any) -> bool:
-    """Whether x runs the library's code alone, which reads no global and draws no random numbers unseen."""
-    if isinstance(x, nn.Module | optim.Optimizer):
-        return type(x) in _OURS and is_ours(list(vars(x).values()))
-    if isinstance(x, list | tuple):
-        return all(map(is_ours, x))
-    if isinstance(x, functools.partial):
-        return is_ours([x.func, *x.args, *x.keywords.values()])
-    if isinstance(x, FunctionType):
-        return x.__globals__.get("__name__", "").startswith("tinygrad_edu.") and not x.__closure__
-    return x.builtin if isinstance(x, Op) else not callable(x)
+    if package in sys.stdlib_module_names:
+        return kind.__name__ == "Namespace"  # argparse's, which holds the user's settings
+    return package not in ("tinygrad_edu", "numpy")

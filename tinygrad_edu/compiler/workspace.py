@@ -50,12 +50,12 @@ class Workspace:
         return self.optimizer._bundles is self.bundles and all(map(is_, map(_data, self.params), self._views))
 
     def attach(self) -> None:
+        """Copy the present weights and optimizer state in, and lend the arrays out."""
         for p, view in zip(self.params, self._views):
             if p._data is not view:
                 view[...] = p._data
-                if (
-                    p._writer != "user" or p in self.grad_of
-                ):  # an array that you hold stays yours until a step replaces it
+                # An array that the user holds stays the parameter's, unless a step is about to replace it.
+                if p._writer != "user" or p in self.grad_of:
                     p._data, p._writer = view, "compiler"
         for bundle, state in zip(self.bundles, self.states):
             remembered = bundle.recall()

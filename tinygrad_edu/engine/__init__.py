@@ -5,7 +5,7 @@
 3. `backward.py`: the chain rule, as one loop.
 4. `ops.py`: the table of derivatives.
 
-The other files hold input checks, error messages and NumPy's spellings. The idea needs none of them.
+The other files hold input checks, error messages, short cuts and NumPy's spellings. The idea needs none of them.
 """
 
 from .value import Value  # isort: skip  (first, because the other modules are built on it)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from .symbols import Symbol, recordable
 
 Array = Any  # a NumPy scalar or array. A rule may also be given a Value or a Symbol in its place.
+Axis = int | tuple[int, ...] | None
 F = TypeVar("F", bound=Callable[..., Any])
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -86,12 +87,6 @@ def private_copy(setting: Any) -> Any:
     if type(setting) is dict:
         return {key: private_copy(entry) for key, entry in setting.items()}
     return setting.copy() if hasattr(setting, "iloc") else setting
-
-
-def write_protect(arrays: Iterable[Array]) -> None:
-    for array in arrays:
-        if type(array) is np.ndarray:
-            array.setflags(write=False)
 
 
 def all_finite(x: Array) -> bool:

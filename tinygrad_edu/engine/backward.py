@@ -8,8 +8,9 @@ from typing import Any
 
 from numpy import float64, ndarray
 
-from . import errors, operands, ops, shaping
+from . import errors, faults, operands, shaping
 from .arrays import Array, all_finite, quiet
+from .kernels import summed
 from .ops import unchanged
 from .value import Value
 
@@ -39,17 +40,15 @@ def backpropagate(
     waiting = list(nodes)  # a heap of negated times, so that the youngest comes out first
     while waiting:
         node = nodes[heappop(waiting)]
-        upstream, saved, rules = gradients[node], node._saved, node._rules
-        numbers = read(node) if read else saved
-        i = 0
-        for x in node.inputs:
-            rule = rules[i]
-            i += 1
+        upstream = gradients[node]
+        numbers = read(node) if read else node._saved  # the result, and then each input
+        for i, x in enumerate(node.inputs):
+            rule = node._rules[i]
             if rule is None or not x._tracked or (within is not None and x not in within):
                 continue
-            contribution = upstream if rule is unchanged else rule(upstream, *numbers)
-            if type(contribution) is not float64 or type(saved[i]) is not float64:
-                contribution = fitted(contribution, saved[i])
+            contribution = upstream if rule is unchanged else rule(upstream, *numbers)  # the chain rule
+            if type(contribution) is not float64 or type(x._data) is not float64:
+                contribution = fitted(contribution, x._data)
             if x in gradients:
                 gradients[x] = gradients[x] + contribution
             else:
@@ -59,7 +58,7 @@ def backpropagate(
                     nodes[time] = x
                     heappush(waiting, time)
             if observe:
-                observe(node, i - 1, upstream, contribution, gradients[x])
+                observe(node, i, upstream, contribution, gradients[x])
     return gradients
 
 
@@ -70,11 +69,11 @@ def fitted(gradient: Array, x: Array) -> Array:
     """
     shape = x.shape
     if gradient.shape != shape:
-        if extra := gradient.ndim - len(shape):
-            gradient = ops.summed(gradient, 0 if extra == 1 else tuple(range(extra)))
-        if gradient.shape != shape:
+        if extra := gradient.ndim - len(shape):  # axes that broadcasting put in front
+            gradient = summed(gradient, 0 if extra == 1 else tuple(range(extra)))
+        if gradient.shape != shape:  # axes that it stretched from size 1
             stretched = tuple(axis for axis, size in enumerate(shape) if size != gradient.shape[axis])
-            gradient = ops.summed(gradient, stretched, keepdims=True)
+            gradient = summed(gradient, stretched, keepdims=True)
     if gradient.dtype is not x.dtype and gradient.dtype != x.dtype:
         gradient = shaping.cast(gradient, dtype=x.dtype)
     return gradient if shape or type(gradient) is not ndarray else gradient[()]
@@ -85,7 +84,7 @@ def backward(root: Value, grad: Any = None) -> None:
     """`root.backward()`: work out all the gradients, check them, and only then store them."""
     seed = operands.first_gradient(root, grad)
     gradients = backpropagate(root, seed)
-    healthy = all_finite(root._saved[0] if root._saved else root._data)
+    healthy = all_finite(root._as_computed())
     for node, gradient in gradients.items():
         if node.op is None:
             if node._order > root._order:
@@ -94,7 +93,7 @@ def backward(root: Value, grad: Any = None) -> None:
                 gradients[node] = gradient = node._grad + gradient
             healthy = healthy and all_finite(gradient)
     if not healthy:
-        raise errors.non_finite(root, seed)
+        raise faults.non_finite(root, seed)
     for node, gradient in gradients.items():
         node._grad = gradient
         node._grad_is = None

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import errors, operands, ops, shaping
+from . import faults, operands, ops, shaping
 from .arrays import Array, all_finite, as_float, quiet
 from .backward import ancestry, backpropagate
 from .op import recording
@@ -32,7 +32,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
         trace = Trace(f, argnums, args, keywords)
         if trace.out.size != 1:
             raise ValueError(f"grad needs a single number, but f gave shape {trace.out.shape}; use tg.jacobian")
-        gradients = trace.pull_back(np.ones(trace.out.shape, trace.out.dtype)[()])
+        gradients = trace.pull_back(operands.ones_like(trace.out))
         return trace.out.data if trace.plain else trace.out, trace.pack(gradients)
 
     return both
@@ -97,7 +97,7 @@ class Trace:
             raise TypeError(f"argnums is {argnums}, but f was given {len(args)} positional argument(s)")
         # Only the outermost call may return plain numbers: an inner f may close over an outer variable.
         given = (*args, *keywords.values())
-        self.plain = not (_nested.get() or any(isinstance(x, Value) or operands.holds_values(x) for x in given))
+        self.plain = not (_nested.get() or any(map(operands.has_values, given)))
         start, arguments = next(clock), list(args)
         token = _nested.set(True)
         try:
@@ -125,7 +125,7 @@ class Trace:
         gradients = [found[x] if x in found else np.zeros(x.shape, x.dtype) for x in self.variables]
         for x in (self.out, *gradients):
             if not all_finite(x._data if isinstance(x, Value) else x):
-                raise errors.non_finite(self.out, seed)
+                raise faults.non_finite(self.out, seed)
         return [as_float(x) if self.plain else operands.as_value(x, "a gradient") for x in gradients]
 
     def pack(self, results: list[Any]) -> Any:

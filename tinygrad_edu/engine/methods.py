@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import engine
+from .arrays import Axis
 
 if TYPE_CHECKING:
     from .value import Value
-
-Axis = int | tuple[int, ...] | None
 
 
 class Methods:

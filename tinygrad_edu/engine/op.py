@@ -10,7 +10,7 @@ from typing import Any
 
 from numpy import float64, ndarray
 
-from . import errors, operands
+from . import errors, guards, operands
 from .arrays import Array, private_copy
 from .symbols import shown_as
 from .value import Value, result
@@ -58,22 +58,20 @@ class Op:
 
     def apply(self, inputs: tuple[Value, ...], settings: dict[str, Any] | None = None) -> Value:
         """The forward pass of one op: compute the result, and keep what its rules will need."""
-        forward, rules = (self.forward, self.rules) if self.builtin else operands.checked(self)
-        numbers: tuple[Array, ...] = ()
-        tracked = False
-        for x in inputs:
-            if x._tracked and rules[len(numbers)] is not None:
-                tracked = True
-            numbers += (x._data if x._writer is None else x._snapshot(),)
+        forward, rules = (self.forward, self.rules) if self.builtin else guards.guarded(self)
+        numbers, tracked = [], False
+        for i, x in enumerate(inputs):
+            numbers.append(x._snapshot())
+            if x._tracked and rules[i] is not None:  # a gradient can flow back this way
+                tracked = _recording.get()
         try:
             out = forward(*numbers, **settings) if settings else forward(*numbers)
         except (ValueError, IndexError) as error:
             raise errors.forward_failed(self, numbers, error) from error
         if type(out) is ndarray and not out.ndim:
-            out = out[()]
-        tracked = tracked and _recording.get()
+            out = out[()]  # a scalar is always a NumPy float, and never an array with no axes
         if not (tracked or (self.traceable and self.traceable(inputs))):
-            return result(out, self, (), (), (), False)
+            return result(out, self, (), (), (), False)  # no backward pass will come, so nothing is kept
         if settings:
             rules = tuple([rule and partial(rule, **settings) for rule in rules])
         node = result(out, self, inputs, (out, *numbers), rules, tracked)

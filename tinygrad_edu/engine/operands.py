@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import errors, value
-from .arrays import FLOAT32, FLOAT64, Array, as_float, as_numbers, write_protect
-from .symbols import Symbol
+from .arrays import FLOAT32, FLOAT64, Array, as_float, as_numbers
 from .value import Value, result
 
 if TYPE_CHECKING:
-    from .op import Op, Rule
+    from .op import Op
 
 
 def constant(numbers: Array) -> Value:
@@ -30,6 +28,11 @@ def holds_values(x: Any) -> bool:
     return any(issubclass(kind, Value) for kind in kinds) or (bool(kinds & {list, tuple}) and any(map(holds_values, x)))
 
 
+def has_values(x: Any) -> bool:
+    """Whether x is a Value, or a list that holds one."""
+    return isinstance(x, Value) or holds_values(x)
+
+
 def as_value(x: Any, what: str, dtype: Any = None) -> Value:
     """x as a Value: itself, its Values stacked, or a constant. It is cast if a `dtype` is given."""
     if isinstance(x, Value):
@@ -41,7 +44,7 @@ def as_value(x: Any, what: str, dtype: Any = None) -> Value:
 
 def as_values(op: Op, inputs: tuple[Any, ...]) -> tuple[Value, ...] | None:
     """An op's inputs, with constants wrapped as Values. None if there is no Value among them."""
-    dtype, constants = None, False
+    dtype, constants = None, False  # the widest dtype among the Values, and whether anything else is there
     for x in inputs:
         if isinstance(x, Value):
             dtype = x._data.dtype if dtype is not FLOAT64 else dtype
@@ -49,9 +52,9 @@ def as_values(op: Op, inputs: tuple[Any, ...]) -> tuple[Value, ...] | None:
             return as_values(op, tuple(as_value(x, op.name) if holds_values(x) else x for x in inputs))
         else:
             constants = True
-    if dtype is None or not constants:
-        return None if dtype is None else inputs
-    return tuple([_wrapped(x, op, rule is None, dtype) for x, rule in zip(inputs, op.rules)])
+    if dtype is None:
+        return None
+    return tuple([_wrapped(x, op, rule is None, dtype) for x, rule in zip(inputs, op.rules)]) if constants else inputs
 
 
 def as_pair(op: Op, a: Any, b: Any) -> Any:
@@ -107,46 +110,19 @@ def first_gradient(root: Value, grad: Any) -> Array:
             "there is nothing to differentiate: this Value depends on no Value that tracks gradients. "
             "Was it computed under no_grad(), from .data or .detach(), or from frozen parameters alone?"
         )
-    dtype = root._data.dtype
     if grad is None:
         if root._data.size != 1:
             raise ValueError(
                 f"backward() starts from a single number, but this Value has shape {root.shape}; "
                 "call .sum() or .mean() first, or pass the upstream gradient as grad="
             )
-        return np.ones(root.shape, dtype) if root._data.ndim else dtype.type(1)
-    seed = as_float(grad, dtype, "grad")
+        return ones_like(root)
+    seed = as_float(grad, root.dtype, "grad")
     if seed.shape != root.shape:
         raise ValueError(f"grad must have the Value's shape {root.shape}, but has shape {seed.shape}")
     return seed
 
 
-def checked(op: Op) -> tuple[Callable[..., Array], tuple[Rule | None, ...]]:
-    """A user's forward function and rules, given read-only arrays and with their results checked."""
-
-    def forward(*numbers: Array, **settings: Any) -> Array:
-        write_protect(numbers)
-        with errors.noted(f"In the forward function of {op.name}."):
-            return as_float(op.forward(*numbers, **settings), what=f"the result of {op.name}")
-
-    return forward, tuple(rule and partial(_checked_rule, op, i) for i, rule in enumerate(op.rules))
-
-
-def _checked_rule(op: Op, i: int, /, *numbers: Array, **settings: Any) -> Array:
-    name, rule, shape = f"backward rule {i + 1} of {op.name}", op.rules[i], numbers[i + 2].shape
-    assert rule is not None
-    write_protect(numbers)
-    with errors.noted(f"In {name}, called as rule(g, out, *inputs)."):
-        gradient = rule(*numbers, **settings)
-    if not isinstance(gradient, Value | Symbol):
-        gradient = as_float(gradient, what=f"the result of {name}")
-    elif isinstance(gradient, Value) and not isinstance(numbers[0], Value):
-        gradient = gradient._snapshot()
-    if shape and not gradient.ndim and (not numbers[0].ndim or (type(gradient) is np.float64 and gradient == 0)):
-        return np.broadcast_to(gradient, shape)
-    if gradient.ndim < len(shape) or any(n not in (1, m) for n, m in zip(shape[::-1], gradient.shape[::-1])):
-        raise ValueError(
-            f"{name} returned shape {gradient.shape} for an input of shape {shape}; "
-            "a gradient has the shape of its input. Is a transpose or a sum missing?"
-        )
-    return gradient
+def ones_like(x: Value) -> Array:
+    numbers = x._data
+    return np.ones(numbers.shape, numbers.dtype) if numbers.ndim else numbers.dtype.type(1)

@@ -1,12 +1,11 @@
 """The table of derivatives. Each entry is a name, a forward function and one rule per input.
 
 In a rule, `g` is the upstream gradient and `out` is the forward result. The ops that only move numbers
-about are in shaping.py, and the losses are in losses.py.
+about are in shaping.py, and the losses are in losses.py. `product` is `@`, `raised` is `**` and `summed` is `sum`.
 """
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -15,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .arrays import Array, quiet
-from .methods import Axis
+from .arrays import Array, Axis, quiet
+from .kernels import as_rows, product, raised, summed
 from .op import Op, Rule
 from .symbols import shown_as
 from .value import Value
@@ -29,6 +28,11 @@ def op(name: str, forward: Callable[..., Array], *rules: Rule | None) -> Op:
     TABLE[name] = entry = Op(name, forward, *rules)
     entry.builtin = True
     return entry
+
+
+def corrected(x: Array, correction: Array) -> Array:
+    """x + correction, where the correction is for floating point's sake: formulas show x alone."""
+    return shown_as("", (x,), x + correction)
 
 
 # Arithmetic ------------------------------------------------------------------------------------------
@@ -46,24 +50,6 @@ div = op("div", quiet(operator.truediv), lambda g, out, a, b: g / b, lambda g, o
 neg = op("neg", operator.neg, lambda g, out, x: -g)
 
 
-# NumPy's general power is ten times slower than these.
-_POWERS: dict[Any, Callable[[Array], Array]] = {
-    1: lambda a: a,
-    2: lambda a: a * a,
-    3: lambda a: a * a * a,
-    4: lambda a: np.square(a * a),
-    0.5: np.sqrt,
-    -0.5: lambda a: 1 / np.sqrt(a),
-    -1: lambda a: 1 / a,
-    -2: lambda a: np.square(1 / a),
-}
-
-
-@quiet
-def _power(a: Array, b: Array) -> Array:
-    return _POWERS[b](a) if isinstance(b, float | np.floating) and b in _POWERS else a**b
-
-
 def _power_base(g: Array, out: Array, a: Array, b: Array) -> Array:
     """b × a^(b − 1). But a⁰ is flat everywhere, so at 0⁰ we must not multiply 0 by 0⁻¹."""
     if isinstance(b, float | np.floating):
@@ -71,21 +57,13 @@ def _power_base(g: Array, out: Array, a: Array, b: Array) -> Array:
     return g * b * a ** corrected(b - 1, (a == 0) & (b == 0))
 
 
-power = op("pow", _power, _power_base, lambda g, out, a, b: g * out * np.log(corrected(a, a == 0)))
-
-
-def _matmul(a: Array, b: Array) -> Array:
-    if b.ndim == 2 and a.ndim > 2:  # one large product is quicker than a stack of small ones
-        return (_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
-    if type(a) is type(b) is np.ndarray and b.ndim == 2 and 1 < a.size < 9999 and 1 < b.size < 9999:
-        return a.dot(b)  # the same product, but it starts sooner
-    return np.matmul(a, b)
+power = op("pow", raised, _power_base, lambda g, out, a, b: g * out * np.log(corrected(a, a == 0)))
 
 
 def _matmul_left(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     """g @ bᵀ. A vector has no axis to transpose, so it borrows one."""
     if b.ndim == 2:
-        return _matmul(g, b.T)
+        return product(g, b.T)
     if b.ndim == 1:
         return _outer(g, b) if a.ndim > 1 else g * b
     return g @ b.swapaxes(-1, -2) if a.ndim > 1 else (b @ g[..., None])[..., 0]
@@ -97,21 +75,18 @@ def _matmul_right(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Arr
         return _outer(a, g) if b.ndim > 1 else g * a
     if b.ndim > 2:
         return a.swapaxes(-1, -2) @ g
-    if a.ndim > 2:
-        a, g = _rows(a), _rows(g) if b.ndim == 2 else g.reshape(-1)
-    return _matmul(a.T, g)
+    if a.ndim > 2:  # every matrix in the stack met the same b, so their contributions add up
+        a = as_rows(a)
+        g = as_rows(g) if b.ndim == 2 else g.reshape(-1)
+    return product(a.T, g)
 
 
 def _outer(a: Array, b: Array) -> Array:
     return shown_as("outer", (a, b), a[..., None] * b[..., None, :])
 
 
-def _rows(x: Array) -> Array:
-    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-
-
-matmul = op("matmul", _matmul, _matmul_left, _matmul_right)
-linear = op("linear", lambda x, weight, bias: _matmul(x, weight) + bias, _matmul_left, _matmul_right, unchanged)
+matmul = op("matmul", product, _matmul_left, _matmul_right)
+linear = op("linear", lambda x, weight, bias: product(x, weight) + bias, _matmul_left, _matmul_right, unchanged)
 
 # Functions of one number -----------------------------------------------------------------------------
 
@@ -192,10 +167,6 @@ gelu = op("gelu", lambda x: x * (1 + _gelu_gate(x)) / 2, _gelu_rule)
 # Reductions ------------------------------------------------------------------------------------------
 
 
-_SHORT = 512
-_ones = functools.cache(np.ones)
-
-
 def _kept(x: Array, axis: Axis) -> tuple[int, ...]:
     """The shape of x with 1 in place of each reduced axis."""
     axes = range(x.ndim) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
@@ -210,20 +181,6 @@ def _count(x: Array, axis: Axis) -> int:
 def _lined_up(g: Array, x: Array, axis: Axis) -> Array:
     """Put the reduced axes back, so that g broadcasts against x."""
     return g if axis is None else g.reshape(_kept(x, axis))
-
-
-def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
-    """`x.sum(axis)`. Along a short axis, a product with ones takes a fraction of the time."""
-    if type(x) is np.ndarray and x.dtype.kind == "f" and 1 < x.size < 2**20:
-        if axis is None and x.size <= _SHORT and not keepdims:
-            return x.ravel().dot(_ones(x.size, x.dtype))
-        if axis == 0 and len(x) == 1:
-            return x if keepdims else x[0]
-        if x.ndim == 2 and (axis == 0 or axis == -1) and x.shape[axis] <= _SHORT:
-            ones = _ones(x.shape[axis], x.dtype)
-            sums = x.dot(ones) if axis else ones.dot(x)
-            return (sums[:, None] if axis else sums[None]) if keepdims else sums
-    return np.add.reduce(x, axis, keepdims=keepdims)
 
 
 def _sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
@@ -294,11 +251,6 @@ log_softmax = op("log_softmax", _log_softmax, _log_softmax_rule)
 logsumexp = op(
     "logsumexp", _logsumexp, lambda g, out, x, axis=None, keepdims=False: _lined_up(g, x, axis) * softmax(x, axis=axis)
 )
-
-
-def corrected(x: Array, correction: Array) -> Array:
-    """x + correction, where the correction is for floating point's sake: formulas show x alone."""
-    return shown_as("", (x,), x + correction)
 
 
 def squashed(inputs: tuple[Value, ...]) -> bool:

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from . import operands
-from .arrays import Array, as_numbers
-from .methods import Axis
+from .arrays import Array, Axis, as_numbers
 from .op import Op, Rule
 from .ops import op, squashed, unchanged
 from .symbols import Symbol, recordable

@@ -52,7 +52,7 @@ class CompileError(TypeError):
     >>> peeking = lambda out, y: out.sum() * out.item()
     >>> tg.compile_step(model, peeking, tg.optim.SGD(model.parameters(), 0.1))([1.0], [1.0])
     Traceback (most recent call last):
-    tinygrad_edu.engine.symbols.CompileError: .item() reaches the numbers themselves...
+    tinygrad_edu.engine.symbols.CompileError: .item() needs the numbers themselves...
     """
 
 
@@ -201,7 +201,7 @@ class Symbol(NDArrayOperatorsMixin):
         if name in ("shape", "ndim", "size", "dtype"):
             return getattr(np.asarray(self.node.example), name)
         if name == "sort" or not callable(getattr(np, name, None)):
-            self._refuse(f".{name}")
+            self.refuse(f".{name}")
         return functools.partial(getattr(np, name), self)
 
     def reshape(self, *shape: Any) -> Symbol:
@@ -237,20 +237,20 @@ class Symbol(NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         return f"<recorded array of shape {self.shape}>"
 
-    def _refuse(self, action: str) -> NoReturn:
+    def refuse(self, action: str) -> NoReturn:
         raise CompileError(f"{action} needs the numbers themselves, which change from step to step")
 
     def __bool__(self) -> NoReturn:
-        self._refuse("branching on data (if, while, and, or; use tg.where instead)")
+        self.refuse("branching on data (if, while, and, or; use tg.where instead)")
 
     def __float__(self) -> NoReturn:
-        self._refuse("float() or a function from math")
+        self.refuse("float() or a function from math")
 
     def __index__(self) -> NoReturn:
-        self._refuse("using data as a Python integer or to index a plain array (index a Value instead)")
+        self.refuse("using data as a Python integer or to index a plain array (index a Value instead)")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        self._refuse("making a plain array of data, or indexing one with it (index a Value instead),")
+        self.refuse("making a plain array of data, or indexing one with it (index a Value instead),")
 
     def __setitem__(self, index: Any, item: Any) -> NoReturn:
         raise CompileError("assigning to part of an array cannot be recorded; use np.where")

@@ -105,9 +105,13 @@ class Value(Methods):
         if self._writer is None:
             return self._data
         copy = self._data.copy()[()]
-        if self._writer == "compiler":
+        if self._writer == "compiler":  # take the array back, so that one copy serves every reader
             self._data, self._writer = copy, None
         return copy
+
+    def _as_computed(self) -> Array:
+        """The numbers that the forward pass gave, whatever has been assigned to `.data` since."""
+        return self._saved[0] if self._saved else self._snapshot()
 
     @property
     def grad(self) -> Array:
@@ -167,7 +171,7 @@ class Value(Methods):
         >>> Value(3).detach()
         Value(3.0, requires_grad=False)
         """
-        return result(self._snapshot(), None, (), (), (), False)
+        return operands.constant(self._snapshot())
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -261,8 +265,10 @@ class Value(Methods):
         return f"Value({describe(self._data)}{label}{grad}{constant})"
 
     def __format__(self, spec: str) -> str:
-        if not spec or self.size == 1:
-            return format(self.item(), spec) if spec else repr(self)
+        if not spec:
+            return repr(self)
+        if self.size == 1:
+            return format(self.item(), spec)
         return np.array2string(self.data, formatter={"all": lambda number: format(number, spec)})
 
     # Leaving the graph by accident would lose a gradient in silence, so it has to be asked for.

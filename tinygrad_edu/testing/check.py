@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, checks, concatenate, errors
+from ..engine import Value, checks, concatenate, faults
 from ..engine.arrays import as_float, quiet
 from ..engine.backward import ancestry
 from ..engine.op import recording
@@ -115,7 +115,7 @@ def _judge(problems: list[Problem], report: Report) -> None:
     with _rules_running():
         gradients = problem.gradients(problem.upstream)
     if not all(np.isfinite(gradients[x]).all() for x in problem.leaves.values()):
-        raise GradientError(errors.fault(problem.out, problem.upstream)[1])
+        raise GradientError(faults.fault(problem.out, problem.upstream)[1])
     findings, kinked = [], False
     for finding in problem.findings():
         findings.append(finding)
@@ -186,7 +186,7 @@ def _checked_problem(run: Callable[[], Value], leaves: dict[str, Value]) -> Prob
     problem = Problem(run, leaves)
     out = problem.out
     if not np.isfinite(out._data).all():
-        raise ValueError(f"f must be finite at the point to be checked. {errors.fault(out, problem.upstream)[1]}")
+        raise ValueError(f"f must be finite at the point to be checked. {faults.fault(out, problem.upstream)[1]}")
     if not np.array_equal(out._data, run()._data):
         raise ValueError("f gave two results for the same input; draw its random numbers beforehand")
     varied = set(leaves.values())

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from importlib.util import find_spec
 
-from ..compiler.record import Job
-from ..compiler.watch import is_ours
+from ..compiler.job import Job, is_ours
 
 
 def automatic(job: Job, rows: int, batch_size: int, epochs: int) -> str:

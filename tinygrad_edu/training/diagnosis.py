@@ -24,7 +24,7 @@ def name_the_row(evaluate: Callable[[Data], float], data: Data, kind: str) -> No
         return None
 
     first, end = 0, len(X)
-    while end - first > 1:
+    while end - first > 1:  # bisection
         middle = (first + end) // 2
         first, end = (first, middle) if failure(slice(first, middle)) else (middle, end)
     error = failure(slice(first, end))
@@ -36,11 +36,9 @@ def name_the_row(evaluate: Callable[[Data], float], data: Data, kind: str) -> No
 
 def refuse_all_pairs(loss: Value, rows: int) -> None:
     """In a loss of the user's own, `prediction - y` with shapes (n, 1) and (n,) compares all n² pairs."""
+    column_and_vector = {((rows, 1), True), ((rows,), False)}  # each one's shape, and whether it is tracked
     for node in ancestry(loss):
-        if node.shape == (rows, rows) and {(x.shape, x._tracked) for x in node.inputs} == {
-            ((rows, 1), True),
-            ((rows,), False),
-        }:
+        if node.shape == (rows, rows) and {(x.shape, x._tracked) for x in node.inputs} == column_and_vector:
             raise TypeError(
                 f"the loss combines predictions of shape ({rows}, 1) with targets of shape ({rows},), which pairs "
                 "every prediction with every target; give y as a column, or use prediction[:, 0] in the loss"
@@ -49,7 +47,7 @@ def refuse_all_pairs(loss: Value, rows: int) -> None:
 
 def divergence(epoch: int, data: Data, lr: float, detail: str) -> NonFiniteError:
     cause = f"the learning rate, {lr:g}: try a tenth of it, or clip=1"
-    for name, array in zip("yX", data[::-1]):
+    for name, array in (("y", data[1]), ("X", data[0])):
         if (largest := np.abs(array).max()) > 100:
             cause = f"that {name} reaches {largest:.3g}: scale it, or lower the learning rate"
     return NonFiniteError(f"Training diverged in epoch {epoch}. The likely cause is {cause}. {detail}")

@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import losses
+from ..compiler.job import Job
 from ..engine import Value, checks
 from ..engine.random import generator
 from ..nn import Module, Perceptron
 from ..optim import Adam, Optimizer
+from ..optim.tools import checked_norm
 from .data import split
 from .trainer import Trainer
 
@@ -36,9 +38,12 @@ class History:
     def epochs(self) -> int:
         return len(self.loss)
 
+    def _latest(self) -> dict[str, float]:
+        return {name: curve[-1] for name, curve in (("loss", self.loss), ("val_loss", self.val_loss)) if curve}
+
     def __repr__(self) -> str:
-        last = [f"{name}={x[-1]:.4g}, " for name, x in (("loss", self.loss), ("val_loss", self.val_loss)) if x]
-        return f"History(epochs={self.epochs}, {''.join(last)}stopped_by={self.stopped_by!r}, backend={self.backend!r})"
+        latest = "".join(f"{name}={loss:.4g}, " for name, loss in self._latest().items())
+        return f"History(epochs={self.epochs}, {latest}stopped_by={self.stopped_by!r}, backend={self.backend!r})"
 
 
 def fit(
@@ -79,20 +84,15 @@ def fit(
     >>> print(f"{line.weight:.2f} {line.bias:.2f}")
     2.00 1.00
     """
-    if not isinstance(model, Module):
-        raise TypeError(f"fit trains an nn.Module, but got {type(model).__name__}")
-    if isinstance(model, Perceptron):
-        raise TypeError("a Perceptron's step has no slope to descend; train it by its own rule, with model.fit(X, y)")
-    loss = loss if callable(loss) else getattr(losses, checks.choice("loss", loss, losses.__all__))
-    epochs, min_delta, rng = (checks.whole("epochs", epochs), checks.real("min_delta", min_delta), generator(rng))
+    job, rng = _job(model, loss, optimizer, clip), generator(rng)
+    epochs, min_delta = checks.whole("epochs", epochs), checks.real("min_delta", min_delta)
     patience = None if patience is None else checks.whole("patience", patience)
     target_loss = None if target_loss is None else checks.real("target_loss", target_loss, least=-math.inf)
     for name, function in (("schedule", schedule), ("callback", callback)):
         if not (function is None or callable(function)):
             raise TypeError(f"{name} must be a function, but got {function!r}")
     training, held_out, given = split(X, y, validation, rng)
-    optimizer = Adam(model.parameters()) if optimizer is None else optimizer
-    trainer = Trainer(model, loss, optimizer, clip, training, batch_size, rng if shuffle else None)
+    trainer = Trainer(job, training, batch_size, rng if shuffle else None)
     history = History(backend=trainer.choose(backend, epochs))
     watched = any(x is not None for x in (held_out, patience, target_loss, schedule, callback))
     best, best_weights, waited = math.inf, None, 0
@@ -100,7 +100,7 @@ def fit(
     with trainer.session(history, given), _bar(epochs, progress, history) as tick:
         for epoch in range(epochs):
             if schedule:
-                optimizer.lr = schedule(epoch)
+                job.optimizer.lr = schedule(epoch)
             history.loss.append(trainer.epoch(ahead=0 if watched else epochs - epoch - 1))
             if held_out:
                 history.val_loss.append(trainer.evaluate(held_out))
@@ -126,6 +126,22 @@ def fit(
     return history
 
 
+def _job(model: Module, loss: Any, optimizer: Optimizer | None, clip: float | None) -> Job:
+    if not isinstance(model, Module):
+        raise TypeError(f"fit trains an nn.Module, but got {type(model).__name__}")
+    if isinstance(model, Perceptron):
+        raise TypeError("a Perceptron's step has no slope to descend; train it by its own rule, with model.fit(X, y)")
+    if not callable(loss):
+        loss = getattr(losses, checks.choice("loss", loss, losses.__all__))
+    if optimizer is None:
+        optimizer = Adam(model.parameters())
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}")
+    if set(optimizer.params).isdisjoint(model.parameters()):
+        raise ValueError("the optimizer holds none of this model's parameters; make it from model.parameters()")
+    return Job(model, loss, optimizer, None if clip is None else checked_norm(clip))
+
+
 @contextmanager
 def _bar(epochs: int, wanted: bool, history: History) -> Iterator[Callable[[], None]]:
     """A progress bar in a terminal or a notebook, and none in a log."""
@@ -134,9 +150,10 @@ def _bar(epochs: int, wanted: bool, history: History) -> Iterator[Callable[[], N
         return
     from tqdm import tqdm
 
-    def show_losses() -> None:
-        bar.set_postfix({name: x[-1] for name, x in (("loss", history.loss), ("val_loss", history.val_loss)) if x})
+    def tick() -> None:
+        if bar.update():  # true when it redraws
+            bar.set_postfix(history._latest())
 
     with tqdm(total=epochs, unit="epoch") as bar:
-        yield lambda: show_losses() if bar.update() else None  # `update` is true when it redraws
-        show_losses()
+        yield tick
+        bar.set_postfix(history._latest())

@@ -10,13 +10,10 @@ import numpy as np
 
 from .. import losses
 from ..compiler import compile_step
-from ..compiler.record import Job
-from ..compiler.watch import is_ours
-from ..engine import NonFiniteError, Value, checks
+from ..compiler.job import Job, is_ours
+from ..engine import NonFiniteError, checks
 from ..engine.op import recording
-from ..nn import Dropout, Module
-from ..optim import Optimizer, clip_grad_norm
-from ..optim.tools import checked_norm
+from ..nn import Dropout
 from .choice import automatic
 from .data import Data, blocks
 from .diagnosis import divergence, name_the_row, refuse_all_pairs
@@ -25,25 +22,12 @@ from .diagnosis import divergence, name_the_row, refuse_all_pairs
 class Trainer:
     """`epoch()` trains on all of the data once. `session()` wraps a whole run of epochs."""
 
-    def __init__(
-        self,
-        model: Module,
-        loss: Callable[..., Value],
-        optimizer: Optimizer,
-        clip: float | None,
-        data: Data,
-        batch_size: int | None,
-        shuffler: Any,
-    ) -> None:
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}")
-        if set(optimizer.params).isdisjoint(model.parameters()):
-            raise ValueError("the optimizer holds none of this model's parameters; make it from model.parameters()")
-        self.model, self.loss, self.optimizer, self.shuffler = model, loss, optimizer, shuffler
-        self.clip = None if clip is None else checked_norm(clip)
+    def __init__(self, job: Job, data: Data, batch_size: int | None, shuffler: Any) -> None:
+        self.job, self.shuffler = job, shuffler
+        self.model, self.loss, self.optimizer, _ = job
         self.data, rows = self._shaped(data), len(data[0])
         self.batch_size = rows if batch_size is None else min(checks.whole("batch_size", batch_size), rows)
-        weights = sum(p.size for p in optimizer.params)
+        weights = sum(p.size for p in self.optimizer.params)
         # Batches are gathered a few megabytes at a time, and never so many that Ctrl-C has long to wait.
         batch_bytes = self.data[0][: self.batch_size].nbytes
         self.block = max(1, min(2**22 // batch_bytes, 2**32 // (self.batch_size * weights + 2**16)))
@@ -55,13 +39,8 @@ class Trainer:
         self._epochs_at_once = 1
 
     def _eagerly(self, X: np.ndarray, Y: np.ndarray, batch_losses: np.ndarray) -> None:
-        """Gradient descent, as the textbook has it."""
         for i, (x, y) in enumerate(zip(X, Y)):
-            self.optimizer.zero_grad()
-            loss = self.loss(self.model(x), y)
-            loss.backward()
-            if self.clip is not None:
-                clip_grad_norm(self.optimizer.params, self.clip)
+            loss = self.job.backward(x, y)
             self.optimizer.step()
             batch_losses[i] = loss.item()
 
@@ -72,6 +51,7 @@ class Trainer:
         return self._ready.pop()
 
     def _passes(self, count: int) -> list[float]:
+        """Run `count` epochs, and return the mean loss of each."""
         rows = len(self.data[0])
         order = np.tile(np.arange(rows), (count, 1)) if self.shuffler or count > 1 else None
         if self.shuffler:
@@ -104,14 +84,14 @@ class Trainer:
 
     def choose(self, backend: str, epochs: int) -> str:
         """Settle how steps are run, and return the back end's name."""
-        rows, job = len(self.data[0]), Job(self.model, self.loss, self.optimizer, self.clip)
+        rows, job = len(self.data[0]), self.job
         if checks.choice("backend", backend, ("auto", "eager", "numpy", "numba")) == "auto":
             backend = automatic(job, rows, self.batch_size, epochs)
         if backend != "eager":
             step = self.optimizer._compiled  # of the last fit. A user's code is read afresh, for its globals' sake.
-            if step is None or (step.job, step.backend) != (job, backend) or not is_ours(job):
-                step = self.optimizer._compiled = compile_step(*job[:3], clip=self.clip, backend=backend)
-            self.run = step.run
+            if step is None or not is_ours(job) or (step.job, step.backend) != (job, backend):
+                step = compile_step(self.model, self.loss, self.optimizer, clip=job.clip, backend=backend)
+            self.optimizer._compiled, self.run = step, step.run
         # Shuffling ahead would take random numbers out of turn if dropout draws from the same stream.
         dropout = any(isinstance(module, Dropout) and module.p for _, module in self.model.named_modules())
         if not rows % self.batch_size and not dropout and (backend != "eager" or is_ours(job)):
@@ -131,12 +111,7 @@ class Trainer:
                 self.model.train()
                 yield
         except NonFiniteError as error:
-            overflowed = not _finite(self._snapshot())  # if so, the step before is to blame
-            if overflowed:
-                self._restore(self._last_finite)
-            steps = 0 if self._block is None else np.isfinite(self._block).sum() - overflowed
-            epoch = history.epochs + max(steps, 0) * self.batch_size // len(self.data[0]) + 1
-            raise divergence(epoch, self.data, self.optimizer.lr, f"In detail: {error}") from None
+            raise self._diverged(history.epochs, error) from None
         except Exception as error:
             if not self.settled:  # bad data shows in the first epoch, and must leave no trace
                 self._restore(start)
@@ -152,6 +127,15 @@ class Trainer:
         if history.loss[-1] > limit:
             epoch = int(np.argmax(np.greater(history.loss, limit))) + 1
             raise divergence(epoch, self.data, self.optimizer.lr, f"The loss grew to {history.loss[-1]:.3g}.")
+
+    def _diverged(self, epochs: int, error: NonFiniteError) -> NonFiniteError:
+        """Make the weights finite again, and work out the epoch, which may be one that was run ahead."""
+        overflowed = not _finite(self._snapshot())  # if so, the step before is to blame
+        if overflowed:
+            self._restore(self._last_finite)
+        steps = 0 if self._block is None else np.isfinite(self._block).sum() - overflowed
+        epoch = epochs + max(steps, 0) * self.batch_size // len(self.data[0]) + 1
+        return divergence(epoch, self.data, self.optimizer.lr, f"In detail: {error}")
 
     def _shaped(self, data: Data) -> Data:
         """For the library's own models, a flat X is a column: a batch must not pass for one wide sample."""

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, errors, formulas
+from ..engine import Value, faults, formulas
 from ..engine.arrays import Array, all_finite, as_float, quiet
 from ..engine.backward import ancestry, backpropagate
 from ..engine.formulas import filled, number
+from ..engine.operands import ones_like
 from .drawing import printable
 from .naming import Cast
 
@@ -54,9 +55,9 @@ class Story:
         self.nodes = [node for node in everything if node is root or not self.cast.is_constant(node)]
         self.numbers: dict[Value, Array] = {}  # as the forward pass saw them
         for node in everything:
-            self.numbers[node] = node._saved[0] if node._saved else node._snapshot()
+            self.numbers[node] = node._as_computed()
             self.numbers.update(zip(inputs_of(node), node._saved[1:]))
-        self.seed = seed if seed is not None or root.size != 1 else np.ones(root.shape, root.dtype)[()]
+        self.seed = seed if seed is not None or root.size != 1 else ones_like(root)
         self.gradients: dict[Value, Array] = {}
         self.flows: dict[Value, list[tuple[Value, int, Array, Array, Array]]] = {}  # into each node
         self.order: list[tuple[Value, int, Array, Array, Array]] = []
@@ -66,7 +67,7 @@ class Story:
             self.gradients = backpropagate(root, self.seed, observe=self._note)
         outcome = [self.numbers[root], *(self.gradients[x] for x in leaves if x in self.gradients)]
         if not all(map(all_finite, outcome)):
-            self.fault = errors.fault(root, self.seed)
+            self.fault = faults.fault(root, self.seed)
 
     def _note(self, *flow: Any) -> None:
         self.order.append(flow)

@@ -1,0 +1,75 @@
+"""For the NumPy back end: where each result goes, and how long it must stay there."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from ..engine.symbols import Node
+from .program import EFFECTS, is_elementwise, is_reduction, may_be_an_input, may_be_view, store
+from .workspace import aligned_zeros
+
+LARGE = 32 * 1024  # bytes. Below this, a fresh array costs next to nothing and formulas read better.
+
+
+class Plan:
+    """A result is written `inline` in its one user, or computed into one of the `targets` that it would be
+    stored in, or into a reused `buffer` if it is large. Any other gets a variable and a fresh array.
+    """
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self._time = {node: i for i, node in enumerate(nodes)}
+        self._uses = Counter(x for node in nodes for x in node.inputs)
+        stores = [node for node in nodes if node.function is store]
+        stored = {x for node in stores for x in node.inputs}  # these cannot wait
+        self.inline = {node for node in nodes if node not in stored and self._may_inline(node)}
+        self._last_use = dict(self._time)
+        for node in reversed(nodes):
+            for x in node.inputs:
+                self._last_use[x] = max(self._last_use[x], self._reads_until(node))
+        self.targets = {node.args[1]: node.args[0] for node in stores if self._may_go_straight(node)}
+        self._pool: dict[Node, np.ndarray] = {}  # the buffers, by the node that last filled each
+
+    def buffer(self, node: Node) -> np.ndarray:
+        """An array that nothing needs any more, best of all one of this node's own inputs."""
+        in_place = is_elementwise(node) and not any(map(may_be_view, node.inputs))
+        now = self._time[node] + in_place
+        free = [x for x in self._pool if (x.shape, x.dtype) == (node.shape, node.dtype) and self._last_use[x] < now]
+        if free:
+            self._pool[node] = self._pool.pop(max(free, key=self._last_use.__getitem__))
+        else:
+            self._pool[node] = aligned_zeros(node.shape, node.dtype)
+        return self._pool[node]
+
+    def _reads_until(self, node: Node) -> int:
+        """An inline result runs when its user does, and a view reads its input for as long as it is used."""
+        return self._last_use[node] if node in self.inline or may_be_view(node) else self._time[node]
+
+    def _may_inline(self, node: Node) -> bool:
+        return node.function not in (None, *EFFECTS) and self._uses[node] == 1 and not (node.name or needs_buffer(node))
+
+    def _may_go_straight(self, node: Node) -> bool:
+        """Whether a stored value can be computed right into its target, which nothing reads after that."""
+        target, value = node.args
+        if type(value) is not Node or may_be_an_input(value) or value.function in EFFECTS:
+            return False
+        if (value.shape, value.dtype) != (target.shape, target.dtype) or not (has_out(value) or self._uses[value] == 1):
+            return False
+        readers = [x for x in self._time if target in x.inputs and x not in (node, value)]
+        return all(self._reads_until(x) <= self._time[value] for x in readers)
+
+
+def needs_buffer(node: Node) -> bool:
+    return has_out(node) and node.example.nbytes >= LARGE
+
+
+def is_sum(node: Node) -> bool:
+    """These use the engine's own `summed`: it is quicker, and the results then agree bit for bit."""
+    return node.function == np.add.reduce and "axis" in node.keywords and node.keywords.keys() <= {"axis", "keepdims"}
+
+
+def has_out(node: Node) -> bool:
+    """Whether the call takes `out=`."""
+    kind = isinstance(node.function, np.ufunc) or (is_reduction(node) and not is_sum(node))
+    return kind and isinstance(node.example, np.ndarray)

@@ -1,0 +1,106 @@
+"""Tracing NaN and infinity to the op where they began. This runs only after a pass has failed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from . import backward
+from .arrays import Array, quiet
+from .errors import NonFiniteError
+from .value import Value
+
+_ADVICE = {
+    "log": "log needs a positive input.",
+    "log1p": "log1p needs an input above -1.",
+    "sqrt": "sqrt, also inside std, has an infinite slope at 0 and no value below: add a small constant first.",
+    "pow": "A fractional power needs a positive base, and a negative power needs a base other than 0.",
+    "div": "The divisor is 0 or close to it: add a small constant to it.",
+    "exp": "exp overflows on large inputs: softmax, logsumexp and softplus do not.",
+    "binary_cross_entropy": "A probability is exactly 0 or 1: use binary_cross_entropy_with_logits.",
+}
+
+
+def non_finite(root: Value, seed: Array) -> NonFiniteError:
+    return NonFiniteError(f"{fault(root, seed)[1]} No gradient was written.")
+
+
+@quiet
+def fault(root: Value, seed: Array) -> tuple[Value, str]:
+    """The first node at fault, and why. Only NaN and infinity that reach the root or a leaf are followed."""
+    if _bad(root._as_computed()).any():
+        return _forward_fault(root)
+    if _bad(seed).any():
+        return root, "The upstream gradient passed as grad= is not finite."
+    return _backward_fault(root, seed)
+
+
+def _forward_fault(node: Value) -> tuple[Value, str]:
+    """Follow the bad numbers back, to an op that made them out of good ones or to a leaf that held them."""
+    while node._tracked and node.op is not None:
+        out, *inputs = node._saved
+        nans = [(x, numbers) for x, numbers in zip(node.inputs, inputs) if np.isnan(numbers).any()]
+        suspects = nans or [(x, numbers) for x, numbers in zip(node.inputs, inputs) if _bad(numbers).any()]
+        if not suspects or not (nans or suspects[0][0]._tracked):  # an infinite constant may well be meant
+            return node, f"{_call(node, out)} gave {_first_bad(out)} in the forward pass. {_advice(node)}"
+        x, numbers = min(suspects, key=lambda pair: pair[0]._order)
+        if not x._tracked or x.op is None:
+            given = f"{_first_bad(numbers)} by {x.label or f'an input of shape {x.shape}'}"
+            return x, f"{_call(node, numbers)} was given {given}. Check the data and the weights."
+        node = x
+    return node, "The Value itself is not finite."
+
+
+def _backward_fault(root: Value, seed: Array) -> tuple[Value, str]:
+    """Run the pass again, and follow a leaf's bad gradient up to the rule that first gave one."""
+    spoiled_by: dict[Value, tuple[Value, Array]] = {}
+
+    def note(node: Value, i: int, upstream: Array, contribution: Array, total: Array) -> None:
+        if _bad(total).any():
+            spoiled_by.setdefault(node.inputs[i], (node, contribution))
+
+    backward.backpropagate(root, seed, observe=note)
+    leaves = [x for x in spoiled_by if x.op is None]
+    if not leaves:
+        return root, "A leaf's .grad is not finite once this pass is added to it; clear it with zero_grad()."
+    node = leaves[0]
+    while node in spoiled_by:
+        node, contribution = spoiled_by[node]
+    hint = ""
+    if any(x.op and x.op.name == "where" for x in backward.ancestry(root)):
+        hint = " tg.where computes both branches, so make the input safe in both."
+    if any(_bad(x).any() for x in node._saved):
+        origin, reason = _forward_fault(node)
+        return origin, f"{reason} The result hid it, but the gradient passes through it.{hint}"
+    return node, f"The gradient through {_call(node, contribution)} is not finite. {_advice(node)}{hint}"
+
+
+def _call(node: Value, spoiled: Array) -> str:
+    """`log(-1)`: the op with its operands, at the first bad element of `spoiled` where the shapes line up."""
+    assert node.op is not None
+    bad = _bad(spoiled)
+    place = tuple(map(int, np.argwhere(bad)[0])) if bad.any() else ()
+    operands = []
+    for x, array in zip(node.inputs, node._saved[1:]):
+        if not array.ndim:
+            text = f"{array:g}"
+        elif place and array.shape == bad.shape:
+            text = f"{array[place]:g}"
+        else:
+            text = f"shape {array.shape}"
+        operands.append(f"{x.label}={text}" if x.label else text)
+    where = f" at element {list(place)}" if place else ""
+    label = f" (labelled {node.label!r})" if node.label else ""
+    return f"{node.op.name}({', '.join(operands)}){where}{label}"
+
+
+def _advice(node: Value) -> str:
+    assert node.op is not None
+    return _ADVICE.get(node.op.name, "If the numbers are huge, lower the learning rate or scale the inputs.")
+
+
+def _bad(x: Array) -> Array:
+    return ~np.isfinite(x)
+
+
+def _first_bad(x: Array) -> float:
+    return next(iter(np.asarray(x)[_bad(x)]), np.inf)

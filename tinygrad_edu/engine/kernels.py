@@ -1,0 +1,63 @@
+"""Quicker routes to three of NumPy's results. They hold no derivative, so a first reading can skip them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, Axis, quiet
+
+# NumPy's general power is ten times slower than these.
+_POWERS: dict[Any, Callable[[Array], Array]] = {
+    1: lambda a: a,
+    2: lambda a: a * a,
+    3: lambda a: a * a * a,
+    4: lambda a: np.square(a * a),
+    0.5: np.sqrt,
+    -0.5: lambda a: 1 / np.sqrt(a),
+    -1: lambda a: 1 / a,
+    -2: lambda a: np.square(1 / a),
+}
+_SHORT = 512  # numbers along an axis
+_ones = functools.cache(np.ones)
+
+
+@quiet
+def raised(a: Array, b: Array) -> Array:
+    """`a ** b`."""
+    return _POWERS[b](a) if isinstance(b, float | np.floating) and b in _POWERS else a**b
+
+
+def product(a: Array, b: Array) -> Array:
+    """`a @ b`."""
+    if b.ndim == 2 and a.ndim > 2:  # one large product is quicker than a stack of small ones
+        return (as_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
+    return a.dot(b) if suits_dot(a, b) else np.matmul(a, b)
+
+
+def suits_dot(a: Array, b: Array) -> bool:
+    """Whether these are small enough for `a.dot(b)`, which starts sooner than `a @ b`, to end sooner too."""
+    return type(a) is type(b) is np.ndarray and b.ndim == 2 and 1 < a.size < 9999 and 1 < b.size < 9999
+
+
+def as_rows(x: Array) -> Array:
+    """A stack of matrices as one tall matrix."""
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
+    """`x.sum(axis)`. Along a short axis, a product with ones takes a fraction of the time."""
+    if type(x) is np.ndarray and x.dtype.kind == "f" and 1 < x.size < 2**20:
+        if axis is None and x.size <= _SHORT and not keepdims:
+            return x.ravel().dot(_ones(x.size, x.dtype))
+        if axis == 0 and len(x) == 1:
+            return x if keepdims else x[0]
+        if x.ndim == 2 and (axis == 0 or axis == -1) and x.shape[axis] <= _SHORT:
+            ones = _ones(x.shape[axis], x.dtype)
+            sums = x.dot(ones) if axis else ones.dot(x)
+            return (sums[:, None] if axis else sums[None]) if keepdims else sums
+    return np.add.reduce(x, axis, keepdims=keepdims)
