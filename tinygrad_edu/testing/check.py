@@ -55,13 +55,13 @@ class Report:
     lost: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
-        text = f"{self.agreed} slope{' agrees' if self.agreed == 1 else 's agree'} with finite differences"
+        text = f"{self.agreed} {'slope agrees' if self.agreed == 1 else 'slopes agree'} with finite differences"
         for places, reason in (
             (self.kinks, "on a kink, where no one slope is right"),
             (self.lost, "lost in the output's rounding, and cannot be judged"),
         ):
             if places:
-                text += f"; {len(places)} {reason}: {', '.join(places[:3])}{', ...' * (len(places) > 3)}"
+                text += f"; {len(places)} {reason}: {', '.join(places[:3])}{', ...' if len(places) > 3 else ''}"
         return text
 
 
@@ -170,14 +170,13 @@ def _arguments(args: tuple[Any, ...], leaves: dict[str, Value]) -> list[Any]:
             leaves[f"{name} ({x.label})" if x.label else name] = leaf
         return leaf
 
-    return [
-        x
-        if isinstance(x, Module | str | None)
-        else x.copy()
-        if fixed and not vary_whole
-        else copied(x, f"argument {i}")
-        for i, (x, fixed) in enumerate(zip(args, whole), 1)
-    ]
+    arguments = list(args)
+    for i, x in enumerate(args):
+        if whole[i] and not vary_whole:
+            arguments[i] = x.copy()
+        elif not isinstance(x, Module | str | None):
+            arguments[i] = copied(x, f"argument {i + 1}")
+    return arguments
 
 
 def _checked_problem(run: Callable[[], Value], leaves: dict[str, Value]) -> Problem:
@@ -206,8 +205,11 @@ def _rules_running() -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError, AttributeError) as error:
-        notes = getattr(error, "__notes__", [])
-        raise GradientError("\n".join([f"A backward rule failed: {error}", *notes])) from error
+        raise GradientError(f"A backward rule failed: {with_notes(error)}") from error
+
+
+def with_notes(error: Exception) -> str:
+    return "\n".join([str(error), *getattr(error, "__notes__", [])])
 
 
 @contextmanager
@@ -225,7 +227,8 @@ def _same_randomness(modules: list[Module]) -> Iterator[Callable[[], None]]:
     """Gives a function that rewinds the random generators, so that each run of f gets the same dropout."""
     held = (x for model in modules for _, module in model.named_modules() for x in vars(module).values())
     sources = [x.bit_generator for x in (generator(), *held) if isinstance(x, np.random.Generator)]
-    states, python, numpy = [source.state for source in sources], random.getstate(), np.random.get_state()  # noqa: NPY002
+    states = [source.state for source in sources]
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002  (f may use these, so put them back too)
 
     def rewind() -> None:
         for source, state in zip(sources, states):

@@ -110,6 +110,7 @@ class Problem:
         return single if single.verdict.kind == "wrong" else whole
 
     def _along(self, x: Value, gradient: Array, direction: Array, scales: Any) -> tuple[float, Verdict]:
+        """The slope of `sum(upstream * output)` that the gradient claims in this direction, and the verdict on it."""
         base, weights = self.out._data, np.abs(self.upstream)
         in_the_input = float(np.sum(np.abs(gradient * x._data)[direction != 0])) + self.hidden_noise
 
@@ -118,8 +119,9 @@ class Problem:
             sizes = weights * (np.maximum(np.abs(base), np.maximum(np.abs(low), np.abs(high))) + 1e-290)
             changed = np.sum(sizes * ((low != base) | (high != base))) or np.sum(sizes)
             left, right = np.sum(self.upstream * (base - low)), np.sum(self.upstream * (high - base))
-            sources = (changed + in_the_input, np.sum(sizes) + in_the_input, np.linalg.norm(weights))
-            return Sample(float(left / h), float(right / h), *(float(ROUNDING * size / h) for size in sources))
+            rounded = (changed + in_the_input, np.sum(sizes) + in_the_input, np.linalg.norm(weights))
+            noise, worst_noise, unit_noise = (float(ROUNDING * size / h) for size in rounded)
+            return Sample(float(left / h), float(right / h), noise, worst_noise, unit_noise)
 
         claimed = float(np.sum(gradient * direction))
         return claimed, judge(claimed, sample, scales)

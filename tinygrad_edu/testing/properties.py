@@ -12,7 +12,7 @@ import numpy as np
 from ..engine import Op, Value, checks
 from ..engine.arrays import quiet
 from ..extras import needs
-from .check import GradientError, Report, examine
+from .check import GradientError, Report, examine, with_notes
 
 with needs("testing", "check_op"):
     import hypothesis
@@ -105,7 +105,7 @@ def _check_contract(f: Callable[..., Any], inputs: list[Any], name: str) -> None
         except FloatingPointError:
             continue  # in float64 the gradient check reports it; float32 may just have run out of range
         except ValueError as error:
-            raise GradientError("\n".join([str(error), *getattr(error, "__notes__", [])])) from error
+            raise GradientError(with_notes(error)) from error
         shape = out.shape if shape is None else shape
         if out.dtype != dtype or out.shape != shape:
             raise GradientError(

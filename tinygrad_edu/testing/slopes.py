@@ -31,7 +31,7 @@ class Sample(NamedTuple):
 
 class Estimate(NamedTuple):
     slope: float
-    radius: float
+    radius: float  # the error bar
     kinked: bool
 
     def admits(self, claimed: float) -> bool:
@@ -55,7 +55,11 @@ def judge(claimed: float, sample: Callable[[float], Sample], scales: tuple[float
         return Verdict("right", usual.central)
     if claimed == 0 == usual.left == usual.right and sample(4.0 ** (_rung(max(scales)) - 3))[:2] == (0, 0):
         return Verdict("right", 0.0)
+    return _judge_by_ladder(claimed, sample, scales)
 
+
+def _judge_by_ladder(claimed: float, sample: Callable[[float], Sample], scales: tuple[float, float]) -> Verdict:
+    """For when one step of the usual size has not settled it."""
     rungs = sorted({k for scale in scales for k in range(_rung(scale) - 19, _rung(scale) - 1)})
     triples = [[sample(4.0**j) for j in (k - 1, k, k + 1)] for k in rungs]
     triples = [triple for triple in triples if all(math.isfinite(sum(s)) for s in triple)]
@@ -63,6 +67,7 @@ def judge(claimed: float, sample: Callable[[float], Sample], scales: tuple[float
         return Verdict("kink", math.nan)
 
     def estimate(hidden: float, worst: bool = False) -> Estimate:
+        """The best rung, supposing that terms of size `hidden` cancel inside the function."""
         noises = ((s.worst_noise if worst else s.noise) + hidden * s.unit_noise for _, s, _ in triples)
         return _best([_estimate(triple, noise) for triple, noise in zip(triples, noises)])
 
@@ -78,7 +83,10 @@ def judge(claimed: float, sample: Callable[[float], Sample], scales: tuple[float
             if best.confirms(claimed):
                 return Verdict("right", claimed)
     if best.admits(claimed):
-        return Verdict("kink" if best.kinked else "lost" if claimed else "right", best.slope)
+        if best.kinked:
+            return Verdict("kink", best.slope)
+        return Verdict("lost" if claimed else "right", best.slope)
+    # Before accusing, see whether a more cautious estimate would let the claim stand.
     doubts = [e for e in others.values() if e.radius < abs(claimed) / 20 and not e.admits(best.slope)]
     unsure = any(e.admits(claimed) for e in (estimate(hidden, worst=True), *doubts))
     return Verdict("lost" if unsure else "wrong", best.slope)

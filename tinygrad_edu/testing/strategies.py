@@ -82,7 +82,7 @@ def arrays(shape: Any = None, domain: tuple[float, float] = DOMAIN) -> st.Search
     if np.shape(domain) != (2,) or not domain[0] <= domain[1] or not np.isfinite(domain).all():
         raise ValueError(f"a domain is a pair of finite numbers (low, high), but got {domain!r}")
     low, high = map(float, domain)
-    speck = 1e-9 * (high - low) * (low <= 0 <= high)  # numbers like 1e-300 test underflow, not derivatives
+    speck = 1e-9 * (high - low) if low <= 0 <= high else 0  # numbers like 1e-300 test underflow, not derivatives
     numbers = st.floats(low, high).map(lambda x: x if abs(x) >= speck else 0.0)
     return hnp.arrays(np.float64, shapes() if shape is None else shape, elements=numbers, fill=st.nothing())
 
@@ -167,7 +167,7 @@ def expressions(draw: st.DrawFn, max_ops: int = 8, kinks: bool = True) -> Expres
     made = [Value(x, requires_grad=False) for x in inputs]
     lines, unused = [], set(range(len(made)))
     for _ in range(draw(st.integers(1, max_ops))):
-        form = draw(st.sampled_from(_SMOOTH + _KINKED * kinks))
+        form = draw(st.sampled_from(_SMOOTH + _KINKED if kinks else _SMOOTH))
         a, b = (len(made) - 1 - draw(st.integers(0, len(made) - 1)) for _ in "ab")
         try:
             out = eval(form.format(a="a", b="b"), {"a": made[a], "b": made[b]})

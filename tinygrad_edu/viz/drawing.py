@@ -16,6 +16,7 @@ POSITIVE, NEGATIVE, MIXED = "#0069aa", "#c24e00", "#5b4a94"
 INK, NUMBERS, FAINT, LINE, ALARM = "#111111", "#1f1f1f", "#5d6572", "#9aa3b0", "#b0003a"
 FILLS = {"input": "#e9edf2", "parameter": "#fff1c9", "result": "#ffffff", "loss": "#e6defa"}
 FONT = "Arial"
+FORMATS = ("svg", "png", "pdf", "dot")
 
 
 class Drawing:
@@ -44,7 +45,7 @@ class Drawing:
         >>> tg.draw(Value(1)).render("png")[1:4]
         b'PNG'
         """
-        if checks.choice("the format", format, ("svg", "png", "pdf", "dot")) == "dot":
+        if checks.choice("the format", format, FORMATS) == "dot":
             return self.source.encode()
         source = self.source.replace("{", "{ dpi=120;", 1) if format == "png" else self.source
         if shutil.which("dot"):
@@ -64,21 +65,26 @@ class Drawing:
         >>> tg.draw(Value(1)).save("one.svg").name
         'one.svg'
         """
-        path = Path(path)
-        return write(path, self.render(checks.choice("the ending", path.suffix.lower(), _ENDINGS)[1:]))
+        return write(path, self.render(ending(path, FORMATS)))
+
+    def _svg(self, attributes: str = "") -> str:
+        """The `<svg>` element alone, to put inside a page."""
+        return f"<svg{attributes}" + self.render().decode().split("<svg", 1)[1]
 
     def _repr_svg_(self) -> str:
-        svg = self.render().decode()
-        return '<svg style="max-width: 100%; height: auto"' + svg.split("<svg", 1)[1]
+        return self._svg(' style="max-width: 100%; height: auto"')
 
     def __repr__(self) -> str:
         return '<Drawing: call .save("picture.svg"), or show it in a notebook>'
 
 
-_ENDINGS = (".svg", ".png", ".pdf", ".dot")
+def ending(path: str | os.PathLike[str], formats: tuple[str, ...]) -> str:
+    """Which of the formats a file's name asks for."""
+    return checks.choice("the ending", Path(path).suffix.lower(), [f".{name}" for name in formats])[1:]
 
 
-def write(path: Path, content: bytes) -> Path:
+def write(path: str | os.PathLike[str], content: bytes) -> Path:
+    path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     return path

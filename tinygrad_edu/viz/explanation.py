@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import html
-import json
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..engine import Value, checks, operands
+from ..engine import Value, operands
 from ..engine.console import Text, for_console
-from .drawing import ALARM, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing, write
+from . import stepper
+from .drawing import Drawing, ending, write
 from .graph import Mode, Picture
+from .numerals import in_full
 from .selection import MAX_BOXES, select
-from .story import Step, Story, in_full, inputs_of
-
-_CARD = 140  # characters of numbers that fit a line of the stepper's card
+from .story import Step, Story, inputs_of
 
 
 def explain(root: Value, *, names: Mapping[str, Any] | None = None, grad: Any = None) -> Explanation:
@@ -74,7 +71,7 @@ class Explanation:
     def __init__(self, story: Story) -> None:
         self._story = story
         story.cast.name_the_rest(story.nodes)
-        self._steps = [story.step(*flow) for flow in story.order]
+        self._steps = [story.step(flow) for flow in story.order]
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -94,17 +91,18 @@ class Explanation:
     __repr__ = __str__
 
     def _text(self, spelled: Callable[[str], str]) -> str:
+        """The two tables. Cells are `spelled` for the console before they are lined up, as that changes widths."""
         story = self._story
         forward = [
             [story.expression(node), *self._worked(node), "; ".join(story.remarks(node) + story.warnings(node))]
             for node in story.nodes
         ]
         backward = [
-            [s.expression, s.derivative, _rule(s), s.numbers, in_full(s.contribution), in_full(s.total)]
+            [s.expression, s.derivative, s._rule(), s.numbers, in_full(s.contribution), in_full(s.total)]
             for s in self._steps
         ]
         header = ["node", "gives", "rule", "numbers", "contribution", "total"]
-        start = f"Backward, from {self._start()}. In a rule, g is the node's gradient and out is its value."
+        start = f"Backward, from {story.start()}. In a rule, g is the node's gradient and out is its value."
         fault = ["", story.fault[1]] if story.fault else []
         tables = [_aligned([list(map(spelled, row)) for row in rows]) for rows in (forward, [header, *backward])]
         return spelled("\n".join(["Forward", *tables[0], "", start, *tables[1], *fault]))
@@ -115,57 +113,7 @@ class Explanation:
         >>> explain(Value(2).exp()).html()[:15]
         '<!DOCTYPE html>'
         """
-        picture, story = self._picture("stepper"), self._story
-        svg = "<svg" + picture.drawing().render().decode().split("<svg", 1)[1]
-        svg = re.sub(r"<title>.*?</title>|<!--.*?-->", "", svg)
-        edges = {(node, i): f"e{k}" for k, (_, _, node, i) in enumerate(picture.selection.edges)}
-        frames: list[dict[str, Any]] = [{"phase": "Forward", "title": "The inputs and parameters", "lines": []}]
-        for node in filter(inputs_of, story.nodes):
-            lines = zip(("numbers", "value"), (story.expression(node, True), in_full(story.numbers[node], _CARD)))
-            lit = [edges[node, i] for i in range(len(node.inputs)) if (node, i) in edges]
-            frames.append(
-                {
-                    "phase": "Forward",
-                    "title": story.expression(node),
-                    "lines": list(lines),
-                    "node": picture.ids[node],
-                    "edges": lit,
-                }
-            )
-        frames.append(
-            {
-                "phase": "Backward",
-                "title": self._start(),
-                "lines": [],
-                "node": picture.ids[story.root],
-                "done": picture.ids[story.root],
-            }
-        )
-        for step, flow in zip(self._steps, story.order):
-            last = story.flows[step.input][-1] is flow
-            facts = {
-                "g": in_full(step.upstream, _CARD),
-                "rule": _rule(step),
-                "numbers": step.numbers,
-                "contribution": in_full(step.contribution, _CARD),
-                step.derivative + " so far" * (not last): in_full(step.total, _CARD),
-            }
-            frames.append(
-                {
-                    "phase": "Backward",
-                    "title": f"{step.expression}, back to {story.name(step.input)}",
-                    "lines": list(facts.items()),
-                }
-                | {
-                    "node": picture.ids[step.node],
-                    "edges": [edges[step.node, step.position]],
-                    "done": picture.ids[step.input] * last,
-                }
-            )
-        data = {"frames": frames, "values": [NUMBERS], "gradients": [POSITIVE, NEGATIVE, MIXED], "alarm": ALARM}
-        parts = {"PICTURE": svg, "DATA": json.dumps(data).replace("<", "\\u003c")}
-        page = files(__package__).joinpath("stepper.html").read_text(encoding="utf-8")
-        return re.sub(r"@(PICTURE|DATA)@", lambda slot: parts[slot[1]], page)
+        return stepper.page(self._picture("stepper"), self._steps)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the interactive page (.html) or the text (.txt).
@@ -173,8 +121,8 @@ class Explanation:
         >>> explain(Value(2).exp()).save("steps.html").name
         'steps.html'
         """
-        ending = checks.choice("the ending", Path(path).suffix.lower(), (".html", ".txt"))
-        return write(Path(path), (self.html() if ending == ".html" else self._text(str) + "\n").encode())
+        text = self.html() if ending(path, ("html", "txt")) == "html" else self._text(str) + "\n"
+        return write(path, text.encode())
 
     def worksheet(self, direction: str | None = None) -> Worksheet:
         """The same graph with the gradients left blank, and its answer key. "TB" suits an upright page.
@@ -201,13 +149,6 @@ class Explanation:
     def _worked(self, node: Value) -> list[str]:
         value = in_full(self._story.numbers[node])
         return [self._story.expression(node, True), f"= {value}"] if inputs_of(node) else [value, ""]
-
-    def _start(self) -> str:
-        return f"{self._story.derivative(self._story.root)} = {in_full(self._story.seed)}"
-
-
-def _rule(step: Step) -> str:
-    return ", ".join(filter(None, (step.formula or "g × local derivative", step.note)))
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:

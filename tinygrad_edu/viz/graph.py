@@ -16,8 +16,9 @@ from ..engine.arrays import Array
 from ..engine.formulas import number
 from .drawing import ALARM, FAINT, FILLS, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing, canvas, legend, span, table
 from .naming import Group
+from .numerals import brief, magnitude, spread
 from .selection import Selection, select
-from .story import Step, Story, brief, inputs_of, magnitude, spread
+from .story import Step, Story, inputs_of
 
 Mode = Literal["forward", "backward", "blank", "stepper"]
 
@@ -48,8 +49,9 @@ def draw(
     story = Story(root, names, seed)
     if gradients and not story.gradients:
         raise ValueError("there are no gradients to show; draw a single number that depends on a tracked Value")
-    shown = root._gradient() is not None and bool(story.gradients) if gradients is None else gradients
-    return Picture(story, select(story, collapse), "backward" if shown else "forward").drawing(direction)
+    if gradients is None:
+        gradients = root._gradient() is not None and bool(story.gradients)
+    return Picture(story, select(story, collapse), "backward" if gradients else "forward").drawing(direction)
 
 
 class Picture:
@@ -61,7 +63,7 @@ class Picture:
         self.ids = {node: f"n{k}" for k, node in enumerate(selection.boxes)}
         self.gradients = {} if mode == "forward" else story.gradients
         wanted = {(node, i) for _, _, node, i in selection.edges if self.gradients}
-        self.steps = {flow[:2]: story.step(*flow) for flow in story.order if flow[:2] in wanted}
+        self.steps = {flow[:2]: story.step(flow) for flow in story.order if flow[:2] in wanted}
         sizes = [magnitude(step.contribution) for step in self.steps.values()]
         self.largest = max(filter(math.isfinite, sizes), default=0.0)
 
@@ -76,15 +78,7 @@ class Picture:
         for node in selection.boxes:
             group = None if node in selection.folded else self.story.cast.groups.get(node)
             if group and group not in frames:
-                title = span(f"{group.path}  {group.module!r}".strip()[:80], FAINT, 13)
-                look = {
-                    "label": f"<{title}>",
-                    "labelloc": "b" if direction == "LR" else "t",
-                    "labeljust": "l",
-                    "style": "rounded,filled",
-                    "fillcolor": "#f7f8fa",
-                }
-                frames[group] = graphviz.Digraph(f"cluster{len(frames)}", graph_attr=look | {"color": "#d5dae1"})
+                frames[group] = _frame(group, len(frames), direction)
             frames.get(group, graph).node(self.ids[node], **self._box(node))
         for frame in frames.values():
             graph.subgraph(frame)
@@ -93,7 +87,7 @@ class Picture:
             graph.edge(self.ids[source], self.ids[target], **look, **{"class": f"e{k}"})
         return Drawing(graph)
 
-    def role(self, node: Value) -> str:
+    def _role(self, node: Value) -> str:
         if inputs_of(node):
             return "loss" if node is self.story.root else "result"
         paths = self.story.cast.paths
@@ -103,7 +97,8 @@ class Picture:
         story, group = self.story, self.selection.folded.get(node)
         inside = [x for x, its in story.cast.groups.items() if its is group] if group else [node]
         title, *remarks = self._heading(node, group)
-        remarks += [f"shape {node.shape}"] * (node.ndim > 0)
+        if node.ndim:
+            remarks.append(f"shape {node.shape}")
         lines = [span(title, bold=True), *(span(remark, FAINT, 12) for remark in remarks)]
         lines.append(_numbers(story.numbers[node], NUMBERS))
         if node in self.gradients:
@@ -116,7 +111,7 @@ class Picture:
             warnings = dict.fromkeys(warning for x in inside for warning in story.warnings(x))
             lines += [span(f"⚠ {warning}", ALARM, 13, bold=True) for warning in warnings][:4]
         label = f"<{table([[line] for line in lines])}>"
-        look = {"label": label, "fillcolor": FILLS[self.role(node)], "class": self.ids[node]}
+        look = {"label": label, "fillcolor": FILLS[self._role(node)], "class": self.ids[node]}
         at_fault = story.fault and story.fault[0] in set(inside)
         return look | ({"color": ALARM, "penwidth": "2.5"} if at_fault else {})
 
@@ -126,15 +121,17 @@ class Picture:
         if group:
             sources = dict.fromkeys(story.name(x) for x, target, _, _ in self.selection.edges if target is node)
             return [f"{story.name(node)} = {group.path or 'model'}({', '.join(sources)})", repr(group.module)[:80]]
-        cut_off = any(x not in self.ids and not story.cast.is_constant(x) for x in inputs_of(node))
-        return [story.expression(node), *story.remarks(node), *["inputs not shown"] * cut_off]
+        lines = [story.expression(node), *story.remarks(node)]
+        if any(x not in self.ids and not story.cast.is_constant(x) for x in inputs_of(node)):
+            lines.append("inputs not shown")
+        return lines
 
     def _gradient(self, node: Value) -> list[str]:
         gradient, name = self.gradients[node], self.story.derivative(node)
         if self.mode == "blank":
             rows = min(len(gradient), 4) if gradient.ndim == 2 else 1
             return [span(" "), span(f"{name} = ________", FAINT), *[span("________", FAINT)] * (rows - 1)]
-        colour, parts = _colour(gradient), [flow[3] for flow in self.story.flows.get(node, [])]
+        colour, parts = _colour(gradient), [flow.contribution for flow in self.story.flows.get(node, [])]
         count = f"sum of {len(parts)}"
         if gradient.size != 1:
             lines = [span(name + (f", {count}:" if len(parts) > 1 else ":"), colour, 13), _numbers(gradient, colour)]
@@ -145,9 +142,8 @@ class Picture:
                 lines.append(span(f"= {added}", colour, 13))
         held = node._gradient()
         if self.mode == "backward" and held is not None and not np.allclose(held, gradient, 1e-5, 0, equal_nan=True):
-            lines.append(
-                span(f".grad is {brief(held) if held.size == 1 else 'different'}, after other passes", FAINT, 12)
-            )
+            now = brief(held) if held.size == 1 else "different"
+            lines.append(span(f".grad is {now}, after other passes", FAINT, 12))
         return lines
 
     def _edge(self, step: Step | None, folded: bool, direction: str) -> dict[str, str]:
@@ -164,36 +160,36 @@ class Picture:
             lines = _wrapped(step.formula or "", 16 if direction == "LR" else 30) + textwrap.wrap(step.note, 12)
         colour, size = _colour(step.contribution), magnitude(step.contribution)
         share = size / self.largest if self.largest and math.isfinite(size) else 0
-        look = {
-            "dir": "both" if self.mode == "stepper" else "back",
-            "color": colour,
-            "penwidth": f"{0.9 + 2.6 * share**0.5:.2f}",
-        }
+        arrows = "both" if self.mode == "stepper" else "back"
+        look = {"dir": arrows, "color": colour, "penwidth": f"{0.9 + 2.6 * share**0.5:.2f}"}
         if lines:
             look["label"] = f"<{table([[span(f' {line} ', colour, 13)] for line in lines])}>"
         return look | ({"style": "dashed"} if size == 0 else {})
 
     def _legend(self) -> str:
-        roles = {self.role(node) for node in self.selection.boxes} - {"result"}
+        roles = {self._role(node) for node in self.selection.boxes} - {"result"}
         last = "loss" if self.story.root.size == 1 else "output"
         swatches = {last if role == "loss" else role: fill for role, fill in FILLS.items() if role in roles}
         notes = []
         if self.steps and self.mode != "blank":
             notes = [span("+ positive", POSITIVE, 13), span("− negative", NEGATIVE, 13)]
-            notes += [span("± mixed", MIXED, 13)] * any(
-                gradient.size > 1 for gradient in map(self.gradients.get, self.ids) if gradient is not None
-            )
+            if any(node.size > 1 for node in self.ids if node in self.gradients):
+                notes.append(span("± mixed", MIXED, 13))
         if self.steps:
-            rules = any(step.local is None for step in self.steps.values())
-            text = (
-                "arrows: how the upstream gradient g is passed back"
-                if rules
-                else "arrows: upstream gradient × local derivative"
-            )
-            notes.append(span(text + "; thicker is larger" * (self.mode != "blank"), FAINT, 13))
+            text = "arrows: upstream gradient × local derivative"
+            if any(step.local is None for step in self.steps.values()):
+                text = "arrows: how the upstream gradient g is passed back"
+            notes.append(span(text if self.mode == "blank" else f"{text}; thicker is larger", FAINT, 13))
         if self.selection.left_out:
             notes.append(span(f"summary: {self.selection.left_out:,} earlier boxes are not shown", ALARM, 13))
         return legend(swatches, notes)
+
+
+def _frame(group: Group, k: int, direction: str) -> graphviz.Digraph:
+    title = span(f"{group.path}  {group.module!r}".strip()[:80], FAINT, 13)
+    place = {"label": f"<{title}>", "labelloc": "b" if direction == "LR" else "t", "labeljust": "l"}
+    look = {"style": "rounded,filled", "fillcolor": "#f7f8fa", "color": "#d5dae1"}
+    return graphviz.Digraph(f"cluster{k}", graph_attr=place | look)
 
 
 def _numbers(x: Array, colour: str) -> str:
@@ -216,4 +212,6 @@ def _colour(gradient: Array) -> str:
     if not np.isfinite(gradient).all():
         return ALARM
     above, below = np.any(gradient > 0), np.any(gradient < 0)
-    return MIXED if above == below else POSITIVE if above else NEGATIVE
+    if above == below:
+        return MIXED
+    return POSITIVE if above else NEGATIVE

@@ -39,7 +39,7 @@ class Cast:
         outermost, groups = _nesting(sorted(calls, key=lambda call: call.start))
         given = {x: str(name) for name, x in reversed(list((names or {}).items())) if _usable(name, x)}
         models = list({id(call.module): call.module for call in outermost}.values())
-        models += [x for x in given if isinstance(x, Module) and not models]
+        models = models or [x for x in given if isinstance(x, Module)]
         self.paths: dict[Any, str] = {}  # of parameters and of modules
         for i, model in enumerate(models, 1):
             prefix = f"{given.get(model, f'{type(model).__name__.lower()}{i}')}." if len(models) > 1 else ""
@@ -66,14 +66,8 @@ class Cast:
                 continue
             if node in self.paths and len(self.paths[node]) <= 8:
                 self.names[node] = self.paths[node]
-            elif node in self.paths:
-                letters[node] = next((c for c in reversed(self.paths[node].split(".")) if c.isalpha()), "p")[0]
-            elif node in self.groups and isinstance(self.groups[node].module, Dropout):
-                letters[node] = "d" if node._tracked else "mask"
-            elif node.op and node._tracked:
-                letters[node] = "L" if node is nodes[-1] and node.size == 1 else _LETTERS.get(node.op.name, "v")
             else:
-                letters[node] = "y" if node in targets else "x" if self.paths or not node._tracked else "p"
+                letters[node] = self._letter(node, node is nodes[-1], node in targets)
         order = [x for x in dict.fromkeys([*self.paths, *nodes]) if x in letters and x not in self.names]
         taken, totals, counts = set(self.names.values()), Counter(letters[x] for x in order), Counter[str]()
         for node in order:
@@ -83,6 +77,17 @@ class Cast:
                 counts[letter] += 1
                 name = f"{letter}{counts[letter]}"
             self.names[node] = name
+
+    def _letter(self, node: Value, is_root: bool, is_target: bool) -> str:
+        if node in self.paths:  # the initial of the last word in its path
+            return next((word for word in reversed(self.paths[node].split(".")) if word.isalpha()), "p")[0]
+        if node in self.groups and isinstance(self.groups[node].module, Dropout):
+            return "d" if node._tracked else "mask"
+        if node.op and node._tracked:
+            return "L" if is_root and node.size == 1 else _LETTERS.get(node.op.name, "v")
+        if is_target:
+            return "y"
+        return "x" if self.paths or not node._tracked else "p"
 
 
 def _usable(name: Any, x: Any) -> bool:
@@ -101,8 +106,9 @@ def _nesting(calls: list[Group]) -> tuple[list[Group], list[Group]]:
         elif len(open_calls) == 1:
             parts[open_calls[0]].append(call)
         open_calls.append(call)
-    framed = [part for call, inner in parts.items() for part in inner or [call] * (len(parts) > 1)]
-    return list(parts), framed
+    if len(parts) == 1:  # a frame round the whole picture would say nothing
+        return list(parts), next(iter(parts.values()))
+    return list(parts), [part for call, inner in parts.items() for part in inner or [call]]
 
 
 def _members(nodes: list[Value], groups: list[Group], paths: dict[Any, str]) -> dict[Value, Group]:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
+from dataclasses import dataclass
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 
-from ..engine import checks, no_grad
+from ..engine import checks, no_grad, stack
+from ..engine.arrays import Array
 from ..engine.formulas import number
 from ..nn import MLP, Dropout, Layer, Module, Neuron, Perceptron, Sequential
 from ..nn.layers import activate, activation_name, samples
 from .drawing import FAINT, FILLS, NEGATIVE, POSITIVE, Drawing, canvas, legend, span, table
+
+_CIRCLE = {"shape": "circle", "style": "filled", "fixedsize": "true"}
+_DOTS = {"label": f"<{span('⋮', FAINT, 22)}>", "shape": "plaintext", "height": "0.3"}
 
 
 @no_grad()
@@ -24,54 +29,67 @@ def draw_network(model: Module, x: Any = None, *, max_units: int = 8) -> Drawing
     6
     """
     checks.whole("max_units", max_units, 2)
+    columns = _columns(model, x)
+    few = sum(column.weight.size for column in columns[1:]) <= 12  # then every number is written out
+    notes = {"positive weight": POSITIVE, "negative weight": NEGATIVE, "thicker is larger": FAINT}
+    key = legend({}, [span(note, colour, 13) for note, colour in notes.items()])
+    graph = canvas("LR", key, splines="line", ranksep="1.6", nodesep="0.45" if few else "0.15")
+    for k, column in enumerate(columns):
+        size, units = column.size, column.shown(max_units)
+        with graph.subgraph(graph_attr={"rank": "same"}) as rank:
+            count = "1 unit" if size == 1 else f"{size} units"
+            heading = table([[span(column.title, bold=True)], [span(count, FAINT, 12)]])
+            rank.node(f"t{k}", f"<{heading}>", shape="plaintext")
+            circles = {f"u{k}_{unit}": _unit(column, unit, few) for unit in units}
+            ids = list(circles)
+            if size > max_units:
+                ids.insert(len(ids) // 2, f"u{k}_{size}")
+            for name in ids:
+                rank.node(name, **circles.get(name, _DOTS))
+            for above, below in pairwise([f"t{k}", *ids]):
+                rank.edge(above, below, style="invis")
+        if k:
+            graph.edge(f"t{k - 1}", f"t{k}", style="invis", weight="0")
+            largest = np.abs(np.nan_to_num(column.weight)).max() or 1
+            for i, j in product(columns[k - 1].shown(max_units), units):
+                graph.edge(f"u{k - 1}_{i}", f"u{k}_{j}", **_connection(column.weight[i, j], largest, few))
+    return Drawing(graph)
+
+
+@dataclass
+class _Column:
+    title: str
+    size: int
+    weight: Array = None  # None for the inputs, as is the bias
+    bias: Array = None
+    values: Array = None  # the activations, if a sample is given
+
+    def shown(self, most: int) -> list[int]:
+        if self.size <= most:
+            return list(range(self.size))
+        return [*range(most // 2), *range(self.size - most // 2, self.size)]
+
+
+def _columns(model: Module, x: Any) -> list[_Column]:
     parts = _parts(model)
     if not parts or not isinstance(parts[0], Module):
         raise ValueError("draw_network needs a model that starts with a layer")
-    nin = len(_weights(parts[0])[0])
-    value = None if x is None else samples(parts[0], x, nin, None)
-    if value is not None and value.size != nin:
-        raise ValueError(f"draw_network shows one sample of {nin} numbers, but got shape {value.shape}")
-    columns: list[dict[str, Any]] = [{"size": nin, "title": "input", "shown": value}]
+    nin = len(_layer(parts[0]).weight)
+    columns = [_Column("input", nin)]
+    if x is not None:
+        x = samples(parts[0], x, nin, None)
+        if x.size != nin:
+            raise ValueError(f"draw_network shows one sample of {nin} numbers, but got shape {x.shape}")
+        columns[0].values = x._snapshot().ravel()
     for part in parts:
         if isinstance(part, Module):
-            weight, bias, title = _weights(part)
-            columns.append({"size": len(bias), "title": title, "weight": weight, "bias": bias})
+            columns.append(_layer(part))
         else:
-            columns[-1]["title"] = activation_name(part)
-        columns[-1]["shown"] = value = None if value is None else activate(part, value)
-
-    few = sum(column["weight"].size for column in columns[1:]) <= 12
-    notes = [
-        span("positive weight", POSITIVE, 13),
-        span("negative weight", NEGATIVE, 13),
-        span("thicker is larger", FAINT, 13),
-    ]
-    graph = canvas("LR", legend({}, notes), splines="line", ranksep="1.6", nodesep="0.45" if few else "0.15")
-    earlier: list[int] = []
-    for k, column in enumerate(columns):
-        size, values = column["size"], None if column["shown"] is None else column["shown"].data.ravel()
-        units = (
-            list(range(size))
-            if size <= max_units
-            else [*range(max_units // 2), -1, *range(size - max_units // 2, size)]
-        )
-        with graph.subgraph(graph_attr={"rank": "same"}) as rank:
-            heading = table([[span(column["title"], bold=True)], [span(f"{size} unit{'s' * (size > 1)}", FAINT, 12)]])
-            rank.node(f"t{k}", f"<{heading}>", shape="plaintext")
-            ids = [f"t{k}", *(f"u{k}_{unit % (size + 1)}" for unit in units)]
-            for unit, name in zip(units, ids[1:]):
-                rank.node(name, **_unit(unit, values, column.get("bias") if few else None, k == 0))
-            for above, below in pairwise(ids):
-                rank.edge(above, below, style="invis")
-        units = [unit for unit in units if unit >= 0]
-        if k:
-            graph.edge(f"t{k - 1}", f"t{k}", style="invis", weight="0")
-            largest = np.abs(np.nan_to_num(column["weight"])).max() or 1
-            for i in earlier:
-                for j in units:
-                    graph.edge(f"u{k - 1}_{i}", f"u{k}_{j}", **_connection(column["weight"][i, j], largest, few))
-        earlier = units
-    return Drawing(graph)
+            columns[-1].title = activation_name(part)
+        if x is not None:
+            x = activate(part, x)
+            columns[-1].values = x._snapshot().ravel()
+    return columns
 
 
 def _parts(model: Any) -> list[Any]:
@@ -83,29 +101,25 @@ def _parts(model: Any) -> list[Any]:
     return [] if isinstance(model, Dropout) else [model]
 
 
-def _weights(part: Any) -> tuple[np.ndarray, np.ndarray, str]:
-    weight = np.array([w.data for w in part.w]) if isinstance(part, Neuron) else part.weight.detach().data
-    bias = np.ravel((part.b if isinstance(part, Neuron) else part.bias).detach().data)
-    return weight.reshape(-1, len(bias)), bias, activation_name(getattr(part, "activation", "step"))
+def _layer(part: Any) -> _Column:
+    weight, bias = (stack(part.w), part.b) if isinstance(part, Neuron) else (part.weight, part.bias)
+    title = activation_name(getattr(part, "activation", "step"))  # a Perceptron has no other
+    return _Column(title, bias.size, weight._snapshot().reshape(-1, bias.size), bias._snapshot().ravel())
 
 
-def _unit(unit: int, values: Any, biases: Any, first: bool) -> dict[str, str]:
-    if unit < 0:
-        return {"label": f"<{span('⋮', FAINT, 22)}>", "shape": "plaintext", "height": "0.3"}
-    lines = [] if values is None else [span(number(values[unit]), size=13)]
-    lines += [] if biases is None else [span(f"b = {number(biases[unit])}", FAINT, 11)]
-    fill = FILLS["input"] if first else FILLS["result"]
-    if values is not None and np.isfinite(values).all() and values[unit]:
-        strength = 0.45 * abs(values[unit]) / np.abs(values).max()
-        fill = f"{0.56 if values[unit] > 0 else 0.07} {strength:.2f} 1"  # hue, saturation, brightness
-    look = {
-        "shape": "circle",
-        "style": "filled",
-        "fillcolor": fill,
-        "fixedsize": "true",
-        "width": "0.88" if biases is None else "0.95",
-    }
-    return look | {"label": f"<{table([[line] for line in lines])}>" if lines else ""}
+def _unit(column: _Column, unit: int, few: bool) -> dict[str, str]:
+    values, lines = column.values, []
+    fill, width = FILLS["input" if column.weight is None else "result"], "0.88"
+    if values is not None:
+        lines.append(span(number(values[unit]), size=13))
+        if np.isfinite(values).all() and values[unit]:
+            strength = 0.45 * abs(values[unit]) / np.abs(values).max()
+            fill = f"{0.56 if values[unit] > 0 else 0.07} {strength:.2f} 1"  # hue, saturation, brightness
+    if few and column.bias is not None:
+        lines.append(span(f"b = {number(column.bias[unit])}", FAINT, 11))
+        width = "0.95"
+    label = f"<{table([[line] for line in lines])}>" if lines else ""
+    return _CIRCLE | {"label": label, "fillcolor": fill, "width": width}
 
 
 def _connection(weight: float, largest: float, labelled: bool) -> dict[str, str]:

@@ -14,7 +14,7 @@ from ..nn import Module
 from ..nn.data import table
 from ..nn.layers import Activation, activate, activation_name, checked_activation
 from .drawing import NEGATIVE, POSITIVE, printable
-from .story import magnitude
+from .numerals import magnitude
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,9 +66,8 @@ def plot_decision_boundary(
         with model.evaluating():
             scores = model(everywhere)
     else:
-        scores = getattr(model, "predict", model)(
-            type(X)(everywhere, columns=X.columns) if hasattr(X, "columns") else everywhere
-        )
+        named = type(X)(everywhere, columns=X.columns) if hasattr(X, "columns") else everywhere
+        scores = getattr(model, "predict", model)(named)
     labels = np.asarray(y.data if isinstance(y, Value) else y)
     if len(labels) != len(points):
         raise ValueError(f"X has {len(points)} rows but y has {len(labels)}")
@@ -78,14 +77,8 @@ def plot_decision_boundary(
     for i, label in enumerate(np.unique(np.concatenate([actual, predicted]))):
         ax.contourf(xs, ys, regions == label, [0.5, 1.5], colors=[_colour(i)], alpha=0.18)
         look: dict[str, Any] = {"color": _colour(i), "marker": "os^Dv"[i % 5], "edgecolors": "white", "zorder": 2}
-        name = f"{label:g}" if isinstance(label, float) else label
-        ax.scatter(
-            points[actual == label, 0],
-            points[actual == label, 1],
-            s=36 if len(points) > 20 else 120,
-            label=_text(name),
-            **look,
-        )
+        members = points[actual == label]
+        ax.scatter(members[:, 0], members[:, 1], s=36 if len(points) > 20 else 120, label=_text(label), **look)
     first, second = getattr(X, "columns", ("input 1", "input 2"))
     ax.set(xlabel=_text(first), ylabel=_text(second))
     ax.legend(title="class", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -103,10 +96,10 @@ def plot_activations(
     >>> len(plot_activations(["relu", Value.sin]).lines)
     4
     """
+    if isinstance(activations, str) or callable(activations):
+        activations = [activations]
     ax = _axes(ax)
-    for i, activation in enumerate(
-        [activations] if isinstance(activations, str) or callable(activations) else activations
-    ):
+    for i, activation in enumerate(activations):
         x = Value(np.linspace(*limits, 601))
         out = activate(checked_activation(activation), x)
         out.sum().backward()
@@ -137,11 +130,12 @@ def plot_confusion_matrix(
         counts = metrics.confusion_matrix(prediction, target, threshold=threshold)
     if names is not None and len(names) != len(classes):
         raise ValueError(f"there are {len(classes)} classes, but {len(names)} names")
-    ticks = [_text(f"{name:g}" if isinstance(name, float) else name) for name in (classes if names is None else names)]
+    ticks = [_text(name) for name in (classes if names is None else names)]
     ax = _axes(ax)
     ax.imshow(counts, cmap="Blues", vmin=0)
     for (row, column), count in np.ndenumerate(counts if len(counts) <= 25 else []):
-        colour = "white" if count > counts.max() / 2 else "black" if count else "#999999"
+        colour = "white" if count > counts.max() / 2 else "black"
+        colour = colour if count else "#999999"
         ax.text(column, row, f"{count:g}", ha="center", va="center", color=colour, size=9 if len(counts) > 6 else 13)
     slanted: dict[str, Any] = {"rotation": 45, "ha": "right"} if max(map(len, ticks)) > 4 else {}
     ax.set_xticks(range(len(ticks)), ticks, **slanted)
@@ -186,4 +180,5 @@ def _colour(i: int) -> str:
 
 
 def _text(label: Any) -> str:
-    return printable(str(label)).replace("$", r"\$")  # matplotlib would read $...$ as mathematics
+    text = f"{label:g}" if isinstance(label, float) else str(label)
+    return printable(text).replace("$", r"\$")  # matplotlib would read $...$ as mathematics

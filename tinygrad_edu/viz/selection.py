@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -41,14 +42,22 @@ def select(story: Story, collapse: bool | Collection[str]) -> Selection:
     if not chosen.fits and groups:
         chosen = _selection(story, groups)
     if not chosen.fits:
-        nearest, sources = {story.root: None}, {box: [] for box in chosen.boxes}  # type: ignore[var-annotated]
-        for source, target, _, _ in chosen.edges:
-            sources[target].append(source)
-        for place in range(SUMMARY):
-            if place < len(nearest) < SUMMARY:
-                nearest |= dict.fromkeys(sources[list(nearest)[place]][:SUMMARY])
-        chosen = _selection(story, groups, nearest)
+        chosen = _selection(story, groups, _nearest(story.root, chosen))
     return chosen
+
+
+def _nearest(root: Value, selection: Selection) -> Collection[Value]:
+    """The boxes closest to the root, breadth first."""
+    sources: dict[Value, list[Value]] = {box: [] for box in selection.boxes}
+    for source, target, _, _ in selection.edges:
+        sources[target].append(source)
+    found, waiting = {root}, deque([root])
+    while waiting and len(found) < SUMMARY:
+        for source in sources[waiting.popleft()][:SUMMARY]:
+            if source not in found:
+                found.add(source)
+                waiting.append(source)
+    return found
 
 
 def _selection(story: Story, folded: set[Group], only: Collection[Value] | None = None) -> Selection:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..engine.formulas import filled, number
 from ..engine.operands import ones_like
 from .drawing import printable
 from .naming import Cast
+from .numerals import brief, in_full
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,19 @@ class Step:
     contribution: Array
     total: Array  # the input's gradient so far
 
+    def _rule(self) -> str:
+        return ", ".join(filter(None, (self.formula or "g × local derivative", self.note)))
+
+
+class Flow(NamedTuple):
+    """One step, as the backward walk reports it."""
+
+    node: Value
+    position: int
+    upstream: Array
+    contribution: Array
+    total: Array
+
 
 class Story:
     """The forward pass behind `root`, and a backward pass of its own that touches no `.grad`."""
@@ -59,8 +73,8 @@ class Story:
             self.numbers.update(zip(inputs_of(node), node._saved[1:]))
         self.seed = seed if seed is not None or root.size != 1 else ones_like(root)
         self.gradients: dict[Value, Array] = {}
-        self.flows: dict[Value, list[tuple[Value, int, Array, Array, Array]]] = {}  # into each node
-        self.order: list[tuple[Value, int, Array, Array, Array]] = []
+        self.flows: dict[Value, list[Flow]] = {}  # into each node
+        self.order: list[Flow] = []
         self.fault: tuple[Value, str] | None = None
         self._templates: dict[Any, str | None] = {}
         if self.seed is not None and root._tracked:
@@ -69,18 +83,24 @@ class Story:
         if not all(map(all_finite, outcome)):
             self.fault = faults.fault(root, self.seed)
 
-    def _note(self, *flow: Any) -> None:
+    def _note(self, *report: Any) -> None:
+        flow = Flow(*report)
         self.order.append(flow)
-        self.flows.setdefault(flow[0].inputs[flow[1]], []).append(flow)
+        self.flows.setdefault(flow.node.inputs[flow.position], []).append(flow)
 
     def name(self, node: Value) -> str:
         return self.cast.names.get(node, "…")
 
     def derivative(self, node: Value) -> str:
         """∂L/∂node. If the pass did not start from 1, the true loss lies beyond the root."""
-        own = self.root.size == 1 and self.seed == 1
-        loss = self.name(self.root) if own else "loss" if self.name(self.root) == "L" else "L"
+        loss = self.name(self.root)
+        if self.root.size != 1 or self.seed != 1:
+            loss = "loss" if loss == "L" else "L"
         return f"∂{loss}/∂{self.name(node)}"
+
+    def start(self) -> str:
+        """Where the backward pass begins: ∂L/∂L = 1."""
+        return f"{self.derivative(self.root)} = {in_full(self.seed)}"
 
     def expression(self, node: Value, with_numbers: bool = False) -> str:
         """`e = a − 1`, or just the name of a leaf. With numbers, the right-hand side alone: `0.622 − 1`."""
@@ -93,7 +113,8 @@ class Story:
         return written if with_numbers else f"{self.name(node)} = {written}"
 
     @quiet
-    def step(self, node: Value, i: int, upstream: Array, contribution: Array, total: Array) -> Step:
+    def step(self, flow: Flow) -> Step:
+        node, i, upstream = flow.node, flow.position, flow.upstream
         x, names = node.inputs[i], [self.name(x) for x in node.inputs]
         own_words = ("g" if "g" not in names else "upstream", "out" if "out" not in names else "result")
         template, local = self._template(node, i), None
@@ -108,21 +129,9 @@ class Story:
             over_rows = x.shape in (node.shape[1:], (1, *node.shape[1:]))
             note = "summed over the batch" if over_rows and x.ndim else "summed over its copies"
         formula = template and filled(template, [*own_words, *names])
-        upstream, contribution, total = map(as_float, (upstream, contribution, total))  # the reader's own copies
-        return Step(
-            node,
-            x,
-            i,
-            self.expression(node),
-            self.derivative(x),
-            formula,
-            numbers,
-            note,
-            upstream,
-            local,
-            contribution,
-            total,
-        )
+        upstream, contribution, total = map(as_float, flow[2:])  # the reader's own copies
+        words = (self.expression(node), self.derivative(x), formula, numbers, note)
+        return Step(node, x, i, *words, upstream, local, contribution, total)
 
     def _template(self, node: Value, i: int | None) -> str | None:
         """The formula of rule i, or of the op itself. Nodes that are alike share the work."""
@@ -131,26 +140,23 @@ class Story:
         fixed = [self.cast.is_constant(x) for x in node.inputs]
         kinds = tuple(float(x) if constant else x.shape for x, constant in zip(numbers, fixed))
         key = (node if node._settings else node.op, i, kinds)
-        if key not in self._templates and i is None:
-            self._templates[key] = formulas.forward_template(node.op, numbers, fixed, node._settings or {})
-        elif key not in self._templates:
-            rule = node.op.rules[i or 0]
-            self._templates[key] = formulas.template(
-                rule, [out, out, *numbers], [False, False, *fixed], node._settings or {}
-            )
+        if key not in self._templates:
+            op, settings = node.op, node._settings or {}
+            if i is None:
+                template: str | None = formulas.forward_template(op, numbers, fixed, settings)
+            else:  # `out` stands in for g too, which has its shape
+                template = formulas.template(op.rules[i], [out, out, *numbers], [False, False, *fixed], settings)
+            self._templates[key] = template
         return self._templates[key]
 
     @quiet
     def warnings(self, node: Value) -> list[str]:
         """What a teacher would point at."""
-        found, op, out = [], node.op.name if node.op and inputs_of(node) else "", self.numbers[node]
+        found, out = [], self.numbers[node]
+        op = node.op.name if node.op and inputs_of(node) else ""
         if self.fault and self.fault[0] is node:
-            bad = np.asarray(out)[~np.isfinite(out)]
-            found.append(
-                f"{'NaN' if np.isnan(bad).any() else 'inf'} starts here"
-                if bad.size
-                else "the gradient is not finite here"
-            )
+            kind = "NaN" if np.isnan(out).any() else "inf"
+            found.append("the gradient is not finite here" if all_finite(out) else f"{kind} starts here")
         if op == "relu" and out.size and (dead := np.all(np.reshape(out, (-1, *out.shape[-1:])) == 0, axis=0)).any():
             found.append(f"{dead.sum()} of {dead.size} ReLUs dead" if dead.size > 1 else "dead ReLU")
         if op in ("sigmoid", "tanh") and (flat := np.abs(node._rules[0](1, *node._saved)) < 0.01).any():
@@ -158,8 +164,10 @@ class Story:
         return found
 
     def remarks(self, node: Value) -> list[str]:
-        found = [self.cast.paths[node]] if self.cast.paths.get(node, self.name(node)) != self.name(node) else []
-        if node in self.cast.paths and not node._tracked:
+        found, path = [], self.cast.paths.get(node)
+        if path is not None and path != self.name(node):
+            found.append(path)
+        if path is not None and not node._tracked:
             found.append("frozen")
         if node.op and node.op.name == "sigmoid_bce":
             found.append("sigmoid fused with cross-entropy")
@@ -169,40 +177,3 @@ class Story:
 def inputs_of(node: Value) -> tuple[Value, ...]:
     """A Value through which no gradient flows is where a picture stops."""
     return node.inputs if node._tracked else ()
-
-
-def brief(x: Array) -> str:
-    """A number, a short list, or else the shape."""
-    if x.size == 1:
-        return number(x.item())
-    if x.ndim == 1 and x.size <= 4:
-        return _listed(x)
-    return f"⟨{'×'.join(map(str, x.shape))}⟩"
-
-
-def in_full(x: Array, width: int = 44) -> str:
-    """All the numbers if they fit in about this width, or else a summary."""
-    if x.size == 1:
-        return brief(x)
-    if x.size <= 16 and len(text := _listed(x)) <= width:
-        return text
-    return f"{brief(x)} {spread(x)}"
-
-
-def _listed(x: Array) -> str:
-    return f"[{', '.join(map(_listed, x))}]" if x.ndim else number(x)
-
-
-def spread(x: Array) -> str:
-    """The range of an array that is too large to show."""
-    finite = x[np.isfinite(x)] if x.dtype.kind == "f" else x
-    bad = f"{x.size - finite.size} not finite" * (finite.size < x.size)
-    extent = f"{number(finite.min())} to {number(finite.max())}" if finite.size else ""
-    extent = f"all {number(x.flat[0])}" if not bad and x.size and finite.min() == finite.max() else extent
-    return ", ".join(filter(None, (extent, bad))) or "empty"
-
-
-@quiet
-def magnitude(x: Array) -> float:
-    """The typical size of the entries: their root mean square."""
-    return float(np.sqrt(np.mean(np.square(x, dtype=float)))) if x.size else 0.0
