@@ -72,16 +72,13 @@ class _MLP(BaseEstimator):
         earlier = self.loss_curve_ if self.warm_start and hasattr(self, "model_") else []
         if earlier:
             model.load_state_dict(self.model_.state_dict())
-        held_out = None
+        held_out = patience = None
         if self.early_stopping:
-            strata = y if isinstance(self, ClassifierMixin) else None
-            split = {
-                "test_size": self.validation_fraction,
-                "random_state": int(rng.integers(2**31)),
-                "stratify": strata,
-            }
-            X, X_held, y, y_held = train_test_split(X, y, **split)
-            held_out = (X_held, y_held)
+            strata, seed = y if isinstance(self, ClassifierMixin) else None, int(rng.integers(2**31))
+            parts = train_test_split(X, y, test_size=self.validation_fraction, random_state=seed, stratify=strata)
+            (X, y), held_out = parts[::2], parts[1::2]
+        if self.n_iter_no_change != np.inf:
+            patience = checks.whole("n_iter_no_change", self.n_iter_no_change) + 1
         batch_size = min(200 if self.batch_size == "auto" else checks.whole("batch_size", self.batch_size), len(X))
         strength = checks.real("alpha", self.alpha) / (2 * batch_size)
         optimizer, schedule = self._optimizer(model, len(X))
@@ -95,16 +92,14 @@ class _MLP(BaseEstimator):
             batch_size=batch_size,
             shuffle=self.shuffle,
             validation=held_out,
-            patience=None
-            if self.n_iter_no_change == np.inf
-            else checks.whole("n_iter_no_change", self.n_iter_no_change) + 1,
+            patience=patience,
             min_delta=checks.real("tol", self.tol),
             schedule=schedule,
             progress=bool(self.verbose),
             backend=self.backend,
             rng=rng,
         )
-        if history.stopped_by == "epochs" and self.n_iter_no_change != np.inf:
+        if patience and history.stopped_by == "epochs":
             message = f"The loss was still falling after max_iter={self.max_iter} epochs."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         self.model_, self.history_, self.n_iter_ = model, history, history.epochs
@@ -119,10 +114,8 @@ class _MLP(BaseEstimator):
             checks.choice("learning_rate", self.learning_rate, ("constant", "invscaling", "adaptive"))
             return optim.Adam(model.parameters(), lr, (self.beta_1, self.beta_2), self.epsilon), None
         sgd = optim.SGD(model.parameters(), lr, self.momentum, self.nesterovs_momentum and self.momentum > 0)
-        if (
-            checks.choice("learning_rate with solver='sgd'", self.learning_rate, ("constant", "invscaling"))
-            == "constant"
-        ):
+        schedule = checks.choice("learning_rate with solver='sgd'", self.learning_rate, ("constant", "invscaling"))
+        if schedule == "constant":
             return sgd, None
         return sgd, lambda epoch: lr / (epoch * rows + 1) ** self.power_t
 
@@ -165,15 +158,19 @@ class MLPClassifier(ClassifierMixin, _MLP):
         return self
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        logits = self._outputs(X)
-        return (logits * [0, 1] if logits.shape[1] == 1 else logits).log_softmax().data
+        return self._logits(X).log_softmax().data
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        logits = self._outputs(X).data
-        return self.classes_[logits.argmax(axis=1) if logits.shape[1] > 1 else (logits[:, 0] > 0).astype(int)]
+        best = self._logits(X).data.argmax(axis=1)
+        return self.classes_[best]
+
+    def _logits(self, X: Any) -> Value:
+        """One for each class. With two classes the model gives the second's, and the first's is 0."""
+        logits = self._outputs(X)
+        return logits * [0, 1] if logits.shape[1] == 1 else logits
 
 
 class MLPRegressor(MultiOutputMixin, RegressorMixin, _MLP):

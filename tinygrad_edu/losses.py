@@ -92,7 +92,8 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Valu
     if _logits_behind(logits, softmax) is not None:
         raise ValueError("cross_entropy applies softmax itself, but got a softmax's output; pass the logits")
     loss = _cross_entropy(logits, _probabilities(target, logits), reduction)
-    if not holds(loss._data == loss._data) and (logits == -np.inf).all(axis=-1).any():
+    is_nan = not holds(loss._data == loss._data)
+    if is_nan and (logits == -np.inf).all(axis=-1).any():
         raise NonFiniteError("cross_entropy got a row of logits that is all -inf; leave one class unmasked")
     return loss
 
@@ -101,6 +102,8 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Valu
 
 
 def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = False) -> Callable[..., Value]:
+    """An op from the loss of `each` element, or row, and its slopes. The reduction is dealt with here, once."""
+
     def count(prediction: Array) -> int:
         return prediction.size // prediction.shape[-1] if per_row else prediction.size
 
@@ -174,9 +177,10 @@ def _pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:
     if p._data.shape == y._data.shape:
         return p, y
     if p.shape != (*y.shape, 1) and y.shape != (*p.shape, 1):
+        hint = "; for class numbers, use cross_entropy" if y.shape == p.shape[:-1] else ""
         raise ValueError(
             f"{name} needs a target for each prediction, but the prediction has shape {p.shape} "
-            f"and the target has shape {y.shape}" + "; for class numbers, use cross_entropy" * (y.shape == p.shape[:-1])
+            f"and the target has shape {y.shape}{hint}"
         )
     return p, y.reshape(p.shape)
 

@@ -16,7 +16,7 @@ from .workspace import Workspace
 
 
 def store(target: Array, value: Array) -> None:
-    target[...] = value
+    """`target[...] = value`. Like `stage`, `heading` and `report`, it is a marker that the back ends write out."""
 
 
 def require_finite(x: Array) -> None:

@@ -22,7 +22,7 @@ def real(name: str, x: Any, below: float = math.inf, least: float = 0) -> float:
         raise TypeError(f"{name} must be a number, but got {x!r}")
     if not least <= float(x) < below:
         limit = "finite" if below == math.inf else f"below {below:g}"
-        raise ValueError(f"{name} must be {limit}{' and not negative' * (least == 0)}, but got {x}")
+        raise ValueError(f"{name} must be {limit}{' and not negative' if least == 0 else ''}, but got {x}")
     return float(x)
 
 

@@ -20,7 +20,7 @@ from .value import Value
 
 Index = tuple[Any, ...]
 
-# Long joins and long loops over rows go through blocks of this many, or backward would take n² steps.
+# Long joins go through blocks of this many, or backward would take n² steps.
 _BLOCK = 64
 
 
@@ -118,9 +118,10 @@ def _join(name: str, parts: list[Any], axis: int) -> Any:
 
 
 def rows(x: Value, count: int) -> Iterator[Value]:
-    if count <= _BLOCK // 4:
+    """Each row of x. A long x is cut into eighths first, so that a row's gradient is spread over few zeros."""
+    if count <= 16:
         return (getitem.apply((x,), {"index": (i,)}) for i in range(count))
-    size = max(-(-count // 8), 8)
+    size = max(math.ceil(count / 8), 8)
     return (row for start in range(0, count, size) for row in x[start : start + size])
 
 

@@ -61,9 +61,9 @@ class Node:
 
     __slots__ = ("alias", "args", "example", "function", "keywords", "name", "tape", "viewed")
 
-    def __init__(self, tape: list[Node], example: Any, function: Any = None, args: Any = (), **keywords: Any):
+    def __init__(self, tape: list[Node], example: Any, function: Any = None, args: Any = (), keywords: Any = ()):
         self.tape, self.example = tape, example
-        self.function, self.args, self.keywords = function, args, keywords
+        self.function, self.args, self.keywords = function, args, dict(keywords)
         self.name = ""
         self.alias: tuple[str, tuple[Any, ...]] | None = None  # the op that it is the result of
         self.viewed = False  # whether it shares memory with another node
@@ -118,8 +118,7 @@ def record(function: Any, *args: Any, **keywords: Any) -> Any:
         example = function(*examples, **settings)
     if not isinstance(example, np.ndarray | np.generic | int | float):
         raise CompileError(f"{name} gives several results, which cannot be recorded")
-    node = Node(tape, example, function, args)
-    node.keywords = keywords
+    node = Node(tape, example, function, args, keywords)
     if getattr(example, "base", None) is not None:
         for source in node.inputs:
             if np.may_share_memory(example, source.example):
@@ -181,10 +180,10 @@ class Symbol(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         if not all(kind is Symbol or issubclass(kind, np.ndarray) for kind in types):
             return NotImplemented
-        whole = function in (np.broadcast_to, np.concatenate) or (function is np.where and len(args) == 3)
-        if function in SPELLINGS and not whole and function is not np.where:
+        primitive = function in (np.broadcast_to, np.concatenate, np.where)  # the ops are written in terms of these
+        if function in SPELLINGS and not primitive:
             return SPELLINGS[function](*args, **keywords)
-        if not whole and function.__name__ not in _OPAQUE:
+        if not (primitive or function.__name__ in _OPAQUE) or (function is np.where and len(args) != 3):
             raise CompileError(f"np.{function.__name__} cannot be recorded: its shape may depend on the data")
         return record(function, *args, **keywords)
 

@@ -23,9 +23,9 @@ def table(data: Any, name: str) -> np.ndarray:
     try:
         array = as_numbers(data._data if isinstance(data, Value) else data, name)
     except TypeError as error:
-        fix = (
-            "number the classes from 0, or use MLPClassifier" if name.endswith("y") else "encode text (pd.get_dummies)"
-        )
+        fix = "encode text (pd.get_dummies)"
+        if name.endswith("y"):
+            fix = "number the classes from 0, or use MLPClassifier"
         raise TypeError(f"{error}; fill in or drop what is missing, and {fix}") from None
     if not array.ndim or not array.size:
         raise ValueError(f"{name} needs one row for each sample, but has shape {array.shape}: it has no rows")

@@ -44,11 +44,9 @@ def activation_name(activation: Activation) -> str:
 
 
 def checked_activation(activation: Activation) -> Activation:
-    return (
-        activation
-        if activation is None or callable(activation)
-        else checks.choice("activation", activation, ACTIVATIONS)
-    )
+    if activation is None or callable(activation):
+        return activation
+    return checks.choice("activation", activation, ACTIVATIONS)
 
 
 def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
@@ -60,9 +58,10 @@ def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
         return x
     if nin == 1 and len(shape) < 2:  # one number, or a flat vector of one-number samples
         return x.reshape(*shape, 1)
+    takes, got = "1 input" if nin == 1 else f"{nin} inputs", shape[-1] if shape else 1
     raise ValueError(
-        f"{module!r} takes {nin} input{'s' * (nin > 1)} a sample, but got {shape[-1] if shape else 1} "
-        f"(shape {shape}); give one sample of length {nin}, or a batch of shape (rows, {nin})"
+        f"{module!r} takes {takes} a sample, but got {got} (shape {shape}); "
+        f"give one sample of length {nin}, or a batch of shape (rows, {nin})"
     )
 
 
@@ -117,7 +116,7 @@ class Layer(Module):
     def forward(self, x: Any) -> Value:
         weight = self.weight._data
         z = ops.linear.apply((samples(self, x, len(weight), weight.dtype), self.weight, self.bias))
-        return z if self.activation is None else activate(self.activation, z)
+        return activate(self.activation, z)
 
     def __repr__(self) -> str:
         return f"Layer({self.weight.shape[0]}, {self.weight.shape[1]}, {activation_name(self.activation)})"
@@ -191,15 +190,13 @@ class MLP(Module):
     ) -> None:
         if np.ndim(sizes) != 1 or not len(sizes):
             raise ValueError(f"sizes must list the width of each layer, such as [16, 1], but got {sizes!r}")
-        hidden: list[Any] = (
-            list(activation) if isinstance(activation, list | tuple) else [activation] * (len(sizes) - 1)
-        )
+        hidden: Any = activation if isinstance(activation, list | tuple) else [activation] * (len(sizes) - 1)
         if len(hidden) != len(sizes) - 1:
             raise ValueError(
                 f"there are {len(sizes) - 1} hidden layers, but {len(hidden)} activations; "
                 "give the last layer's as output="
             )
-        rng = None if rng is None else generator(rng)
+        rng = None if rng is None else generator(rng)  # one stream for all layers, or a seed would repeat itself
         self.layers = [
             Layer(inputs, outputs, function, init=init, dtype=dtype, rng=rng)
             for inputs, outputs, function in zip([nin, *sizes], sizes, [*hidden, output])

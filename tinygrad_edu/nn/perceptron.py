@@ -78,5 +78,7 @@ class Perceptron(Module):
         return self
 
     def __repr__(self) -> str:
+        if not self.errors:
+            return f"Perceptron({self.weight.size})"
         outcome = "converged" if self.converged else "not converged"
-        return f"Perceptron({self.weight.size}{f', {outcome} after {len(self.errors)} epochs' * bool(self.errors)})"
+        return f"Perceptron({self.weight.size}, {outcome} after {len(self.errors)} epochs)"

@@ -55,7 +55,7 @@ class Optimizer:
         if not self.params:
             raise ValueError("the optimizer got no parameters; pass model.parameters(), or a list of Values")
         self.lr = lr
-        self._active: list[int] = []  # which parameters the bundles were made for
+        self._active: list[Any] = []  # which parameters the bundles were made for
         self._bundles: list[Bundle] = []
         self._resting: dict[Value, Memory] = {}  # the state of those that are in no bundle
         self._compiled: Any = None  # the step that `fit` last compiled, kept for its next call
@@ -97,6 +97,7 @@ class Optimizer:
                 "no parameter has a gradient; call loss.backward() after zero_grad() and before step(), "
                 "and check that the loss comes from this optimizer's parameters"
             )
+        # All new weights are worked out before any is handed out, in case an update fails.
         stepped = [(bundle, bundle.stepped(self.update)) for bundle in self._bundled(active)]
         for bundle, weights in stepped:
             bundle.hand_out(weights)
@@ -111,7 +112,7 @@ class Optimizer:
 
     def _bundled(self, active: list[Value]) -> list[Bundle]:
         """These parameters, sorted into the groups that one call of `update` can serve."""
-        key = [id(p) + p._data.dtype.itemsize for p in active]
+        key = [(id(p), p._data.dtype) for p in active]
         if key != self._active:
             memories = self._memories()
             self._bundles = bundled(active, memories, hasattr(self.update, "elementwise"))

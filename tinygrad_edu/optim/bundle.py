@@ -74,14 +74,8 @@ class Bundle:
 
     def stepped(self, update: Callable[[Array, Array, State], Array]) -> Array:
         """The new weights, in a new array: a graph may still be reading the old ones."""
-        if len(self.params) == 1 and self.flat:
-            weight, grad = self.params[0]._data.ravel(), self.params[0]._grad.ravel()
-        else:
-            numbers = [p._data for p in self.params]
-            untouched = self.flat and all(map(operator.is_, numbers, self._handed_out))
-            weight, grad = self._whole if untouched else self.join(numbers), self.join([p._grad for p in self.params])
         self.state.t = self.t + 1
-        new = update(weight, grad, self.state)
+        new = update(*self._weight_and_grad(), self.state)
         if not self.flat:  # a user's own update
             if new is None or np.shape(new) != self.shape:
                 got = "nothing" if new is None else f"shape {np.shape(new)}"
@@ -90,12 +84,21 @@ class Bundle:
         self.t += 1
         return new.astype(self.dtype, copy=False)
 
+    def _weight_and_grad(self) -> tuple[Array, Array]:
+        if len(self.params) == 1 and self.flat:
+            return self.params[0]._data.ravel(), self.params[0]._grad.ravel()
+        numbers = [p._data for p in self.params]
+        untouched = self.flat and all(map(operator.is_, numbers, self._handed_out))
+        return self._whole if untouched else self.join(numbers), self.join([p._grad for p in self.params])
+
     def hand_out(self, weights: Array) -> None:
+        """Give each parameter its part of the new weights."""
         self._whole, self._handed_out = weights, []
         for p, span, shape in self.places:
             part = weights[span] if self.flat else weights
-            p._data = part = part if len(shape) == 1 else part.reshape(shape) if shape else part.flat[0]
-            p._writer = None
+            if len(shape) != 1:
+                part = part.reshape(shape) if shape else part.flat[0]
+            p._data, p._writer = part, None
             self._handed_out.append(part)
 
 

@@ -14,12 +14,16 @@ from typing import Any
 
 import numpy as np
 
+from ..engine import checks
+
+FORMAT, VERSION = "tinygrad_edu", 1
 MAX_HEADER = 2**24  # bytes
+_FOREIGN = "it was not written by tinygrad_edu.save"
 
 
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Write beside the target and then rename, so that a crash at any moment leaves the old file whole."""
-    text = json.dumps(header, default=_plain).encode()
+    text = json.dumps({"format": FORMAT, "version": VERSION} | header, default=_plain).encode()
     if len(text) > MAX_HEADER:
         raise ValueError("this model has too many separate parameters to save; use Layers in place of Neurons")
     target = Path(path).resolve()
@@ -45,13 +49,18 @@ def read(path: str | os.PathLike[str], max_bytes: int) -> tuple[dict[str, Any], 
             with zipfile.ZipFile(file) as zipped:
                 sizes = {member.filename: member.file_size for member in zipped.infolist()}
                 if "header.npy" not in sizes:
-                    raise ValueError("it was not written by tinygrad_edu.save")
+                    raise ValueError(_FOREIGN)
                 if sum(sizes.values()) > max_bytes or sizes["header.npy"] > MAX_HEADER + 128:
                     raise ValueError(f"it declares {sum(sizes.values()):,} bytes, past the limit; see max_bytes=")
                 arrays = {name.removesuffix(".npy"): _array(zipped, name, size) for name, size in sizes.items()}
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
             raise ValueError(f"it is truncated, corrupted or not an .npz file ({error})") from None
-    return json.loads(arrays.pop("header").tobytes()), arrays
+    header = json.loads(arrays.pop("header").tobytes())
+    if header.get("format") != FORMAT:
+        raise ValueError(_FOREIGN)
+    if (version := checks.whole("its version", header["version"])) > VERSION:
+        raise ValueError(f"its format, version {version}, is newer than ours, {VERSION}; upgrade tinygrad_edu")
+    return header, arrays
 
 
 def _array(zipped: zipfile.ZipFile, name: str, size: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from ..nn.layers import ACTIVATIONS, checked_activation
 
 Blueprint = list[dict[str, Any]]
 
-# What each kind of part holds, and of what sort each attribute is.
+# What each kind of part holds, and of what sort each attribute is. A plural is a list.
 FIELDS: dict[type[Module], dict[str, str]] = {
     Layer: {"activation": "activation", "weight": "parameter", "bias": "parameter"},
     Neuron: {"activation": "activation", "w": "parameters", "b": "parameter"},
@@ -87,10 +87,3 @@ def outline(plan: Blueprint) -> str:
             words.append(f"{entry['kind']}({entry['activation'] or 'linear'})")
         words += [part for part in entry.get("layers", []) if isinstance(part, str)]
     return ", ".join(words) or plan[-1]["kind"]
-
-
-def generator(state: dict[str, Any]) -> np.random.Generator:
-    kinds = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
-    bits = getattr(np.random, checks.choice("the generator", state["bit_generator"], kinds))(0)
-    bits.state = state
-    return np.random.Generator(bits)
