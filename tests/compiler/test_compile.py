@@ -411,3 +411,21 @@ def test_the_source_is_the_derivation_with_nothing_to_spare():
     step(X, Y)
     assert "d_linear1 = d_relu1 * (linear1 > 0)" in step.source and "out=d_layers_0_weight" in step.source
     assert (step.source.count("np.exp("), step.source.count("cos"), step.source.count("6.0")) == (1, 0, 1)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda g, out, x: x.dot(g + g.T),
+        lambda g, out, x: (x @ (g + g.mT)).flatten().reshape(x.shape),
+        lambda g, out, x: (x @ (g + g.T)).ravel().reshape(x.shape),
+    ],
+)
+def test_a_rule_with_array_methods_differentiates_twice_and_compiles(rule):
+    gram, x = tg.Op("gram", lambda x: x.T.dot(x), rule), np.arange(6.0).reshape(3, 2) / 5
+    assert tg.testing.gradcheck(gram, x, order=2).agreed
+    model = nn.Layer(2, 2)
+    losses.mse(gram(model(x)), np.eye(2)).backward()
+    expected = model.weight.data - 0.1 * model.weight.grad
+    tg.compile_step(model, lambda out, y: losses.mse(gram(out), y), optim.SGD(model.parameters(), 0.1))(x, np.eye(2))
+    np.testing.assert_allclose(model.weight.data, expected)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .. import engine
 from .arrays import Axis
 
@@ -224,6 +226,22 @@ class Methods:
         """
         return self.var(axis, keepdims, ddof=ddof).sqrt()
 
+    def argmax(self: Any, axis: int | None = None) -> Any:
+        """Where the largest number is, as plain integers: a position has no derivative.
+
+        >>> Value([[1, 5], [4, 2]]).argmax(axis=1)
+        array([1, 0])
+        """
+        return np.argmax(self, axis)
+
+    def dot(self: Any, other: Any) -> Value:
+        """`np.dot`: for vectors and matrices, the same as `@`.
+
+        >>> Value([1, 2]).dot([3, 4])
+        Value(11.0)
+        """
+        return np.dot(self, other)
+
     def reshape(self: Any, *shape: Any) -> Value:
         """The same numbers in another shape. One size may be −1.
 
@@ -231,6 +249,16 @@ class Methods:
         Value([1., 2., 3., 4.])
         """
         return engine.shaping.reshape(self, shape=engine.shaping.numbers(shape))
+
+    def ravel(self: Any) -> Value:
+        """The same numbers in one row. `flatten` is another name for it.
+
+        >>> Value([[1], [2]]).ravel()
+        Value([1., 2.])
+        """
+        return self.reshape(-1)
+
+    flatten = ravel
 
     def transpose(self: Any, *axes: Any) -> Value:
         """The axes in the order given, or else reversed.
@@ -264,3 +292,12 @@ class Methods:
         (2, 1)
         """
         return self.transpose()
+
+    @property
+    def mT(self: Any) -> Value:
+        """The transpose of each matrix in a stack.
+
+        >>> Value([[[1, 2]]]).mT.shape
+        (1, 2, 1)
+        """
+        return self.swapaxes(-1, -2)
