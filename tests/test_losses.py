@@ -107,6 +107,13 @@ def test_cross_entropy_refuses_a_softmax(tracking):
         losses.cross_entropy(Value([[[1, 2]]], requires_grad=tracking).softmax()[0], [0])
 
 
+@pytest.mark.parametrize("rearranged", REARRANGEMENTS)
+def test_the_loss_with_logits_refuses_a_sigmoid(rearranged):
+    with pytest.raises(ValueError, match="pass the logits, or use binary_cross_entropy"):
+        losses.binary_cross_entropy_with_logits(rearranged(Value([[1]]).sigmoid()), [1])
+    assert losses.binary_cross_entropy_with_logits(Value(0).sigmoid() - 0.5, 1).data == pytest.approx(math.log(2))
+
+
 @pytest.mark.parametrize(
     ("prediction", "target", "keywords"),
     [

@@ -71,8 +71,13 @@ def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: st
     >>> binary_cross_entropy_with_logits(Value(-40.0), 1)
     Value(40.0)
     """
-    pair = _binary_pair("binary_cross_entropy_with_logits", prediction, target)
-    return _bce_with_logits(*pair, reduction)
+    logits, y = _binary_pair("binary_cross_entropy_with_logits", prediction, target)
+    if _logits_behind(logits, sigmoid) is not None:
+        raise ValueError(
+            "binary_cross_entropy_with_logits applies sigmoid itself, but got a sigmoid's output; "
+            "pass the logits, or use binary_cross_entropy"
+        )
+    return _bce_with_logits(logits, y, reduction)
 
 
 def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:
