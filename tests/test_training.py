@@ -2,6 +2,7 @@ import gc
 import io
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -233,3 +234,37 @@ def test_a_users_loss_cannot_pair_every_prediction_with_every_target():
     with pytest.raises(TypeError, match="give y as a column"):
         tg.fit(model, X, Y, loss=lambda out, y: ((out - y) ** 2).mean())
     assert tg.fit(model, X, Y, loss=lambda out, y: ((out[:, 0] - y) ** 2).mean(), epochs=2).epochs == 2
+
+
+TABLE = pd.DataFrame(X, columns=["age", "height", "income"])
+
+
+@pytest.mark.parametrize("backend", ["eager", "numpy", "perceptron"])
+def test_a_model_refuses_columns_other_than_those_it_was_fitted_on(backend, tmp_path):
+    model = nn.Perceptron(3) if backend == "perceptron" else nn.MLP(3, [4, 1])
+    train = model.fit if backend == "perceptron" else partial(tg.fit, model, backend=backend)
+    train(TABLE, Y, epochs=2)
+    train(X, Y, epochs=2)
+    tg.save(tmp_path / "model", model)
+    swapped, before = TABLE[["height", "age", "income"]], model.state_dict()
+    for predict in (getattr(model, "predict", model), tg.load(tmp_path / "model")):
+        for wrong in (swapped, swapped.iloc[0], TABLE.rename(columns={"age": "weight"})):
+            with pytest.raises(ValueError, match=r"same order: \['age', 'height', 'income'\], but has"):
+                predict(wrong)
+    with pytest.raises(ValueError, match="X must have the columns"):
+        train(swapped, Y)
+    with pytest.raises(ValueError, match="x must have the columns"):
+        tg.compile_step(model, losses.mse, optim.Adam(model.parameters()))(swapped, Y)
+    np.testing.assert_equal(model.state_dict(), before)
+    for right in (TABLE, pd.DataFrame(X), X.tolist()):
+        np.testing.assert_array_equal(model(right).data, model(X).data)
+    np.testing.assert_array_equal(model(TABLE.iloc[0]).data, model(pd.Series(X[0])).data)
+
+
+def test_column_names_come_and_go_with_the_weights(tmp_path):
+    model = nn.MLP(3, [2])
+    tg.save(tmp_path / "untrained", model)
+    with pytest.raises(ValueError, match="class numbers"):
+        tg.fit(model, TABLE.iloc[:, ::-1], Y + 5, loss="cross_entropy")
+    tg.fit(model, TABLE, Y, loss="cross_entropy", epochs=1)
+    assert tg.load(tmp_path / "untrained", model)(TABLE.iloc[:, ::-1]).shape == (len(X), 2)

@@ -12,6 +12,7 @@ from ..engine.arrays import as_numbers, quiet
 from ..engine.op import recording
 from ..engine.symbols import CompileError
 from ..nn import Module
+from ..nn.data import check_columns
 from ..optim import Optimizer
 from ..optim.tools import checked_norm
 from .job import Job
@@ -88,6 +89,7 @@ class CompiledStep:
 
     def __call__(self, x: Any, y: Any) -> float:
         if type(x) is not np.ndarray or type(y) is not np.ndarray:
+            check_columns(self.job.model._columns, x, "x")
             x, y = as_numbers(x, "x"), as_numbers(y, "y")
         if not self._still_serves((x.shape, x.dtype, y.shape, y.dtype)):
             x, y = _standard(x), _standard(y)

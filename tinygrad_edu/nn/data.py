@@ -36,3 +36,22 @@ def table(data: Any, name: str) -> np.ndarray:
         place = tuple(np.argwhere(~np.isfinite(array))[0])
         raise ValueError(f"{name} has {array[place]}{position(place, data)}; drop that row or fill it in")
     return array
+
+
+def column_names(X: Any) -> tuple[str, ...]:
+    """The names of a pandas table's columns. Other data has none."""
+    return tuple(map(str, X.columns)) if hasattr(X, "columns") else ()
+
+
+def check_columns(known: tuple[str, ...], X: Any, name: str) -> None:
+    """Columns count by position, so a table, or one row of it, must have the `known` ones in their order."""
+    if not (known and hasattr(X, "iloc")):
+        return
+    given = column_names(X) or tuple(map(str, X.index))
+    numbered = tuple(map(str, range(len(known))))  # what pandas calls columns that have no names
+    both_named = hasattr(X, "columns") and numbered not in (known, given)
+    if given != known and (both_named or set(given) == set(known)):
+        raise ValueError(
+            f"{name} must have the columns of the training data, in the same order: {list(known)}, but has "
+            f"{list(given)}; select them in that order, or pass .to_numpy() if the names do not matter"
+        )

@@ -13,6 +13,7 @@ import numpy as np
 from ..engine import Value, no_grad
 from ..engine.arrays import as_float
 from ..engine.value import clock
+from .data import check_columns
 
 
 class _Checked(ABCMeta):
@@ -46,6 +47,7 @@ class Module(metaclass=_Checked):
     """
 
     training = True
+    _columns: tuple[str, ...] = ()  # those of the table that it was fitted on, if any
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         """Compute the output. Write this method, and call the module itself.
@@ -56,6 +58,8 @@ class Module(metaclass=_Checked):
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x)")
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        if self._columns and inputs:
+            check_columns(self._columns, inputs[0], "the input")
         start = next(clock)
         out = self.forward(*inputs, **keywords)
         if type(out) is Value and out._order > start and out.inputs:  # so that pictures can group and name

@@ -9,7 +9,7 @@ import numpy as np
 from ..engine import Value, checks, no_grad
 from ..engine.arrays import position
 from ..engine.random import generator
-from .data import dataset, table
+from .data import check_columns, column_names, dataset, table
 from .layers import samples
 from .module import Module
 
@@ -49,6 +49,7 @@ class Perceptron(Module):
         >>> Perceptron(1).fit([0, 1], [1, 0]).predict([0, 1])
         array([1, 0])
         """
+        check_columns(self._columns, X, "X")
         return self(table(X, "X")).data.astype(int)
 
     def fit(self, X: Any, y: Any, epochs: int = 1000) -> Self:
@@ -57,7 +58,8 @@ class Perceptron(Module):
         >>> Perceptron(1).fit([0, 1], [1, 0]).errors[-1]
         0
         """
-        X, y = dataset(X, y)
+        check_columns(self._columns, X, "X")
+        columns, (X, y) = column_names(X), dataset(X, y)
         rows = samples(self, X, self.weight.size, np.float64).data.reshape(-1, self.weight.size)
         if y.size != len(rows):
             raise ValueError(f"y needs one label for each of the {len(rows)} rows, but has shape {y.shape}")
@@ -65,7 +67,7 @@ class Perceptron(Module):
             raise ValueError(f"labels must be 0 or 1, but y has {y.flat[wrong[0]]}{position((wrong[0],), y)}")
         checks.whole("epochs", epochs)
         weight, bias, pairs = self.weight.data.copy(), self.bias.item(), list(zip(rows, y.ravel().tolist()))
-        self.errors = []
+        self.errors, self._columns = [], columns or self._columns
         while len(self.errors) < epochs and not self.converged:
             mistakes = 0
             for x, target in pairs:

@@ -40,7 +40,7 @@ def describe(model: Module) -> Blueprint | None:
             return x
         if isinstance(x, Module) and sort == "part" and x not in numbers:
             fields = FIELDS[type(x)]
-            if vars(x).keys() - {"training", "rng"} != fields.keys():
+            if vars(x).keys() - {"training", "rng", "_columns"} != fields.keys():
                 raise KeyError("an attribute of the user's own")
             plan.append({"kind": type(x).__name__} | {name: encoded(getattr(x, name), s) for name, s in fields.items()})
             numbers[x] = len(plan) - 1

@@ -102,7 +102,7 @@ def _filled(
 
 def _module_extras(module: Module, saved: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
     """The module's attributes other than its parameters."""
-    found = attributes.read(saved["attributes"], arrays) | {"training": bool(saved["training"])}
+    found = {"_columns": (), "training": bool(saved["training"])} | attributes.read(saved["attributes"], arrays)
     if isinstance(module, Dropout):
         found["rng"] = saved["rng"] and _generator(saved["rng"])
     return found

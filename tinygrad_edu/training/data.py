@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..engine import checks
-from ..nn.data import dataset
+from ..nn.data import check_columns, column_names, dataset
 
 Data = tuple[np.ndarray, np.ndarray]
 
 
 def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Data, Data | None, dict[str, Data]]:
     """The training rows, the validation rows, and the data as it was given, for messages that number a row."""
-    columns = getattr(X, "columns", None)
+    columns = column_names(X)
     X, y = dataset(X, y)
     given = {"training": (X, y)}
     if validation is None:
@@ -23,8 +23,7 @@ def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Data, Data | None,
     if isinstance(validation, tuple | list):
         if len(validation) != 2:
             raise ValueError("validation must be a pair (X, y), or a fraction such as 0.2")
-        if columns is not None and list(getattr(validation[0], "columns", columns)) != list(columns):
-            raise ValueError(f"the validation X must have the columns of X, in the same order: {list(columns)}")
+        check_columns(columns, validation[0], "the validation X")
         given["validation"] = dataset(validation[0], validation[1], ("the validation X", "the validation y"))
         return (X, y), given["validation"], given
     count = round(checks.real("validation, a pair (X, y) or a fraction,", validation, below=1) * len(X))

@@ -14,6 +14,7 @@ from ..compiler.job import Job
 from ..engine import Value, checks
 from ..engine.random import generator
 from ..nn import Module, Perceptron
+from ..nn.data import check_columns, column_names
 from ..optim import Adam, Optimizer
 from ..optim.tools import checked_norm
 from .data import split
@@ -91,13 +92,14 @@ def fit(
     for name, function in (("schedule", schedule), ("callback", callback)):
         if not (function is None or callable(function)):
             raise TypeError(f"{name} must be a function, but got {function!r}")
+    check_columns(model._columns, X, "X")
     training, held_out, given = split(X, y, validation, rng)
     trainer = Trainer(job, training, batch_size, rng if shuffle else None)
     history = History(backend=trainer.choose(backend, epochs))
     watched = any(x is not None for x in (held_out, patience, target_loss, schedule, callback))
     best, best_weights, waited = math.inf, None, 0
 
-    with trainer.session(history, given), _bar(epochs, progress, history) as tick:
+    with trainer.session(history, given, column_names(X)), _bar(epochs, progress, history) as tick:
         for epoch in range(epochs):
             if schedule:
                 job.optimizer.lr = schedule(epoch)

@@ -100,7 +100,7 @@ class Trainer:
         return backend
 
     @contextmanager
-    def session(self, history: Any, given: dict[str, Data]) -> Iterator[None]:
+    def session(self, history: Any, given: dict[str, Data], columns: tuple[str, ...]) -> Iterator[None]:
         """Train mode inside, eval mode afterwards, and a usable model however the run ends."""
         start, state = self._last_finite, self.optimizer.state_dict()
         try:
@@ -123,6 +123,8 @@ class Trainer:
             raise
         finally:
             self.model.eval()
+            if self.settled and columns:
+                self.model._columns = columns
         limit = 1e6 * max(abs(history.loss[0]), 1)  # a run may also end before its loss has overflowed
         if history.loss[-1] > limit:
             epoch = int(np.argmax(np.greater(history.loss, limit))) + 1
