@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
@@ -57,14 +58,33 @@ def test_the_librarys_models_load_from_the_file_alone(path, make):
     assert all(array.dtype.kind in "fu" for array in dict(np.load(path, allow_pickle=False)).values())
 
 
-def test_a_users_arrays_and_plain_attributes_come_back(path):
+DATA = {
+    "k": 2.5,
+    "letters": {1: "a", 2: ("b", None)},
+    "mean": np.arange(2.0),
+    "names": np.array(["x", "∂"]),
+    "limits": (np.float32(0.1), np.int64(3), np.True_, np.uint8(7)),
+    "scaling": {"mean": np.arange(2.0), np.str_("spreads"): [np.ones((1, 2), np.float32), 2.0]},
+    "extremes": [np.float64("inf"), np.float32("nan")],
+    "seen": {"cat", np.int64(3)},
+}
+
+
+def assert_holds_the_data(model):
+    assert_equal({name: getattr(model, name) for name in DATA}, DATA)
+    assert [repr(getattr(model, name)) for name in DATA if name != "seen"] == [
+        repr(x) for name, x in DATA.items() if name != "seen"
+    ]
+
+
+def test_a_users_data_comes_back(path):
     model, other = Mine(), Mine()
-    plain = {"k": 2.5, "letters": {1: "a", 2: ("b", None)}, "mean": np.arange(2.0), "names": np.array(["x", "∂"])}
-    vars(model).update(plain)
+    vars(model).update(DATA, best=float("inf"), towns=pd.Series(["Ely", "Rye"]), hooks=[np.ones(3), print])
     other.mean = np.zeros(2)
     tg.save(path, model)
     tg.load(path, other)
-    assert_equal({name: getattr(other, name) for name in plain}, plain)
+    assert_holds_the_data(other)
+    assert (other.best, other.towns.tolist(), hasattr(other, "hooks")) == (float("inf"), ["Ely", "Rye"], False)
     assert other.mean.flags.writeable
 
 
@@ -112,6 +132,18 @@ def test_a_version_1_file_still_opens():
     assert (optimizer.lr, state["t"], state["m"].shape, state["v"].shape) == (0.1, 300, (2, 3), (2, 3))
 
 
+def test_a_version_2_file_still_opens():
+    """`Mine`, holding `DATA`, after 200 steps of Adam towards a - b on a table. Never regenerate it."""
+    model = Mine()
+    optimizer = optim.Adam(model.parameters())
+    tg.load(Path(__file__).parent / "fixtures" / "version-2.npz", model, optimizer)
+    assert_holds_the_data(model)
+    assert (optimizer.lr, optimizer.state_dict()["state"][0]["t"], model.training) == (0.02, 200, False)
+    assert_allclose(model([[1, 0], [0, 1]]).data.ravel(), [0.0039, -0.5844], atol=1e-3)
+    with pytest.raises(ValueError, match=r"\['a', 'b'\]"):
+        model(pd.DataFrame({"b": [0], "a": [1]}))
+
+
 def job(sizes=(3, 1), activation="relu", kind=optim.Adam, order=1):
     model = nn.MLP(2, sizes, activation)
     optimizer = kind(model.parameters()[::order], 0.1)
@@ -139,7 +171,7 @@ def foreign(path):
         (lambda path: path.write_bytes(b""), "truncated"),
         (lambda path: path.write_bytes(b"hello" * 99), r"not an \.npz"),
         (foreign, "not written by tinygrad_edu"),
-        (lambda path: rewrite(path, lambda header, arrays: header.update(version=2)), "version 2, is newer"),
+        (lambda path: rewrite(path, lambda header, arrays: header.update(version=3)), "version 3, is newer"),
         (lambda path: rewrite(path, lambda header, arrays: arrays.pop("state3_2")), "damaged"),
         (lambda path: rewrite(path, lambda header, arrays: arrays.update(weight0=np.array([print]))), "holds object"),
         (lambda path: tg.save(path, *job(sizes=(4, 1))), r"has shape \(2, 3\), but the weights have \(2, 4\)"),

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..engine import checks
 
-FORMAT, VERSION = "tinygrad_edu", 1
+FORMAT, VERSION = "tinygrad_edu", 2  # version 1 is a subset, and is read as it is
 MAX_HEADER = 2**24  # bytes
 _FOREIGN = "it was not written by tinygrad_edu.save"
 
@@ -25,7 +25,7 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str
     """Write beside the target and then rename, so that a crash at any moment leaves the old file whole."""
     text = json.dumps({"format": FORMAT, "version": VERSION} | header, default=_plain).encode()
     if len(text) > MAX_HEADER:
-        raise ValueError("this model has too many separate parameters to save; use Layers in place of Neurons")
+        raise ValueError("this model has too many separate parts to save; use Layers for Neurons, and arrays for lists")
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {os.fspath(path)}: the folder {target.parent} does not exist")
