@@ -92,3 +92,15 @@ def test_digits():
     accuracy = mean_accuracy(MLPClassifier, datasets.load_digits(), range(5))
     print(f"digits: {accuracy:.2%}")
     assert accuracy >= 0.97
+
+
+def test_invscaling_shrinks_the_rate_with_the_samples_seen():
+    """One weight and a bias, under plain gradient descent."""
+    x, y = np.array([1.0, 2, 3]), np.array([2.0, 4, 7])
+    settings = {"solver": "sgd", "learning_rate": "invscaling", "learning_rate_init": 0.1, "momentum": 0, "alpha": 0}
+    first, second = (
+        MLPRegressor((), max_iter=epochs, n_iter_no_change=np.inf, random_state=0, **settings).fit(x[:, None], y)
+        for epochs in (1, 2)
+    )
+    slope = np.mean(first.predict(x[:, None]) - y)
+    assert second.intercepts_[0] == pytest.approx(first.intercepts_[0] - 0.1 / (3 + 1) ** 0.5 * slope)

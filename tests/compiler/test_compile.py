@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 import tinygrad_edu as tg
 from tests.catalogue import CASES
 from tinygrad_edu import CompileError, NonFiniteError, Op, Value, losses, nn, optim
+from tinygrad_edu.compiler.step import KEPT
 from tinygrad_edu.nn.layers import ACTIVATIONS
 from tinygrad_edu.testing import strategies
 
@@ -429,3 +430,44 @@ def test_a_rule_with_array_methods_differentiates_twice_and_compiles(rule):
     expected = model.weight.data - 0.1 * model.weight.grad
     tg.compile_step(model, lambda out, y: losses.mse(gram(out), y), optim.SGD(model.parameters(), 0.1))(x, np.eye(2))
     np.testing.assert_allclose(model.weight.data, expected)
+
+
+def test_a_step_that_changes_a_list_or_an_array_is_an_error_and_is_undone():
+    class Logging(nn.Layer):
+        def forward(self, x):
+            self.log.append("called")
+            self.total += 1
+            return super().forward(x)
+
+    model = Logging(3, 2)
+    model.log, model.total = [], np.zeros(2)
+    with pytest.raises(CompileError, match=r"changes model\.log, model\.total"):
+        tg.compile_step(model, losses.cross_entropy, optim.SGD(model.parameters(), 0.1))(X, Y)
+    assert model.log == [] and not model.total.any()
+
+
+class Weighted:
+    def __init__(self):
+        self.weight = 1.0
+
+    def loss(self, out, y):
+        """It loops over the batch, and its result has an axis."""
+        return self.weight * sum(row[:1] * label for row, label in zip(out, y))
+
+
+@BACKENDS
+def test_a_method_as_the_loss_is_watched_through_its_object(backend):
+    model = nn.Layer(3, 2)
+    twins = Twins(backend, model, Weighted().loss, optim.SGD(model.parameters(), 0.1))
+    twins.step()
+    for _, loss, _ in twins.jobs:
+        loss.__self__.weight = -2.0
+    twins.step()
+    twins.check()
+
+
+def test_more_shapes_of_batch_than_are_kept():
+    twins = classifier("numpy")
+    for rows in [*range(1, KEPT + 3), 1]:
+        twins.step(np.resize(X, (rows, 3)), np.resize(Y, rows))
+    twins.check()

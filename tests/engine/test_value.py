@@ -418,3 +418,19 @@ def test_a_gradient_has_the_dtype_that_its_value_has_now(shape, before, after):
     x.data = np.zeros(shape, after)
     y.backward()
     assert x.grad.dtype == after and np.all(x.grad == 6)
+
+
+def test_a_list_of_values_is_an_operand():
+    a, b = Value(2), Value(3)
+    (Value([10, 100]) * [a, b]).sum().backward()
+    assert (a.grad, b.grad) == (10, 100)
+
+
+@pytest.mark.parametrize(
+    ("forward", "rule", "slope"),
+    [(np.floor, lambda g, out, x: 0, 0), (np.sum, lambda g, out, x: g, 1), (np.sum, lambda g, out, x: g * Value(1), 1)],
+)
+def test_a_rule_may_give_one_number_for_every_element(forward, rule, slope):
+    x = Value([0.5, 1.5])
+    Op("f", forward, rule)(x).sum().backward()
+    assert x.grad.tolist() == [slope, slope]

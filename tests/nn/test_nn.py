@@ -1,5 +1,6 @@
 import copy
 import pickle
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -149,3 +150,17 @@ def test_models_copy_and_pickle():
 def test_mistakes(mistake, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mistake()
+
+
+def test_a_dataclass_can_be_a_module():
+    @dataclass
+    class Line(nn.Module):
+        slope: Value
+
+        def forward(self, x):
+            return self.slope * x
+
+    model = nn.Sequential([Line(Value(0.0))])
+    tg.fit(model, [[1], [2]], [3, 6], optimizer=tg.optim.SGD(model.parameters(), 0.1))
+    assert model.layers[0].slope.data == pytest.approx(3)
+    assert "Line" in tg.draw(model([1])).source

@@ -216,3 +216,10 @@ def doubled_in_place(x):
 def test_check_op_holds_the_whole_contract(wrong, domain, message):
     with pytest.raises(GradientError, match=message):
         check_op(wrong, domain, order=1)
+
+
+def test_a_list_of_values_is_varied_one_by_one():
+    wrong = Op("cos", np.cos, lambda g, out, x: g * np.sin(x))
+    assert gradcheck(lambda w: w[0] * w[1].cos(), [Value(1.0), Value(2.0)]).agreed == 2
+    with pytest.raises(GradientError, match="wrong sign"):
+        gradcheck(lambda w: w[0] * wrong(w[1]), [Value(1.0), Value(2.0)])

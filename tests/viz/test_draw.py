@@ -276,3 +276,17 @@ def test_draw_network(renderer):
     assert labels(drawing) == sorted(map(number, weights))
     assert len(parts(viz.draw_network(nn.MLP(784, [300, 10])), "edge")) == 2 * 8 * 8
     assert len(parts(viz.draw_network(nn.Perceptron(3), [1, 0, 1]), "edge")) == 3
+
+
+def test_a_model_with_too_many_boxes_is_drawn_a_layer_to_a_box():
+    model = nn.MLP(2, [2] * 110, "tanh")
+    source = tg.draw(model([1, 2]).sum()).source
+    assert source.count("Layer(2, 2,") == 110 and "summary" not in source
+
+
+def test_masks_frozen_parameters_and_short_paths_are_named():
+    model = nn.Sequential(nn.Layer(2, 20), nn.Dropout())
+    model.layers[0].bias.requires_grad = False
+    text = str(tg.explain(model([1, 2]).sum()))
+    assert "× mask" in text and "layers.0.bias; frozen" in text and "⟨20⟩ all 0" in text
+    assert "w.1 × " in str(tg.explain(nn.Neuron(2)([1, 2])))

@@ -1,6 +1,8 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -45,3 +47,15 @@ def test_gradient_flow(ax):
         viz.plot_gradient_flow(model, ax)
     model([1]).backward()
     assert [bar.get_height() for bar in viz.plot_gradient_flow(model, ax).patches] == pytest.approx([3, 5**0.5])
+
+
+def test_a_list_of_runs_is_numbered():
+    assert [line.get_label() for line in viz.plot_loss([[2, 1], [3, 2]]).lines] == ["run 1", "run 2"]
+
+
+def test_an_estimator_gets_a_table_with_its_own_columns():
+    table = pd.DataFrame({"width": [0, 0, 1, 1], "height": [0, 1, 0, 1]})
+    labels = ["thin", "thin", "wide", "wide"]
+    estimator = SimpleNamespace(predict=lambda X: np.where(X["width"] > 0.5, "wide", "thin"))
+    ax = viz.plot_decision_boundary(estimator, table, labels)
+    assert (ax.get_xlabel(), ax.get_legend_handles_labels()[1]) == ("width", ["thin", "wide"])

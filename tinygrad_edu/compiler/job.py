@@ -18,10 +18,20 @@ class Job(NamedTuple):
     optimizer: optim.Optimizer
     clip: float | None
 
+    def forward(self, x: Any, y: Any) -> Value:
+        """The loss on one batch."""
+        loss = self.loss(self.model(x), y)
+        if not isinstance(loss, Value):
+            raise TypeError(
+                f"the loss must be a Value, but is {type(loss).__name__}; compute it from the prediction, "
+                "without .item() or .data"
+            )
+        return loss
+
     def backward(self, x: Any, y: Any) -> Value:
         """An eager step, all but the update. Returns the loss."""
         self.optimizer.zero_grad()
-        loss = self.loss(self.model(x), y)
+        loss = self.forward(x, y)
         loss.backward()
         if self.clip is not None:
             optim.clip_grad_norm(self.optimizer.params, self.clip)

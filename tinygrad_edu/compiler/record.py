@@ -65,9 +65,7 @@ def _record(job: Job, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace])
 
     program.effect(stage, "Forward")
     with _holding(symbols), recording(True):
-        loss = job.loss(job.model(batch), targets)
-        if not isinstance(loss, Value):
-            raise TypeError(f"the loss must be a Value, but is {type(loss).__name__}")
+        loss = job.forward(batch, targets)
         found = _backward(program, loss, sources)
         program.effect(report, loss._data)
     trained = [p for p in optimizer.params if p._tracked and p in found]

@@ -74,7 +74,7 @@ class Trainer:
         size = max(self.batch_size, 1024) if averages else self.batch_size
         with self.model.evaluating():
             parts = [(X[0], Y[0]) for X, Y in blocks(self._shaped(data), None, size, 1)]
-            return sum(self.loss(self.model(x), y).item() * len(x) for x, y in parts) / len(data[0])
+            return sum(self.job.forward(x, y).item() * len(x) for x, y in parts) / len(data[0])
 
     def consult(self, callback: Callable[[Any], Any], history: Any) -> Any:
         self.model.eval()
@@ -107,7 +107,8 @@ class Trainer:
             with recording(True), np.errstate(all="ignore"):
                 if self.data[1].ndim == 1 and self.batch_size > 1 and not is_ours(self.loss):
                     x, y = (array[: self.batch_size].copy() for array in self.data)
-                    refuse_all_pairs(self.loss(self.model.eval()(x), y), len(x))
+                    self.model.eval()
+                    refuse_all_pairs(self.job.forward(x, y), len(x))
                 self.model.train()
                 yield
         except NonFiniteError as error:

@@ -123,7 +123,7 @@ def test_training_resumes_bit_for_bit(path, make, backend):
 
 def test_a_version_1_file_still_opens():
     """A 2-3-1 sigmoid network after 300 steps of Adam on XOR. Never regenerate it."""
-    file = Path(__file__).parent / "fixtures" / "version-1.npz"
+    file = Path(__file__).parents[1] / "fixtures" / "version-1.npz"
     model = tg.load(file)
     assert_allclose(model([[0, 0], [0, 1], [1, 0], [1, 1]]).data.ravel(), [0, 1, 1, 0], atol=0.05)
     optimizer = optim.Adam(model.parameters())
@@ -136,7 +136,7 @@ def test_a_version_2_file_still_opens():
     """`Mine`, holding `DATA`, after 200 steps of Adam towards a - b on a table. Never regenerate it."""
     model = Mine()
     optimizer = optim.Adam(model.parameters())
-    tg.load(Path(__file__).parent / "fixtures" / "version-2.npz", model, optimizer)
+    tg.load(Path(__file__).parents[1] / "fixtures" / "version-2.npz", model, optimizer)
     assert_holds_the_data(model)
     assert (optimizer.lr, optimizer.state_dict()["state"][0]["t"], model.training) == (0.02, 200, False)
     assert_allclose(model([[1, 0], [0, 1]]).data.ravel(), [0.0039, -0.5844], atol=1e-3)
