@@ -75,8 +75,10 @@ class _MLP(BaseEstimator):
         held_out = patience = None
         if self.early_stopping:
             strata, seed = y if isinstance(self, ClassifierMixin) else None, int(rng.integers(2**31))
-            parts = train_test_split(X, y, test_size=self.validation_fraction, random_state=seed, stratify=strata)
-            (X, y), held_out = parts[::2], parts[1::2]
+            X, X_held, y, y_held = train_test_split(
+                X, y, test_size=self.validation_fraction, random_state=seed, stratify=strata
+            )
+            held_out = X_held, y_held
         if self.n_iter_no_change != np.inf:
             patience = checks.whole("n_iter_no_change", self.n_iter_no_change) + 1
         batch_size = min(200 if self.batch_size == "auto" else checks.whole("batch_size", self.batch_size), len(X))

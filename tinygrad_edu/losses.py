@@ -131,7 +131,7 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
 
         return rule
 
-    op = ops.op(name, forward, *(slope and chained(slope) for slope in slopes))
+    op = ops.op(name, forward, *(None if slope is None else chained(slope) for slope in slopes))
     return lambda p, y, reduction: op.apply((p, y), None if reduction == "mean" else {"reduction": reduction})
 
 
@@ -229,7 +229,7 @@ def _demand(ok: Array, numbers: Array, needed: str, fix: str) -> None:
 
 def _logits_behind(p: Value, squash: Op, depth: int = 0) -> Value | None:
     """If p is `squash(z)`, perhaps reshaped, indexed or stacked since, then z treated in the same way."""
-    if not (p.inputs and p.op and p.op.traceable) or depth > 50 or as_it_was(p, p._saved[0]) is not p:
+    if p.op is None or not ops.squashed((p,)) or depth > 50 or as_it_was(p, p._saved[0]) is not p:
         return None
     if p.op is squash:
         logits = as_it_was(p.inputs[0], p._saved[1])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .engine import Value
-from .engine.arrays import as_numbers
+from .engine.arrays import as_numbers, as_text
 from .engine.operands import as_value, has_values
 
 __all__ = ["accuracy", "confusion_matrix"]
@@ -40,12 +40,14 @@ def confusion_matrix(prediction: Any, target: Any, *, labels: Any = None, thresh
            [0, 1]])
     """
     predicted, actual = as_labels(prediction, target, threshold)
-    seen, codes = np.unique(np.concatenate([actual, predicted]), return_inverse=True)
+    seen = np.union1d(actual, predicted)
     classes = seen.tolist() if labels is None else list(labels)
     if missing := [label for label in seen.tolist() if label not in classes]:
         raise ValueError(f"labels must list every class, but {missing[0]!r} is missing")
-    rows, columns = np.array([classes.index(label) for label in seen.tolist()])[codes].reshape(2, -1)
-    return np.bincount(rows * len(classes) + columns, minlength=len(classes) ** 2).reshape(-1, len(classes))
+    places = np.array([classes.index(label) for label in seen.tolist()])
+    counts = np.zeros((len(classes), len(classes)), int)
+    np.add.at(counts, (places[seen.searchsorted(actual)], places[seen.searchsorted(predicted)]), 1)
+    return counts
 
 
 def as_labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np.ndarray, np.ndarray]:
@@ -85,10 +87,10 @@ def as_labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np
 
 def _column_or_rows(x: Any, what: str) -> np.ndarray:
     array = np.asarray(as_value(x, what)._data if has_values(x) else x)
-    if array.dtype.kind in "OSTU" and all(isinstance(label, str) for label in array.flat):
-        array = np.array(array.tolist(), dtype=str)
+    if (text := as_text(array)) is not None:
+        array = text
     else:
-        array = as_numbers(array, what) * 1
+        array = as_numbers(array, what) * 1  # booleans become 0 and 1
         if np.isnan(array).any():
             raise ValueError(f"{what} holds NaN in row {np.argwhere(np.isnan(np.atleast_1d(array)))[0][0]}")
     if array.ndim > 2:

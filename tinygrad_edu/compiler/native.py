@@ -90,7 +90,8 @@ def small_matmul(context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, o
             for r, lanes in itertools.product(range(rows), (16, 8, 4, 2, 1)):
                 if columns & lanes:
                     vector = ir.VectorType(context.get_value_type(a.dtype), lanes)
-                    sums[r, columns & -2 * lanes] = vector, cgutils.alloca_once_value(builder, vector(None))
+                    first = columns - columns % (2 * lanes)  # after the longer vectors
+                    sums[r, first] = vector, cgutils.alloca_once_value(builder, vector(None))
             with cgutils.for_range(builder, integer(k)) as loop:
                 for (r, c), (vector, total) in sums.items():
                     row = builder.bitcast(at(B, (loop.index, b_down), (j, 1), (integer(c), 1)), vector.as_pointer())

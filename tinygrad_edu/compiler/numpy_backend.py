@@ -12,7 +12,7 @@ from ..engine.arrays import CheckFailed, quiet, require
 from ..engine.kernels import suits_dot, summed
 from ..engine.random import generator, uniform
 from ..engine.shaping import add_at, take
-from ..engine.symbols import OPERATORS, Node, astype
+from ..engine.symbols import OPERATORS, Node, astype, slice_text
 from .plan import Plan, has_out, is_sum, needs_buffer
 from .program import Names, Program, heading, is_reduction, may_be_an_input, report, require_finite, stage, store
 
@@ -142,10 +142,7 @@ class _Writer:
         return f"np.{name}" if getattr(np, name, None) is function else self._bound(name, function)
 
     def _index(self, part: Any) -> str:
-        if not isinstance(part, slice):
-            return self.text(part)
-        ends = ["" if end is None else self.text(end) for end in (part.start, part.stop, part.step)]
-        return ":".join(ends if ends[2] else ends[:2])
+        return slice_text(part, self.text) if isinstance(part, slice) else self.text(part)
 
     def text(self, x: Any, binding: int = 0) -> str:
         """The source of an argument, in brackets if it binds less tightly than its place demands."""

@@ -81,7 +81,7 @@ class Program:
 
 
 class Names:
-    """Identifiers for generated source. Users' text gets into the source through this and in no other way."""
+    """Identifiers for generated source, each given out once."""
 
     def __init__(self, *reserved: str) -> None:
         self.taken = {*reserved, *keyword.kwlist}
@@ -97,6 +97,7 @@ class Names:
 
 
 def plain(text: str) -> str:
+    """Letters, digits and underscores. Users' text gets into a source through this and in no other way."""
     name = re.sub(r"[^A-Za-z0-9]+", "_", text[:60]).strip("_")
     return name if name[:1].isalpha() else f"v{name}"
 

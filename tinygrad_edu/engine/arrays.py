@@ -57,12 +57,21 @@ def as_numbers(data: Any, what: str) -> Array:
     return array.astype(FLOAT64)
 
 
+def as_text(array: np.ndarray) -> np.ndarray | None:
+    """An array of NumPy's strings if every entry is text, as in a pandas column of names. Otherwise None."""
+    if array.dtype.kind in "OTU" and all(isinstance(entry, str) for entry in array.flat):
+        return np.array(array.tolist(), str)
+    return None
+
+
 def position(place: tuple[int, ...], table: Any) -> str:
     """Where an entry is, in words, with the column's name if the table has one."""
     if len(place) == 2:
         column = repr(list(table.columns)[place[1]]) if hasattr(table, "columns") else place[1]
         return f" in row {place[0]}, column {column}"
-    return "" if not place else f" in row {place[0]}" if len(place) == 1 else f" at {tuple(map(int, place))}"
+    if len(place) == 1:
+        return f" in row {place[0]}"
+    return f" at {tuple(map(int, place))}" if place else ""
 
 
 def as_float(data: Any, dtype: Any = None, what: str = "a Value's data") -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from heapq import heappop, heappush
 from typing import Any
 
@@ -30,14 +30,18 @@ def backpropagate(
 
     A node's gradient is the sum of the contributions from everything that was computed from it. All of
     those are younger than the node, so if we always take the youngest node that is waiting, its sum is
-    complete by the time we pass it on.
+    complete by the time we pass it on. In short:
+
+        for node in youngest_first:
+            for x, rule in zip(node.inputs, node.op.rules):
+                gradients[x] += rule(gradients[node], out, *inputs)
 
     `seed` is the gradient to start from. `read` gives the rules something other than the saved numbers,
     `within` keeps the walk to some of the nodes, and `observe` is told of every step.
     """
     gradients = {root: seed}
     nodes = {-root._order: root} if root.op else {}
-    waiting = list(nodes)  # a heap of negated times, so that the youngest comes out first
+    waiting = list(nodes)  # a heap gives its smallest entry first, so the times are negated
     while waiting:
         node = nodes[heappop(waiting)]
         upstream = gradients[node]
@@ -47,22 +51,22 @@ def backpropagate(
             if rule is None or not x._tracked or (within is not None and x not in within):
                 continue
             contribution = upstream if rule is unchanged else rule(upstream, *numbers)  # the chain rule
-            if type(contribution) is not float64 or type(x._data) is not float64:
-                contribution = fitted(contribution, x._data)
+            if type(contribution) is not float64 or type(x._data) is not float64:  # scalars are not broadcast
+                contribution = unbroadcast(contribution, x._data)
             if x in gradients:
                 gradients[x] = gradients[x] + contribution
             else:
                 gradients[x] = contribution
                 if x.op is not None:
-                    time = -x._order
-                    nodes[time] = x
-                    heappush(waiting, time)
+                    priority = -x._order
+                    nodes[priority] = x
+                    heappush(waiting, priority)
             if observe:
                 observe(node, i, upstream, contribution, gradients[x])
     return gradients
 
 
-def fitted(gradient: Array, x: Array) -> Array:
+def unbroadcast(gradient: Array, x: Array) -> Array:
     """Give a contribution the shape and dtype of the input `x` that it belongs to.
 
     Broadcasting uses one number in many places, so that number's gradient is the sum over those places.
@@ -76,7 +80,9 @@ def fitted(gradient: Array, x: Array) -> Array:
             gradient = summed(gradient, stretched, keepdims=True)
     if gradient.dtype is not x.dtype and gradient.dtype != x.dtype:
         gradient = shaping.cast(gradient, dtype=x.dtype)
-    return gradient if shape or type(gradient) is not ndarray else gradient[()]
+    if not shape and type(gradient) is ndarray:
+        return gradient[()]  # a scalar's gradient is a number too
+    return gradient
 
 
 @quiet
@@ -87,7 +93,7 @@ def backward(root: Value, grad: Any = None) -> None:
     healthy = all_finite(root._as_computed())
     for node, gradient in gradients.items():
         if node.op is None:
-            if node._order > root._order:
+            if node._order > root._order:  # requires_grad was switched on after the forward pass
                 raise errors.tracked_too_late(node)
             if node._grad is not None:  # leaves accumulate
                 gradients[node] = gradient = node._grad + gradient
@@ -109,4 +115,13 @@ def ancestry(root: Value, since: int = -1) -> list[Value]:
                 if x not in found:
                     found[x] = None
                     waiting.append(x)
-    return sorted(found, key=lambda node: node._order if node.op and node._tracked else 0)
+    return sorted(found, key=lambda node: node._order if node._is_result else 0)
+
+
+def downstream(sources: Iterable[Value], nodes: list[Value]) -> set[Value]:
+    """The sources, and all that is computed from them among `nodes`, which come inputs first."""
+    found = set(sources)
+    for node in nodes:
+        if not found.isdisjoint(node.inputs):
+            found.add(node)
+    return found

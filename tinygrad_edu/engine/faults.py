@@ -36,14 +36,14 @@ def fault(root: Value, seed: Array) -> tuple[Value, str]:
 
 def _forward_fault(node: Value) -> tuple[Value, str]:
     """Follow the bad numbers back, to an op that made them out of good ones or to a leaf that held them."""
-    while node._tracked and node.op is not None:
+    while node._is_result:
         out, *inputs = node._saved
         nans = [(x, numbers) for x, numbers in zip(node.inputs, inputs) if np.isnan(numbers).any()]
         suspects = nans or [(x, numbers) for x, numbers in zip(node.inputs, inputs) if _bad(numbers).any()]
         if not suspects or not (nans or suspects[0][0]._tracked):  # an infinite constant may well be meant
             return node, f"{_call(node, out)} gave {_first_bad(out)} in the forward pass. {_advice(node)}"
         x, numbers = min(suspects, key=lambda pair: pair[0]._order)
-        if not x._tracked or x.op is None:
+        if not x._is_result:
             given = f"{_first_bad(numbers)} by {x.label or f'an input of shape {x.shape}'}"
             return x, f"{_call(node, numbers)} was given {given}. Check the data and the weights."
         node = x

@@ -10,7 +10,7 @@ import numpy as np
 
 from .arrays import Array, quiet
 from .op import Op
-from .symbols import OPERATORS, Node, Symbol
+from .symbols import OPERATORS, Node, Symbol, slice_text
 
 # How tightly each kind of expression binds. A part needs brackets inside anything that binds tighter.
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)
@@ -85,8 +85,7 @@ def _part(x: Any, texts: dict[Node, tuple[str, int]], binding: int) -> str:
     if type(x) is Node:
         text, own = texts[x]
     elif isinstance(x, slice):
-        text, own = ":".join("" if n is None else str(n) for n in (x.start, x.stop, x.step)), ATOM
-        text = text.removesuffix(":") if x.step is None else text
+        text, own = slice_text(x), ATOM
     elif isinstance(x, tuple | list):
         text, own = ", ".join(_part(part, texts, COMPARISON) for part in x), ATOM
     elif x is None or x is ...:

@@ -10,9 +10,9 @@ import numpy as np
 
 from . import faults, operands, ops, shaping
 from .arrays import Array, all_finite, as_float, quiet
-from .backward import ancestry, backpropagate
+from .backward import ancestry, backpropagate, downstream
 from .op import recording
-from .value import Value, clock, result
+from .value import Value, clock, new_node
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
@@ -109,10 +109,7 @@ class Trace:
         finally:
             _nested.reset(token)
         self.variables: list[Value] = [arguments[i] for i in places]
-        self.between = set(self.variables)  # the nodes on a path from a variable to the output
-        for node in ancestry(self.out, since=start):
-            if not self.between.isdisjoint(node.inputs):
-                self.between.add(node)
+        self.between = downstream(self.variables, ancestry(self.out, since=start))  # on a path to the output
 
     @quiet
     def pull_back(self, seed: Array) -> list[Any]:
@@ -143,4 +140,4 @@ def as_it_was(x: Value, numbers: Array) -> Value:
     """x with the numbers that it had in the forward pass, in case `.data` has changed them since."""
     if x._data is numbers or (x._writer and np.array_equal(x._data, numbers)):
         return x
-    return result(numbers, shaping.identity, (x,), (numbers, numbers), (ops.unchanged,), x._tracked)
+    return new_node(numbers, shaping.identity, (x,), (numbers, numbers), (ops.unchanged,), x._tracked)

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 def guarded(op: Op) -> tuple[Callable[..., Array], tuple[Rule | None, ...]]:
     """The op's forward function and rules, each given read-only arrays and with its result checked."""
-    return partial(_forward, op), tuple(rule and partial(_rule, op, rule, i) for i, rule in enumerate(op.rules))
+    rules = (None if rule is None else partial(_rule, op, rule, i) for i, rule in enumerate(op.rules))
+    return partial(_forward, op), tuple(rules)
 
 
 def _forward(op: Op, /, *numbers: Array, **settings: Any) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .arrays import Array, Axis, quiet
 
-# NumPy's general power is ten times slower than these.
+# NumPy's general power is several times slower than these.
 _POWERS: dict[Any, Callable[[Array], Array]] = {
     1: lambda a: a,
     2: lambda a: a * a,
@@ -27,12 +27,12 @@ _ones = functools.cache(np.ones)
 
 
 @quiet
-def raised(a: Array, b: Array) -> Array:
+def fast_power(a: Array, b: Array) -> Array:
     """`a ** b`."""
     return _POWERS[b](a) if isinstance(b, float | np.floating) and b in _POWERS else a**b
 
 
-def product(a: Array, b: Array) -> Array:
+def fast_matmul(a: Array, b: Array) -> Array:
     """`a @ b`."""
     if b.ndim == 2 and a.ndim > 2:  # one large product is quicker than a stack of small ones
         return (as_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])

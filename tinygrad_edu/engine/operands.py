@@ -9,7 +9,7 @@ import numpy as np
 
 from . import errors, value
 from .arrays import FLOAT32, FLOAT64, Array, as_float, as_numbers
-from .value import Value, result
+from .value import Value, new_node
 
 if TYPE_CHECKING:
     from .op import Op
@@ -17,20 +17,22 @@ if TYPE_CHECKING:
 
 def constant(numbers: Array) -> Value:
     """Wrap numbers that are already clean and private."""
-    return result(numbers, None, (), (), (), False)
+    return new_node(numbers, None, (), (), (), False)
 
 
-def holds_values(x: Any) -> bool:
+def is_list_with_values(x: Any) -> bool:
     """Whether x is a list, perhaps nested, with a Value in it."""
     if not isinstance(x, list | tuple):
         return False
     kinds = set(map(type, x))
-    return any(issubclass(kind, Value) for kind in kinds) or (bool(kinds & {list, tuple}) and any(map(holds_values, x)))
+    if any(issubclass(kind, Value) for kind in kinds):
+        return True
+    return bool(kinds & {list, tuple}) and any(map(is_list_with_values, x))
 
 
 def has_values(x: Any) -> bool:
     """Whether x is a Value, or a list that holds one."""
-    return isinstance(x, Value) or holds_values(x)
+    return isinstance(x, Value) or is_list_with_values(x)
 
 
 def as_value(x: Any, what: str, dtype: Any = None) -> Value:
@@ -39,7 +41,9 @@ def as_value(x: Any, what: str, dtype: Any = None) -> Value:
         return x if dtype is None or x._data.dtype == dtype else value.shaping.cast(x, dtype=dtype)
     if type(x) is np.ndarray and x.dtype is dtype and x.ndim:
         return constant(x.copy())
-    return as_value(value.shaping.stack(x), what, dtype) if holds_values(x) else constant(as_float(x, dtype, what))
+    return (
+        as_value(value.shaping.stack(x), what, dtype) if is_list_with_values(x) else constant(as_float(x, dtype, what))
+    )
 
 
 def as_values(op: Op, inputs: tuple[Any, ...]) -> tuple[Value, ...] | None:
@@ -48,8 +52,8 @@ def as_values(op: Op, inputs: tuple[Any, ...]) -> tuple[Value, ...] | None:
     for x in inputs:
         if isinstance(x, Value):
             dtype = x._data.dtype if dtype is not FLOAT64 else dtype
-        elif type(x) in (list, tuple) and holds_values(x):
-            return as_values(op, tuple(as_value(x, op.name) if holds_values(x) else x for x in inputs))
+        elif type(x) in (list, tuple) and is_list_with_values(x):
+            return as_values(op, tuple(as_value(x, op.name) if is_list_with_values(x) else x for x in inputs))
         else:
             constants = True
     if dtype is None:
@@ -62,7 +66,7 @@ def as_pair(op: Op, a: Any, b: Any) -> Any:
     if type(b) is float or type(b) is int:
         return a, constant(a._data.dtype.type(b))
     if type(a) is float or type(a) is int:
-        return as_pair(op, b, a)[::-1]
+        return constant(b._data.dtype.type(a)), b
     return as_values(op, (a, b))
 
 
@@ -79,7 +83,7 @@ def _wrapped(x: Any, op: Op, keep_kind: bool, dtype: np.dtype) -> Value:
 
 def joinable(name: str, parts: Iterable[Any]) -> list[Any]:
     """The parts of a stack or a concatenation, each with a shape, and all Values if any is."""
-    parts = [as_value(part, name) if holds_values(part) else part for part in parts]
+    parts = [as_value(part, name) if is_list_with_values(part) else part for part in parts]
     if not parts:
         raise ValueError(f"{name} needs at least one Value, but got none")
     dtypes = {part.dtype for part in parts if isinstance(part, Value)}

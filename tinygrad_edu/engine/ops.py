@@ -1,26 +1,26 @@
 """The table of derivatives. Each entry is a name, a forward function and one rule per input.
 
 In a rule, `g` is the upstream gradient and `out` is the forward result. The ops that only move numbers
-about are in shaping.py, and the losses are in losses.py. `product` is `@`, `raised` is `**` and `summed` is `sum`.
+about are in shaping.py, and the losses are in losses.py. `summed` is a quicker `np.sum`.
 """
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .arrays import Array, Axis, quiet
-from .kernels import as_rows, product, raised, summed
+from .kernels import as_rows, fast_matmul, fast_power, summed
 from .op import Op, Rule
 from .symbols import shown_as
 from .value import Value
 
-TABLE: dict[str, Op] = {}
+TABLE: dict[str, Op] = {}  # every op by name: the manual lists these, and the tests try each
 
 
 def op(name: str, forward: Callable[..., Array], *rules: Rule | None) -> Op:
@@ -46,6 +46,7 @@ def unchanged(g: Array, out: Array, *inputs: Array) -> Array:
 add = op("add", operator.add, unchanged, unchanged)
 sub = op("sub", operator.sub, unchanged, lambda g, out, a, b: -g)
 mul = op("mul", operator.mul, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a)
+# The slope of a / b in b is −a / b², which is −out / b.
 div = op("div", quiet(operator.truediv), lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
 neg = op("neg", operator.neg, lambda g, out, x: -g)
 
@@ -54,16 +55,21 @@ def _power_base(g: Array, out: Array, a: Array, b: Array) -> Array:
     """b × a^(b − 1). But a⁰ is flat everywhere, so at 0⁰ we must not multiply 0 by 0⁻¹."""
     if isinstance(b, float | np.floating):
         return g * b * power(a, b - 1) if b else g * 0
-    return g * b * a ** corrected(b - 1, (a == 0) & (b == 0))
+    return g * b * a ** corrected(b - 1, (a == 0) & (b == 0))  # True counts as 1
 
 
-power = op("pow", raised, _power_base, lambda g, out, a, b: g * out * np.log(corrected(a, a == 0)))
+def _power_exponent(g: Array, out: Array, a: Array, b: Array) -> Array:
+    """aᵇ × log a. But 0ᵇ is flat, so there we take log 1, which is 0."""
+    return g * out * np.log(corrected(a, a == 0))
+
+
+power = op("pow", fast_power, _power_base, _power_exponent)
 
 
 def _matmul_left(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
-    """g @ bᵀ. A vector has no axis to transpose, so it borrows one."""
+    """g @ bᵀ. A vector has no axis to transpose, so it borrows one. `linear` shares this rule, and brings a bias."""
     if b.ndim == 2:
-        return product(g, b.T)
+        return fast_matmul(g, b.T)
     if b.ndim == 1:
         return _outer(g, b) if a.ndim > 1 else g * b
     return g @ b.swapaxes(-1, -2) if a.ndim > 1 else (b @ g[..., None])[..., 0]
@@ -78,15 +84,15 @@ def _matmul_right(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Arr
     if a.ndim > 2:  # every matrix in the stack met the same b, so their contributions add up
         a = as_rows(a)
         g = as_rows(g) if b.ndim == 2 else g.reshape(-1)
-    return product(a.T, g)
+    return fast_matmul(a.T, g)
 
 
 def _outer(a: Array, b: Array) -> Array:
     return shown_as("outer", (a, b), a[..., None] * b[..., None, :])
 
 
-matmul = op("matmul", product, _matmul_left, _matmul_right)
-linear = op("linear", lambda x, weight, bias: product(x, weight) + bias, _matmul_left, _matmul_right, unchanged)
+matmul = op("matmul", fast_matmul, _matmul_left, _matmul_right)
+linear = op("linear", lambda x, weight, bias: fast_matmul(x, weight) + bias, _matmul_left, _matmul_right, unchanged)
 
 # Functions of one number -----------------------------------------------------------------------------
 
@@ -146,6 +152,7 @@ leaky_relu = op(
 elu = op("elu", lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), lambda g, out, x: g * np.exp(np.minimum(x, 0)))
 # Textbooks write out × (1 − out). sigmoid(−x) equals 1 − out, and stays exact when out rounds to 1.
 sigmoid: Op = op("sigmoid", quiet(lambda x: 1 / (1 + np.exp(-x))), lambda g, out, x: g * out * sigmoid(-x))
+# silu is x × σ(x), so its slope is σ + x × σ′ by the product rule. softplus is log(1 + eˣ).
 silu = op("silu", lambda x: x * sigmoid(x), lambda g, out, x: g * (sigmoid(x) + out * sigmoid(-x)))
 softplus = op("softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), lambda g, out, x: g * sigmoid(x))
 
@@ -158,6 +165,7 @@ def _gelu_gate(x: Array) -> Array:
 
 
 def _gelu_rule(g: Array, out: Array, x: Array) -> Array:
+    """The product rule on x × (1 + gate) / 2, with the chain rule through the gate's tanh."""
     gate = _gelu_gate(x)
     return g * (1 + gate + x * (1 - gate**2) * (_GELU_A + 3 * _GELU_B * x**2)) / 2
 
@@ -167,20 +175,21 @@ gelu = op("gelu", lambda x: x * (1 + _gelu_gate(x)) / 2, _gelu_rule)
 # Reductions ------------------------------------------------------------------------------------------
 
 
-def _kept(x: Array, axis: Axis) -> tuple[int, ...]:
-    """The shape of x with 1 in place of each reduced axis."""
-    axes = range(x.ndim) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
-    return tuple(1 if i in axes else size for i, size in enumerate(x.shape))
+def _axes(x: Array, axis: Axis) -> Sequence[int]:
+    return range(x.ndim) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
 
 
 def _count(x: Array, axis: Axis) -> int:
     """How many numbers go into each result."""
-    return math.prod(size for size, kept in zip(x.shape, _kept(x, axis)) if kept == 1)
+    return math.prod(x.shape[i] for i in _axes(x, axis))
 
 
 def _lined_up(g: Array, x: Array, axis: Axis) -> Array:
-    """Put the reduced axes back, so that g broadcasts against x."""
-    return g if axis is None else g.reshape(_kept(x, axis))
+    """Put the reduced axes back, with size 1, so that g broadcasts against x."""
+    if axis is None:
+        return g
+    reduced = _axes(x, axis)
+    return g.reshape(tuple(1 if i in reduced else size for i, size in enumerate(x.shape)))
 
 
 def _sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
@@ -189,7 +198,7 @@ def _sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool 
 
 def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     winners = x == _lined_up(out, x, axis)
-    return _lined_up(g, x, axis) / summed(winners.astype(x.dtype), axis, True) * winners
+    return _lined_up(g, x, axis) / summed(winners.astype(x.dtype), axis, keepdims=True) * winners
 
 
 total = op("sum", summed, _sum_rule)
@@ -217,15 +226,17 @@ def _top(x: Array, axis: Axis) -> Array:
 @quiet
 def _softmax(x: Array, axis: Axis = -1) -> Array:
     powers = np.exp(x - _top(x, axis))
-    return powers / summed(powers, axis, True)
+    return powers / summed(powers, axis, keepdims=True)
 
 
 @quiet
 def _log_softmax(x: Array, axis: Axis = -1) -> Array:
+    """log Σ is log(1 + rest), where the 1 is a largest term. Adding that in would round a tiny rest away."""
     shifted = x - _top(x, axis)
     powers = np.exp(shifted)
-    ones = np.floor(powers)  # the largest is exactly 1: keep it apart, or 1 + tiny would round to 1
-    return shifted - np.log1p(summed(powers - ones, axis, True) + (summed(ones, axis, True) - 1))
+    is_top = np.floor(powers)
+    rest = summed(powers - is_top, axis, keepdims=True) + (summed(is_top, axis, keepdims=True) - 1)
+    return shifted - np.log1p(rest)
 
 
 @quiet
@@ -238,15 +249,16 @@ def _logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
 
 def balanced(gradient: Array, probabilities: Array, axis: Axis) -> Array:
     """Gradients through a softmax sum to 0. Enforcing that restores what rounding took from the largest."""
-    return corrected(gradient, -summed(gradient, axis, True) * probabilities)
+    return corrected(gradient, -summed(gradient, axis, keepdims=True) * probabilities)
 
 
 def _log_softmax_rule(g: Array, out: Array, x: Array, axis: Axis = -1) -> Array:
     probabilities = np.exp(out)
-    return balanced(g - probabilities * summed(g, axis, True), probabilities, axis)
+    return balanced(g - probabilities * summed(g, axis, keepdims=True), probabilities, axis)
 
 
-softmax = op("softmax", _softmax, lambda g, out, x, axis=-1: out * (g - summed(g * out, axis, True)))
+# The slope of output i in input j is outᵢ × (1 − outⱼ) if i = j, and −outᵢ × outⱼ otherwise.
+softmax = op("softmax", _softmax, lambda g, out, x, axis=-1: out * (g - summed(g * out, axis, keepdims=True)))
 log_softmax = op("log_softmax", _log_softmax, _log_softmax_rule)
 logsumexp = op(
     "logsumexp", _logsumexp, lambda g, out, x, axis=None, keepdims=False: _lined_up(g, x, axis) * softmax(x, axis=axis)
@@ -258,7 +270,7 @@ def squashed(inputs: tuple[Value, ...]) -> bool:
 
     The cross-entropies look behind such a Value for its logits, so it keeps its inputs even under `no_grad`.
     """
-    return all(x.inputs and x.op and x.op.traceable for x in inputs)
+    return all(x.inputs and x.op and x.op.keeps_inputs for x in inputs)
 
 
-sigmoid.traceable = softmax.traceable = lambda inputs: True
+sigmoid.keeps_inputs = softmax.keeps_inputs = lambda inputs: True

@@ -140,12 +140,18 @@ def recordable(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def shown_as(name: str, inputs: tuple[Any, ...], out: Any) -> Any:
-    """The engine's one hook: if `out` is a symbol, formulas are to write it as `name(*inputs)`."""
+    """Return `out`. If it is a symbol, formulas are to write it as `name(*inputs)`."""
     if type(out) is Symbol:
         sources = replaced(inputs, Symbol, lambda x: x.node)
         if out.node.function is not None and not any(out.node is source for source in sources):
             out.node.alias = (name, sources)
     return out
+
+
+def slice_text(part: slice, text: Callable[[Any], str] = str) -> str:
+    """A slice as it is written between square brackets."""
+    start, stop, step = ("" if end is None else text(end) for end in (part.start, part.stop, part.step))
+    return f"{start}:{stop}:{step}" if step else f"{start}:{stop}"
 
 
 def astype(x: Any, dtype: Any) -> Any:

@@ -24,7 +24,8 @@ class Value(Methods):
     >>> print(L.data, w.grad, x.grad)
     25.0 20.0 30.0
 
-    A Value that you make is a *leaf*. Any other is the result of `.op` applied to `.inputs`.
+    A Value that you make is a *leaf*. Any other is the result of `.op` applied to `.inputs`, which it
+    keeps if a gradient can flow back to them.
     """
 
     __slots__ = (  # noqa: RUF023  (in the order of the story)
@@ -60,13 +61,14 @@ class Value(Methods):
         self.inputs = self._saved = self._calls = ()
         self.op = self._grad = self._grad_is = self._writer = None
         self._tracked = bool(requires_grad)
-        self._order = 0
+        self._order = 0  # a leaf counts as older than every result
 
     def backward(self, grad: Any = None) -> None:
         """Backpropagate: add ∂self/∂leaf to the `.grad` of every leaf that this Value depends on.
 
         A non-scalar needs `grad`, the upstream gradient to start from. Each result on the way keeps
-        the gradient of the latest pass. If anything is not finite, no gradient is written.
+        the gradient of the latest pass. If this Value or a leaf's gradient is not finite, that is an
+        error, and nothing is written.
 
         >>> x = Value([1, 2])
         >>> (x * x).backward(grad=[1, 10])
@@ -75,7 +77,40 @@ class Value(Methods):
         """
         backward.backward(self, grad)
 
-    # The graph shares arrays freely, because the library never changes one in place. You may, so
+    # Every operator applies an op from the table in ops.py, where its derivative is. So do the `Methods`.
+    # fmt: off
+    def __add__(self, other: Any) -> Value: return ops.add.binary(self, other)
+    def __sub__(self, other: Any) -> Value: return ops.sub.binary(self, other)
+    def __mul__(self, other: Any) -> Value: return ops.mul.binary(self, other)
+    def __truediv__(self, other: Any) -> Value: return ops.div.binary(self, other)
+    def __pow__(self, other: Any) -> Value: return ops.power.binary(self, other)
+    def __matmul__(self, other: Any) -> Value: return ops.matmul(self, other)
+    def __radd__(self, other: Any) -> Value: return ops.add.binary(other, self)
+    def __rsub__(self, other: Any) -> Value: return ops.sub.binary(other, self)
+    def __rmul__(self, other: Any) -> Value: return ops.mul.binary(other, self)
+    def __rtruediv__(self, other: Any) -> Value: return ops.div.binary(other, self)
+    def __rpow__(self, other: Any) -> Value: return ops.power.binary(other, self)
+    def __rmatmul__(self, other: Any) -> Value: return ops.matmul(other, self)
+    def __neg__(self) -> Value: return ops.neg.unary(self)
+    def __pos__(self) -> Value: return self
+    def __abs__(self) -> Value: return ops.absolute.unary(self)
+    def __getitem__(self, index: Any) -> Value: return shaping.getitem(self, index=shaping.as_index(index))
+    def __iter__(self) -> Iterator[Value]: return shaping.rows(self, len(self))
+
+    # Comparisons have no derivative, so they give plain booleans.
+    def __lt__(self, other: Any) -> Any: return np.less(self, other)
+    def __le__(self, other: Any) -> Any: return np.less_equal(self, other)
+    def __gt__(self, other: Any) -> Any: return np.greater(self, other)
+    def __ge__(self, other: Any) -> Any: return np.greater_equal(self, other)
+    def __eq__(self, other: Any) -> Any: return dispatch.equality(np.equal, self, other)
+    def __ne__(self, other: Any) -> Any: return dispatch.equality(np.not_equal, self, other)
+    def __bool__(self) -> bool: return bool(self._data)
+    __hash__ = object.__hash__
+    # fmt: on
+
+    # The rest is bookkeeping, which a first reading can skip.
+    #
+    # Ops share arrays freely, and never change one in place. You may, and so may a compiled step. So
     # `.data` and `.grad` copy an array before they first hand it out, and ops read a snapshot of it.
 
     @property
@@ -114,6 +149,11 @@ class Value(Methods):
         return self._saved[0] if self._saved else self._snapshot()
 
     @property
+    def _is_result(self) -> bool:
+        """Whether a backward pass goes on through this Value, to its inputs."""
+        return self._tracked and self.op is not None
+
+    @property
     def grad(self) -> Array:
         """The gradient, with this Value's shape and dtype. Zero before any pass; assign 0 to clear it.
 
@@ -129,7 +169,7 @@ class Value(Methods):
 
     @grad.setter
     def grad(self, grad: Any) -> None:
-        if grad is None or ((type(grad) is int or type(grad) is float) and not grad):
+        if grad is None or ((type(grad) is int or type(grad) is float) and grad == 0):
             self._grad = self._grad_is = None
         else:
             self._grad = operands.replacement(self, grad, ".grad").astype(self.dtype, copy=False)
@@ -209,37 +249,6 @@ class Value(Methods):
         """
         return self._data.dtype
 
-    # Every operator applies an op from the table in ops.py, where its derivative is. So do the `Methods`.
-    # fmt: off
-    def __add__(self, other: Any) -> Value: return ops.add.binary(self, other)
-    def __sub__(self, other: Any) -> Value: return ops.sub.binary(self, other)
-    def __mul__(self, other: Any) -> Value: return ops.mul.binary(self, other)
-    def __truediv__(self, other: Any) -> Value: return ops.div.binary(self, other)
-    def __pow__(self, other: Any) -> Value: return ops.power.binary(self, other)
-    def __matmul__(self, other: Any) -> Value: return ops.matmul(self, other)
-    def __radd__(self, other: Any) -> Value: return ops.add.binary(other, self)
-    def __rsub__(self, other: Any) -> Value: return ops.sub.binary(other, self)
-    def __rmul__(self, other: Any) -> Value: return ops.mul.binary(other, self)
-    def __rtruediv__(self, other: Any) -> Value: return ops.div.binary(other, self)
-    def __rpow__(self, other: Any) -> Value: return ops.power.binary(other, self)
-    def __rmatmul__(self, other: Any) -> Value: return ops.matmul(other, self)
-    def __neg__(self) -> Value: return ops.neg.unary(self)
-    def __pos__(self) -> Value: return self
-    def __abs__(self) -> Value: return ops.absolute.unary(self)
-    def __getitem__(self, index: Any) -> Value: return shaping.getitem(self, index=shaping.as_index(index))
-    def __iter__(self) -> Iterator[Value]: return shaping.rows(self, len(self))
-
-    # Comparisons have no derivative, so they give plain booleans.
-    def __lt__(self, other: Any) -> Any: return np.less(self, other)
-    def __le__(self, other: Any) -> Any: return np.less_equal(self, other)
-    def __gt__(self, other: Any) -> Any: return np.greater(self, other)
-    def __ge__(self, other: Any) -> Any: return np.greater_equal(self, other)
-    def __eq__(self, other: Any) -> Any: return dispatch.equality(np.equal, self, other)
-    def __ne__(self, other: Any) -> Any: return dispatch.equality(np.not_equal, self, other)
-    def __bool__(self) -> bool: return bool(self._data)
-    __hash__ = object.__hash__
-    # fmt: on
-
     def __iadd__(self, other: Any) -> Value:
         if self.op is None:
             errors.refuse_lost_update(self, other, "+")
@@ -295,8 +304,15 @@ class Value(Methods):
     __pandas_priority__ = 5000  # so that `series * value` comes to us too
 
 
-def result(data: Array, op: Op | None, inputs: Any, saved: Any, rules: Any, tracked: bool) -> Value:
-    """A new node of the graph. It skips `Value.__init__`, because these numbers need no checking."""
+def new_node(
+    data: Array,
+    op: Op | None,
+    inputs: tuple[Value, ...],
+    saved: tuple[Array, ...],
+    rules: tuple[Rule | None, ...],
+    tracked: bool,
+) -> Value:
+    """An op's result, as a node of the graph. It skips `Value.__init__`, because these numbers need no checking."""
     node = _allocate(Value)
     node._data = data
     node.op = op
@@ -320,5 +336,5 @@ def _rebuild(data: Array, label: str, tracked: bool, grad: Array) -> Value:
 _allocate = object.__new__
 
 # These modules need the class above, and its methods need them, so they come last.
-from .op import Op  # noqa: E402, I001
+from .op import Op, Rule  # noqa: E402, I001
 from . import backward, dispatch, errors, operands, ops, shaping  # noqa: E402

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, checks, ops
-from ..engine.operands import as_value, constant, holds_values
+from ..engine.operands import as_value, constant, is_list_with_values
 from ..engine.random import generator, uniform
 from .init import Init, initial_weights
 from .module import Module
@@ -80,7 +80,7 @@ class Neuron(Module):
         self.b = Value(0.0)
 
     def forward(self, x: Any) -> Value:
-        scalars = holds_values(x) and all(isinstance(xi, Value) and not xi.ndim for xi in x)
+        scalars = is_list_with_values(x) and all(isinstance(xi, Value) and not xi.ndim for xi in x)
         if not (scalars and len(x) == len(self.w)):
             batch = samples(self, x, len(self.w), None)
             x = [batch[..., i] for i in range(len(self.w))]

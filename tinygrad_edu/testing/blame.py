@@ -14,7 +14,7 @@ from .problem import ONE_BY_ONE, Finding, Problem
 
 def culprit(out: Value, order: int) -> tuple[str | None, bool]:
     """Check each op behind `out` on its own. Returns what is wrong with one, and whether any sits on a kink."""
-    nodes = [node for node in ancestry(out) if node.op and node._tracked]
+    nodes = [node for node in ancestry(out) if node._is_result]
     kinked = False
     for node in sorted(nodes, key=lambda node: bool(node.op and node.op.builtin)):  # the user's ops first
         problem = Problem.of_node(node)

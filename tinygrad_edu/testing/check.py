@@ -13,9 +13,9 @@ import numpy as np
 
 from ..engine import Value, checks, concatenate, faults
 from ..engine.arrays import as_float, quiet
-from ..engine.backward import ancestry
+from ..engine.backward import ancestry, downstream
 from ..engine.op import recording
-from ..engine.operands import as_value, holds_values
+from ..engine.operands import as_value, is_list_with_values
 from ..engine.random import generator
 from ..nn import Module
 from .blame import comparison, culprit
@@ -84,9 +84,7 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
 @quiet
 def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
     modules = [x for x in (f, getattr(f, "__self__", None), *args) if isinstance(x, Module)]
-    with ExitStack() as stack:
-        stack.enter_context(recording(True))
-        rewind = stack.enter_context(_same_randomness(modules))
+    with recording(True), _same_randomness(modules) as rewind, ExitStack() as stack:
         leaves: dict[str, Value] = {}
         for module in modules:
             for path, parameter in module.named_parameters():
@@ -161,7 +159,7 @@ def _arguments(args: tuple[Any, ...], leaves: dict[str, Value]) -> list[Any]:
     vary_whole = all(whole) and not leaves
 
     def copied(x: Any, name: str) -> Any:
-        if holds_values(x):
+        if is_list_with_values(x):
             return [copied(part, f"{name}[{i}]") for i, part in enumerate(x)]
         if not isinstance(x, Value):
             x = Value(as_float(x, what=name))
@@ -188,15 +186,14 @@ def _checked_problem(run: Callable[[], Value], leaves: dict[str, Value]) -> Prob
         raise ValueError(f"f must be finite at the point to be checked. {faults.fault(out, problem.upstream)[1]}")
     if not np.array_equal(out._data, run()._data):
         raise ValueError("f gave two results for the same input; draw its random numbers beforehand")
-    varied = set(leaves.values())
-    for node in ancestry(out):
-        if node.op and not varied.isdisjoint(node.inputs):
-            varied.add(node)
-            if node.dtype != np.float64:
-                raise ValueError(
-                    f"{node.op.name} gave float32, which is too coarse for finite differences; "
-                    "if f uses a float32 model, pass the model as an argument, so that it can be widened"
-                )
+    nodes = ancestry(out)
+    varied = downstream(leaves.values(), nodes)
+    for node in nodes:
+        if node.op and node in varied and node.dtype != np.float64:
+            raise ValueError(
+                f"{node.op.name} gave float32, which is too coarse for finite differences; "
+                "if f uses a float32 model, pass the model as an argument, so that it can be widened"
+            )
     return problem
 
 

@@ -118,7 +118,7 @@ def _members(nodes: list[Value], groups: list[Group], paths: dict[Any, str]) -> 
     for node in nodes:
         i = bisect.bisect(starts, node._order) - 1
         group = groups[i] if i >= 0 and node._order <= groups[i].out._order else None
-        if node.op and node._tracked:
+        if node._is_result:
             if group:
                 members[node] = group
                 group.path = paths.get(group.module, "")

@@ -74,7 +74,7 @@ def plot_decision_boundary(
     predicted, actual = metrics.as_labels(scores, np.resize(labels, (len(everywhere), *labels.shape[1:])), threshold)
     ax = _axes(ax)
     regions, actual = predicted[len(points) :].reshape(xs.shape), actual[: len(points)]
-    for i, label in enumerate(np.unique(np.concatenate([actual, predicted]))):
+    for i, label in enumerate(np.union1d(actual, predicted)):
         ax.contourf(xs, ys, regions == label, [0.5, 1.5], colors=[_colour(i)], alpha=0.18)
         look: dict[str, Any] = {"color": _colour(i), "marker": "os^Dv"[i % 5], "edgecolors": "white", "zorder": 2}
         members = points[actual == label]
@@ -126,7 +126,7 @@ def plot_confusion_matrix(
             raise ValueError(f"give predictions and targets, or a square matrix, but got shape {counts.shape}")
         classes = np.arange(len(counts))
     else:
-        classes = np.unique(np.concatenate(metrics.as_labels(prediction, target, threshold)))
+        classes = np.union1d(*metrics.as_labels(prediction, target, threshold))
         counts = metrics.confusion_matrix(prediction, target, threshold=threshold)
     if names is not None and len(names) != len(classes):
         raise ValueError(f"there are {len(classes)} classes, but {len(names)} names")

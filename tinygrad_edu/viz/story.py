@@ -128,10 +128,20 @@ class Story:
         if node.size > x.size and np.size(node._rules[i](upstream, *node._saved)) > x.size:
             over_rows = x.shape in (node.shape[1:], (1, *node.shape[1:]))
             note = "summed over the batch" if over_rows and x.ndim else "summed over its copies"
-        formula = template and filled(template, [*own_words, *names])
-        upstream, contribution, total = map(as_float, flow[2:])  # the reader's own copies
-        words = (self.expression(node), self.derivative(x), formula, numbers, note)
-        return Step(node, x, i, *words, upstream, local, contribution, total)
+        return Step(
+            node=node,
+            input=x,
+            position=i,
+            expression=self.expression(node),
+            derivative=self.derivative(x),
+            formula=template and filled(template, [*own_words, *names]),
+            numbers=numbers,
+            note=note,
+            upstream=as_float(upstream),  # the reader's own copies
+            local=local,
+            contribution=as_float(flow.contribution),
+            total=as_float(flow.total),
+        )
 
     def _template(self, node: Value, i: int | None) -> str | None:
         """The formula of rule i, or of the op itself. Nodes that are alike share the work."""
