@@ -91,6 +91,7 @@ def backward(root: Value, grad: Any = None) -> None:
     seed = operands.first_gradient(root, grad)
     gradients = backpropagate(root, seed)
     healthy = all_finite(root._as_computed())
+    fused = []
     for node, gradient in gradients.items():
         if node.op is None:
             if node._order > root._order:  # requires_grad was switched on after the forward pass
@@ -98,8 +99,12 @@ def backward(root: Value, grad: Any = None) -> None:
             if node._grad is not None:  # leaves accumulate
                 gradients[node] = gradient = node._grad + gradient
             healthy = healthy and all_finite(gradient)
+        elif node._skipped:
+            fused.append(node._skipped(gradient))
     if not healthy:
         raise faults.non_finite(root, seed)
+    for skipped in fused:  # nothing depends on these, but you may want to look at them
+        gradients |= {x: gradients.get(x, 0) + gradient for x, gradient in skipped.items()}
     for node, gradient in gradients.items():
         node._grad = gradient
         node._grad_is = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class Value(Methods):
         "_grad_is",  # "own" once `.grad` has handed the array out, or "blank" if it handed out zeros
         "_writer",  # who may change `_data` in place: None, "user" or "compiler"
         "_calls",  # the modules that returned it, for pictures
+        "_skipped",  # for a fused loss: from its gradient to those of the Values that it went round
     )
     op: Op | None
     inputs: tuple[Value, ...]
@@ -52,6 +53,7 @@ class Value(Methods):
     _grad_is: str | None
     _writer: str | None
     _calls: tuple[tuple[Any, int], ...]
+    _skipped: Callable[[Array], dict[Value, Array]] | None
 
     def __init__(self, data: Any, label: str = "", *, requires_grad: bool = True, dtype: Any = None) -> None:
         if not isinstance(label, str):
@@ -323,7 +325,7 @@ def new_node(
     node._order = next(clock)
     node.label = ""
     node._calls = ()
-    node._grad = node._grad_is = node._writer = node._settings = None
+    node._grad = node._grad_is = node._writer = node._settings = node._skipped = None
     return node
 
 

@@ -78,6 +78,26 @@ def test_sigmoid_then_binary_cross_entropy_is_exact(z, y, slope, rearranged):
     assert not losses.binary_cross_entropy(p, [y]).requires_grad
 
 
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fusing_leaves_every_gradient_as_the_chain_rule_has_it(reduction, dtype):
+    def gradients(loss):
+        z = Value([[0.5], [-1], [2]], dtype=dtype)
+        a = z.sigmoid()
+        p = tg.concatenate([a[:, 0], a[0]])
+        total = (3 * loss(p, np.array([1, 0, 0, 0.25], dtype))).sum() + (a**2).sum() + loss(a[1, 0], 1)
+        total.backward()
+        total.backward()
+        return z.grad, a.grad, p.grad
+
+    def by_hand(p, y):
+        each = -y * p.log() - (1 - y) * (1 - p).log()
+        return each if reduction == "none" else getattr(each, reduction)()
+
+    for ours, expected in zip(gradients(lambda p, y: losses.binary_cross_entropy(p, y, reduction)), gradients(by_hand)):
+        assert_allclose(ours, expected, rtol=100 * np.finfo(dtype).eps, strict=True)
+
+
 def test_fusing_respects_later_changes():
     z = Value([0.0])
     p = z.sigmoid()

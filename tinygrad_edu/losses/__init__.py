@@ -1,0 +1,105 @@
+"""Loss functions. Each takes `(prediction, target, reduction="mean")`; the others are "sum" and "none"."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..engine import NonFiniteError, Value
+from ..engine.arrays import holds
+from ..engine.operands import as_value
+from ..engine.ops import sigmoid, softmax
+from . import table
+from .logits import logits_behind, skipped_gradients
+from .targets import binary_pair, demand, pair, probabilities
+
+__all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "hinge", "mae", "mse"]
+
+
+def mse(prediction: Any, target: Any, reduction: str = "mean") -> Value:
+    """Squared error: (ŷ − y)².
+
+    >>> mse(Value([1, 2]), [1, 4])
+    Value(2.0)
+    """
+    return table.mse(*pair("mse", prediction, target), reduction)
+
+
+def mae(prediction: Any, target: Any, reduction: str = "mean") -> Value:
+    """Absolute error: |ŷ − y|.
+
+    >>> mae(Value([1, 2]), [1, 4])
+    Value(1.0)
+    """
+    return table.mae(*pair("mae", prediction, target), reduction)
+
+
+def hinge(prediction: Any, target: Any, reduction: str = "mean") -> Value:
+    """max(0, 1 − y·ŷ), for labels of −1 and +1.
+
+    >>> hinge(Value([0.5, -3]), [1, -1])
+    Value(0.25)
+    """
+    score, y = pair("hinge", prediction, target)
+    demand(abs(y._data) == 1, y._data, "hinge needs labels of -1 and +1", "for 0 and 1, pass 2 * y - 1")
+    return table.hinge(score, y, reduction)
+
+
+def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:
+    """−y·log p − (1 − y)·log(1 − p), for a probability p.
+
+    If p came from a sigmoid the two are fused, so that the loss stays exact where p rounds to 0 or 1.
+
+    >>> binary_cross_entropy(Value(-40.0).sigmoid(), 1)
+    Value(40.0)
+    """
+    p, y = binary_pair("binary_cross_entropy", prediction, target)
+    logits = logits_behind(p, sigmoid)
+    if logits is not None:
+        loss = table.sigmoid_bce(logits, y, reduction)
+        if p._tracked and loss._tracked:
+            loss._skipped = partial(skipped_gradients, p, loss._saved[2], reduction)
+        return loss
+    needed = "binary_cross_entropy needs probabilities from 0 to 1"
+    demand(~((p < 0) | (p > 1)), p._data, needed, "for logits, use binary_cross_entropy_with_logits")
+    return table.bce(p, y, reduction)
+
+
+def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: str = "mean") -> Value:
+    """The binary cross-entropy of sigmoid(z), given the logit z.
+
+    >>> binary_cross_entropy_with_logits(Value(-40.0), 1)
+    Value(40.0)
+    """
+    logits, y = binary_pair("binary_cross_entropy_with_logits", prediction, target)
+    if logits_behind(logits, sigmoid) is not None:
+        raise ValueError(
+            "binary_cross_entropy_with_logits applies sigmoid itself, but got a sigmoid's output; "
+            "pass the logits, or use binary_cross_entropy"
+        )
+    return table.bce_with_logits(logits, y, reduction)
+
+
+def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:
+    """−Σ y·log softmax(z), for logits z with the classes along the last axis.
+
+    The target is a class number for each row, or a row of probabilities for each row.
+
+    >>> print(f"{cross_entropy(Value([[0, 0], [9, 0]]), [1, 0]):.4f}")
+    0.3466
+    """
+    logits = as_value(prediction, "the prediction")
+    if not logits.ndim or logits.shape[-1] < 2:
+        raise ValueError(
+            f"cross_entropy needs a logit for each of two or more classes, but got shape {logits.shape}; "
+            "for a single logit, use binary_cross_entropy_with_logits"
+        )
+    if logits_behind(logits, softmax) is not None:
+        raise ValueError("cross_entropy applies softmax itself, but got a softmax's output; pass the logits")
+    loss = table.cross_entropy(logits, probabilities(target, logits), reduction)
+    is_nan = not holds(loss._data == loss._data)
+    if is_nan and (logits == -np.inf).all(axis=-1).any():
+        raise NonFiniteError("cross_entropy got a row of logits that is all -inf; leave one class unmasked")
+    return loss

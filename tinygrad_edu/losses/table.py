@@ -1,0 +1,81 @@
+"""The losses as ops: each one's formula, and its slopes with respect to the prediction and the target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..engine import Value, checks, ops
+from ..engine.arrays import Array, quiet
+from ..engine.kernels import summed
+from ..engine.ops import corrected, log_softmax, sigmoid, softmax
+
+Formula = Callable[[Array, Array], Array]
+
+
+def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = False) -> Callable[..., Value]:
+    """An op from the loss of `each` element, or row, and its slopes. The reduction is dealt with here, once."""
+
+    def count(prediction: Array) -> int:
+        return prediction.size // prediction.shape[-1] if per_row else prediction.size
+
+    @quiet
+    def forward(prediction: Array, y: Array, reduction: str = "mean") -> Array:
+        losses = each(prediction, y)
+        if reduction == "mean":
+            return summed(losses) / count(prediction)
+        if checks.choice("reduction", reduction, ("mean", "sum", "none")) == "sum":
+            return summed(losses)
+        return losses
+
+    def chained(slope: Formula) -> Callable[..., Array]:
+        def rule(g: Array, out: Array, prediction: Array, y: Array, reduction: str = "mean") -> Array:
+            if reduction == "mean" and count(prediction) > 1:
+                g = g / count(prediction)
+            elif reduction == "none" and per_row:
+                g = g[..., None]
+            return g * slope(prediction, y)
+
+        return rule
+
+    op = ops.op(name, forward, *(None if slope is None else chained(slope) for slope in slopes))
+    return lambda p, y, reduction: op.apply((p, y), None if reduction == "mean" else {"reduction": reduction})
+
+
+def _apart(p: Array, y: Array) -> Array:
+    """p, moved off 0 where its weight y is 0, so that 0 × log 0 and 0 / 0 count as 0."""
+    return corrected(p, (p == 0) & (y == 0))
+
+
+# −log σ(z) is softplus(−z). The slope is σ(z) − y, written so that it stays exact when σ(z) rounds to 1.
+_LOGISTIC: tuple[Formula, Formula, Formula] = (
+    lambda z, y: np.maximum(z, 0) - z * y + np.log1p(np.exp(-abs(z))),
+    lambda z, y: (1 - y) * sigmoid(z) - y * sigmoid(-z),
+    lambda z, y: -z,
+)
+
+
+def _softmax_error(z: Array, y: Array) -> Array:
+    p = softmax(z)
+    return ops.balanced(p - y, p, -1)
+
+
+mse = _loss("mse", lambda p, y: (p - y) ** 2, lambda p, y: 2 * (p - y), lambda p, y: 2 * (y - p))
+mae = _loss("mae", lambda p, y: abs(p - y), lambda p, y: np.sign(p - y), lambda p, y: np.sign(y - p))
+hinge = _loss("hinge", lambda p, y: np.maximum(1 - y * p, 0), lambda p, y: -y * (y * p < 1), None)
+bce = _loss(
+    "binary_cross_entropy",
+    lambda p, y: -y * np.log(_apart(p, y)) - (1 - y) * np.log1p(-p + ((p == 1) & (y == 1))),
+    lambda p, y: (1 - y) / _apart(1 - p, 1 - y) - y / _apart(p, y),
+    lambda p, y: np.log1p(-p) - np.log(p),
+)
+bce_with_logits = _loss("binary_cross_entropy_with_logits", *_LOGISTIC)
+sigmoid_bce = _loss("sigmoid_bce", *_LOGISTIC)
+cross_entropy = _loss(
+    "cross_entropy",
+    lambda z, y: -summed(np.where(y, log_softmax(z), 0) * y, -1),  # masked: 0 × −inf is 0
+    _softmax_error,
+    lambda z, y: -log_softmax(z),
+    per_row=True,
+)
