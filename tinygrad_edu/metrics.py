@@ -16,12 +16,15 @@ from .engine.operands import as_value, has_values
 
 __all__ = ["accuracy", "confusion_matrix"]
 
+_REARRANGING = ("cast", "reshape", "transpose", "getitem", "stack", "concatenate")
+_UNBOUNDED = ("add", "linear", "matmul", *_REARRANGING)  # a rearranged sigmoid would have kept its inputs
+
 
 def accuracy(prediction: Any, target: Any, *, threshold: float | None = None) -> float:
     """The fraction of samples that are classified correctly.
 
     A single score needs a `threshold`: 0.5 for a probability, 0 for a logit. It may be left out when the
-    scores are a sigmoid's output, or the labels are −1 and +1.
+    scores are a sigmoid's output, or the labels are −1 and +1. Where it is unclear, you are asked for it.
 
     >>> accuracy([[2.0, 1.0], [0.0, 3.0], [5.0, 4.0], [1.0, 2.0]], [0, 1, 1, 1])
     0.75
@@ -61,28 +64,56 @@ def as_labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np
         raise TypeError("text labels cannot be compared with numbers; turn one into the other first")
     if actual.dtype.kind == "U":
         return scores, actual
-    actual = actual.argmax(axis=1) if actual.ndim == 2 else actual
+    if actual.ndim == 2:
+        if (ties := np.flatnonzero(np.sum(actual == actual.max(axis=1, keepdims=True), axis=1) > 1)).size:
+            raise ValueError(
+                f"a row of targets must mark one class, but row {ties[0]} is {actual[ties[0]].tolist()}; "
+                "for several yes-or-no outputs, score each column on its own"
+            )
+        actual = actual.argmax(axis=1)
     if (actual % 1).any():
         raise ValueError("the target must be class labels, but holds fractions; the prediction comes first")
     if scores.ndim == 2:
         if actual.min() < 0 or actual.max() >= scores.shape[1]:
             raise ValueError(f"{scores.shape[1]} scores a row need labels from 0 to {scores.shape[1] - 1}")
         return scores.argmax(axis=1), actual
-    if threshold is None and not (scores % 1).any():
-        return scores, actual
+    return _classified(scores, actual, _origin(prediction), threshold), actual
+
+
+def _classified(scores: np.ndarray, actual: np.ndarray, origin: str, threshold: float | None) -> np.ndarray:
+    """One number for each sample is a label already, or else a score to be cut in two."""
     low = -1 if actual.min() < 0 else 0
-    if not np.isin(actual, (low, 1)).all():
+    two_classes = np.isin(actual, (low, 1)).all()
+    if threshold is None and not (scores % 1).any():  # whole numbers are labels, unless they cannot well be
+        stray = scores.min() < low or (low == -1 and scores.max() > 1)
+        if not (two_classes and (origin or stray)):
+            return scores
+    if not two_classes:
         raise ValueError("one score a sample needs labels of 0 and 1, or of -1 and +1")
-    if threshold is None:
-        # Numbers that all lie between 0 and 1 are probabilities, unless a linear layer made them.
-        op = prediction.op.name if isinstance(prediction, Value) and prediction.op else ""
-        if op != "sigmoid" and not low and (op in ("add", "linear", "matmul") or scores.min() < 0 or scores.max() > 1):
-            raise ValueError(
-                "these scores could be logits, or fitted to 0 and 1; say where class 1 begins, "
-                "with threshold=0 or threshold=0.5"
-            )
-        threshold = 0 if low and op != "sigmoid" else 0.5
-    return np.where(scores > threshold, 1, low), actual
+    return np.where(scores > (_threshold(scores, low, origin) if threshold is None else threshold), 1, low)
+
+
+def _threshold(scores: np.ndarray, low: int, origin: str) -> float:
+    if origin in ("sigmoid", "softmax"):
+        return 0.5
+    like_probabilities = scores.min() >= 0 and scores.max() <= 1
+    either_will_do = np.array_equal(scores > 0, scores > 0.5)
+    if like_probabilities and (either_will_do or (low == 0 and origin not in _UNBOUNDED)):
+        return 0.5
+    if low == -1 and (origin or not like_probabilities):
+        return 0
+    raise ValueError(
+        "these scores could be logits or probabilities; say where class 1 begins, with threshold=0 or threshold=0.5"
+    )
+
+
+def _origin(x: Any) -> str:
+    """The op that made the scores, whatever reshaping came after it. "" if they are plain numbers."""
+    while isinstance(x, list | tuple) and x:
+        x = x[0]
+    while isinstance(x, Value) and x.op and x.op.name in _REARRANGING and x.inputs:
+        x = x.inputs[0]
+    return x.op.name if isinstance(x, Value) and x.op else ""
 
 
 def _column_or_rows(x: Any, what: str) -> np.ndarray:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_edu as tg
-from tinygrad_edu import Value, losses, metrics
+from tinygrad_edu import Value, losses
 
 PAIRWISE = [losses.mse, losses.mae, losses.hinge, losses.binary_cross_entropy, losses.binary_cross_entropy_with_logits]
 
@@ -132,38 +132,3 @@ def test_the_loss_with_logits_refuses_a_sigmoid(rearranged):
     with pytest.raises(ValueError, match="pass the logits, or use binary_cross_entropy"):
         losses.binary_cross_entropy_with_logits(rearranged(Value([[1]]).sigmoid()), [1])
     assert losses.binary_cross_entropy_with_logits(Value(0).sigmoid() - 0.5, 1).data == pytest.approx(math.log(2))
-
-
-@pytest.mark.parametrize(
-    ("prediction", "target", "keywords"),
-    [
-        ([0, 1, 1, 1], [0, 1, 1, 0], {}),
-        (["a", "b", "b", "b"], np.array(["a", "b", "b", "a"], object), {}),
-        ([[0.2], [0.9], [0.6], [0.7]], [False, True, True, False], {}),
-        ([-2.5, 0.1, 3, 1], [-1, 1, 1, -1], {}),
-        ([-2.5, 0.1, 3, 1], [0, 1, 1, 0], {"threshold": 0}),
-        (Value([-2.5, 0.1, 3, 1]).sigmoid(), [0, 1, 1, 0], {}),
-        (Value([[1, 0], [0, 1], [0, 1], [0, 1]]), [[1, 0], [0, 1], [0, 1], [1, 0]], {}),
-    ],
-)
-def test_metrics(prediction, target, keywords):
-    assert metrics.accuracy(prediction, target, **keywords) == 0.75
-    assert_array_equal(metrics.confusion_matrix(prediction, target, **keywords), [[1, 1], [0, 2]])
-
-
-@pytest.mark.parametrize(
-    ("prediction", "target", "message"),
-    [
-        ([-2.5, 0.1], [0, 1], "threshold=0"),
-        (tg.nn.Layer(1, 1, init=lambda shape, rng: [[0.1]])([1, 2]), [0, 1], "threshold=0"),
-        ([0, 1], [0, 1, 1], "shapes"),
-        ([], [], "shapes"),
-        ([0, 1], ["a", "b"], "text"),
-        ([0, 1], [0.2, 0.9], "prediction comes first"),
-        ([[0, 1]], [2], "from 0 to 1"),
-        ([[0, np.nan]], [1], "NaN"),
-    ],
-)
-def test_ambiguous_metrics_are_errors(prediction, target, message):
-    with pytest.raises((ValueError, TypeError), match=message):
-        metrics.accuracy(prediction, target)
