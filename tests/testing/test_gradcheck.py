@@ -223,3 +223,12 @@ def test_a_list_of_values_is_varied_one_by_one():
     assert gradcheck(lambda w: w[0] * w[1].cos(), [Value(1.0), Value(2.0)]).agreed == 2
     with pytest.raises(GradientError, match="wrong sign"):
         gradcheck(lambda w: w[0] * wrong(w[1]), [Value(1.0), Value(2.0)])
+
+
+def test_parameters_are_varied_even_if_f_reaches_them_through_their_model():
+    right, wrong = (nn.MLP(2, [3, 1], f) for f in ("tanh", Op("tanh", np.tanh, lambda g, out, x: -g * (1 - out**2))))
+    with pytest.raises(GradientError, match="wrong sign"):
+        gradcheck(lambda *_: wrong([1, 2]), *wrong.parameters())
+    assert gradcheck(lambda _: right([1, 2]), right.parameters()).agreed == 13
+    with pytest.raises(ValueError, match="uses none of what gradcheck varies"):
+        gradcheck(lambda _: wrong([1, 2]), wrong.layers[0].weight.data)

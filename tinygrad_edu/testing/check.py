@@ -91,7 +91,7 @@ def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
                 stack.enter_context(_in_float64(parameter))
                 if parameter._tracked:
                     leaves[path if path not in leaves else f"{path} ({len(leaves)})"] = parameter
-        arguments = _arguments(args, leaves)
+        arguments = _arguments(args, leaves, stack)
 
         def run() -> Value:
             rewind()
@@ -104,6 +104,12 @@ def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
             with _rules_running():
                 problems.append(problems[-1].derivative())
             _judge(problems, report)
+        out = problems[0].out
+        if out._is_result and set(ancestry(out)).isdisjoint(leaves.values()):
+            raise ValueError(
+                "f uses none of what gradcheck varies, so nothing is proved; "
+                "pass the model, or the Values that f depends on, as arguments"
+            )
         return report
 
 
@@ -153,17 +159,20 @@ def _passes_nearby(problem: Problem) -> bool:
         return all(finding.verdict.kind != "wrong" for finding in replace(problem).findings())
 
 
-def _arguments(args: tuple[Any, ...], leaves: dict[str, Value]) -> list[Any]:
-    """Float64 copies of the arguments. Those that are to be varied are added to `leaves`."""
+def _arguments(args: tuple[Any, ...], leaves: dict[str, Value], stack: ExitStack) -> list[Any]:
+    """The arguments in float64. Those that are to be varied are added to `leaves`."""
     whole = [isinstance(x, np.ndarray) and x.dtype.kind in "iub" for x in args]
     vary_whole = all(whole) and not leaves
 
-    def copied(x: Any, name: str) -> Any:
+    def widened(x: Any, name: str) -> Any:
         if is_list_with_values(x):
-            return [copied(part, f"{name}[{i}]") for i, part in enumerate(x)]
+            return [widened(part, f"{name}[{i}]") for i, part in enumerate(x)]
         if not isinstance(x, Value):
             x = Value(as_float(x, what=name))
-        leaf = Value(x._data, x.label, requires_grad=x._tracked, dtype=np.float64)
+        if x._tracked and x.op is None:  # vary the leaf itself, for f may reach it by way of a model
+            leaf = stack.enter_context(_in_float64(x))
+        else:
+            leaf = Value(x._data, x.label, requires_grad=x._tracked, dtype=np.float64)
         if leaf._tracked:
             leaves[f"{name} ({x.label})" if x.label else name] = leaf
         return leaf
@@ -173,7 +182,7 @@ def _arguments(args: tuple[Any, ...], leaves: dict[str, Value]) -> list[Any]:
         if whole[i] and not vary_whole:
             arguments[i] = x.copy()
         elif not isinstance(x, Module | str | None):
-            arguments[i] = copied(x, f"argument {i + 1}")
+            arguments[i] = widened(x, f"argument {i + 1}")
     return arguments
 
 
@@ -210,13 +219,14 @@ def with_notes(error: Exception) -> str:
 
 
 @contextmanager
-def _in_float64(x: Value) -> Iterator[None]:
-    before = x._data, x._writer
-    x._data, x._writer = as_float(x._data, np.float64), None
+def _in_float64(x: Value) -> Iterator[Value]:
+    """For a block, x holds a float64 copy of its numbers and no gradient."""
+    before = x._data, x._writer, x._grad, x._grad_is
+    x._data, x._writer, x._grad, x._grad_is = as_float(x._data, np.float64), None, None, None
     try:
-        yield
+        yield x
     finally:
-        x._data, x._writer = before
+        x._data, x._writer, x._grad, x._grad_is = before
 
 
 @contextmanager
