@@ -277,6 +277,17 @@ def test_changes_in_place_reach_the_next_forward_pass():
     assert x.sum().data == 12
 
 
+def test_an_update_in_place_keeps_the_array_as_numpy_does():
+    w = Value([4.0])
+    array, losses = w.data, []
+    for _ in range(3):
+        losses.append(w * w)
+        w.data /= 2
+    assert array is w.data and array == 0.5
+    sum(losses).backward()
+    assert w.grad == 2 * (4 + 2 + 1)
+
+
 def test_an_op_cannot_change_its_arguments():
     def in_place(x, *others):
         x *= 2

@@ -131,6 +131,8 @@ class Value(Methods):
 
     @data.setter
     def data(self, data: Any) -> None:
+        if data is self._data:  # `p.data -= ...` has changed the array in place, and it stays the one in use
+            return
         if type(data) is not np.float64 or type(self._data) is not np.float64:
             data = operands.replacement(self, data, ".data")
             if self._grad is not None:
