@@ -164,3 +164,27 @@ def test_a_dataclass_can_be_a_module():
     tg.fit(model, [[1], [2]], [3, 6], optimizer=tg.optim.SGD(model.parameters(), 0.1))
     assert model.layers[0].slope.data == pytest.approx(3)
     assert "Line" in tg.draw(model([1])).source
+
+
+@pytest.mark.parametrize(
+    "new", [lambda w: w * 0.1 + 1, tg.no_grad()(lambda w: w * 0.1), lambda w: w.data * 2, lambda w: [[1], [2]]]
+)
+def test_a_parameter_cannot_be_replaced_by_its_new_numbers(new):
+    layer = nn.Layer(2, 1)
+    weight = layer.weight
+    with pytest.raises(TypeError, match=r"Layer\.weight is a parameter.*\.weight\.data = array"):
+        layer.weight = new(weight)
+    assert layer.weight is weight
+
+
+def test_a_parameter_may_be_replaced_by_a_leaf_or_by_what_other_parameters_compute():
+    layer, other = nn.Layer(1, 1), Value([[3]])
+
+    def output(weight):
+        layer.weight = weight
+        return layer([2])
+
+    assert tg.grad(output)(layer.weight).data == 2
+    assert output(other).data == 6
+    output(other * Value(5)).backward()
+    assert other.grad == 10

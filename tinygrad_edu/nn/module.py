@@ -12,6 +12,8 @@ import numpy as np
 
 from ..engine import Value, no_grad
 from ..engine.arrays import as_float
+from ..engine.backward import ancestry
+from ..engine.operands import is_list_with_values
 from ..engine.value import clock
 from .data import check_columns
 
@@ -65,6 +67,15 @@ class Module(metaclass=_Checked):
         if type(out) is Value and out._order > start and out.inputs:  # so that pictures can group and name
             out._calls = (*out._calls, (self, start))
         return out
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        old = vars(self).get(name)
+        if isinstance(old, Value) and old._tracked and old.op is None and _is_new_numbers_for(old, new):
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a parameter, and would be replaced by something that cannot be "
+                f"trained; change its numbers instead, as in .{name}.data *= 0.1 or .{name}.data = array"
+            )
+        super().__setattr__(name, new)
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """Each parameter once, frozen or not, with its path, such as "layers.0.weight".
@@ -197,6 +208,17 @@ class Module(metaclass=_Checked):
                 raise TypeError(f"{path} is a set, so its parameters would have no order; use a list")
             inside = [(key, x) for key, x in _entries(part) if not isinstance(x, int | float | str)]
             waiting += [(f"{path}.{key}" if path else str(key), x) for key, x in reversed(inside)]
+
+
+def _is_new_numbers_for(parameter: Value, new: Any) -> bool:
+    """Whether `new` is plain numbers, or is computed from this parameter and constants alone."""
+    if not isinstance(new, Value):
+        return isinstance(new, np.ndarray | np.number | int | float | list) and not is_list_with_values(new)
+    if new.op is None or new.op.name == "identity":  # tg.grad's stand-in for the parameter
+        return False
+    if not new._tracked:  # made under no_grad, so there is only its op to go by
+        return new.op.name in ("add", "sub", "mul", "div")
+    return all(x is parameter for x in ancestry(new) if x._tracked and x.op is None)
 
 
 def _entries(part: Any) -> Any:
