@@ -231,8 +231,10 @@ def test_a_run_that_explodes_without_overflowing_is_divergence_too():
 
 def test_a_users_loss_cannot_pair_every_prediction_with_every_target():
     model = nn.Layer(3, 1)
-    with pytest.raises(TypeError, match="give y as a column"):
+    with pytest.raises(TypeError, match=r"shape \(32, 1\) with targets of shape \(32,\).*reshape"):
         tg.fit(model, X, Y, loss=lambda out, y: ((out - y) ** 2).mean())
+    with pytest.raises(TypeError, match=r"shape \(32,\) with targets of shape \(32, 1\)"):
+        tg.fit(nn.Neuron(3), X, Y[:, None], loss=lambda out, y: ((out - y) ** 2).mean())
     assert tg.fit(model, X, Y, loss=lambda out, y: ((out[:, 0] - y) ** 2).mean(), epochs=2).epochs == 2
 
 
@@ -268,3 +270,45 @@ def test_column_names_come_and_go_with_the_weights(tmp_path):
         tg.fit(model, TABLE.iloc[:, ::-1], Y + 5, loss="cross_entropy")
     tg.fit(model, TABLE, Y, loss="cross_entropy", epochs=1)
     assert tg.load(tmp_path / "untrained", model)(TABLE.iloc[:, ::-1]).shape == (len(X), 2)
+
+
+@pytest.mark.parametrize("lr", [1.3, 0.1])
+def test_patience_on_the_training_loss_keeps_weights_that_are_as_good_as_it_reports(lr):
+    model, x, y = nn.Layer(1, 1), [-1, 1], [1, 3]
+    history = tg.fit(model, x, y, optimizer=optim.SGD(model.parameters(), lr), epochs=9, patience=3)
+    assert losses.mse(model(x), y).item() <= min(history.loss) == history.loss[history.best_epoch - 1]
+
+
+def test_one_epoch_can_diverge_and_a_large_loss_need_not():
+    model, x = nn.Layer(1, 1), np.arange(50.0)
+    tg.fit(model, x, 1e6 * x, batch_size=1, epochs=1, shuffle=False)
+    with pytest.raises(tg.NonFiniteError, match="diverged in epoch 1"):
+        tg.fit(model, x, x, optimizer=optim.SGD(model.parameters(), 0.1), batch_size=1, epochs=1)
+
+
+@pytest.mark.parametrize(("answer", "epochs"), [(True, 1), (np.True_, 1), (False, 5), (7, 5), ([1], 5), (X, 5)])
+def test_only_true_from_a_callback_stops_training(answer, epochs):
+    assert trained(callback=lambda history: answer)[1].epochs == epochs
+
+
+@pytest.mark.parametrize("backend", ["eager", "numpy"])
+def test_a_model_that_changes_its_batch_leaves_the_data_alone(backend):
+    class Scaling(nn.Layer):
+        def forward(self, x):
+            x /= 255
+            return super().forward(x)
+
+    model, pixels = Scaling(3, 1), 255 * X
+    settings = {"optimizer": optim.SGD(model.parameters(), 0), "epochs": 2, "shuffle": False, "backend": backend}
+    history = tg.fit(model, pixels, Y, validation=(pixels, Y), **settings)
+    assert_equal(pixels, 255 * X)
+    assert_allclose(history.loss + history.val_loss, history.loss[0])
+
+
+def test_no_row_is_blamed_for_a_fault_that_any_lone_row_has():
+    class FirstColumn(nn.Layer):
+        def forward(self, x):
+            return super().forward(x)[:, 0]
+
+    with pytest.raises(IndexError, match=r"^getitem cannot take shape \(1,\)"):
+        tg.fit(FirstColumn(1, 1), X[:33, 0], Y[:33])

@@ -33,13 +33,12 @@ def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Data, Data | None,
     return (X[kept], y[kept]), (X[held], y[held]), given
 
 
-def blocks(data: Data, order: np.ndarray | None, size: int, most: int) -> Iterator[Data]:
-    """The rows in `order`, as arrays of up to `most` batches each. A short last batch comes on its own."""
-    start, rows = 0, len(data[0] if order is None else order)
-    while start < rows:
-        size = min(size, rows - start)
-        count = min(most, (rows - start) // size)
-        part = slice(start, start + count * size)
-        X, y = (array[part] if order is None else array.take(order[part], axis=0) for array in data)
-        yield X.reshape(count, size, *X.shape[1:]), y.reshape(count, size, *y.shape[1:])
-        start = part.stop
+def blocks(data: Data, order: np.ndarray, size: int, most: int) -> Iterator[Data]:
+    """Copies of the rows in `order`, as arrays of up to `most` batches each. A short last batch comes on its own."""
+    start = 0
+    while start < len(order):
+        size = min(size, len(order) - start)
+        count = min(most, (len(order) - start) // size)
+        rows = order[start : start + count * size].reshape(count, size)
+        yield data[0].take(rows, axis=0), data[1].take(rows, axis=0)
+        start += rows.size

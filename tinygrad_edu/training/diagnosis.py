@@ -28,7 +28,7 @@ def name_the_row(evaluate: Callable[[Data], float], data: Data, kind: str) -> No
         middle = (first + end) // 2
         first, end = (first, middle) if failure(slice(first, middle)) else (middle, end)
     error = failure(slice(first, end))
-    if error and (first or " in row " in str(error) or not failure(slice(-1, None))):
+    if error and (" in row " in str(error) or not (failure(slice(1)) and failure(slice(-1, None)))):
         raise ValueError(f"row {first} of the {kind} data: " + re.sub(r" in row \d+", "", str(error))) from None
     if error and kind == "validation":
         raise ValueError(f"the validation data: {error}") from None
@@ -36,13 +36,14 @@ def name_the_row(evaluate: Callable[[Data], float], data: Data, kind: str) -> No
 
 def refuse_all_pairs(loss: Value, rows: int) -> None:
     """In a loss of the user's own, `prediction - y` with shapes (n, 1) and (n,) compares all n² pairs."""
-    column_and_vector = {((rows, 1), True), ((rows,), False)}  # each one's shape, and whether it is tracked
     for node in ancestry(loss):
-        if node.shape == (rows, rows) and {(x.shape, x._tracked) for x in node.inputs} == column_and_vector:
-            raise TypeError(
-                f"the loss combines predictions of shape ({rows}, 1) with targets of shape ({rows},), which pairs "
-                "every prediction with every target; give y as a column, or use prediction[:, 0] in the loss"
-            )
+        if node.shape == (rows, rows) and {x.shape for x in node.inputs} == {(rows, 1), (rows,)}:
+            target, *_, prediction = sorted(node.inputs, key=lambda x: x._tracked)
+            if not target._tracked:
+                raise TypeError(
+                    f"the loss combines predictions of shape {prediction.shape} with targets of shape {target.shape}, "
+                    "which pairs every prediction with every target; in the loss, use target.reshape(prediction.shape)"
+                )
 
 
 def divergence(epoch: int, data: Data, lr: float, detail: str) -> NonFiniteError:

@@ -18,6 +18,7 @@ from ..nn.data import check_columns, column_names
 from ..optim import Adam, Optimizer
 from ..optim.tools import checked_norm
 from .data import split
+from .patience import Patience
 from .trainer import Trainer
 
 
@@ -87,7 +88,7 @@ def fit(
     """
     job, rng = _job(model, loss, optimizer, clip), generator(rng)
     epochs, min_delta = checks.whole("epochs", epochs), checks.real("min_delta", min_delta)
-    patience = None if patience is None else checks.whole("patience", patience)
+    waiting = None if patience is None else Patience(model, checks.whole("patience", patience), min_delta)
     target_loss = None if target_loss is None else checks.real("target_loss", target_loss, least=-math.inf)
     for name, function in (("schedule", schedule), ("callback", callback)):
         if not (function is None or callable(function)):
@@ -97,7 +98,6 @@ def fit(
     trainer = Trainer(job, training, batch_size, rng if shuffle else None)
     history = History(backend=trainer.choose(backend, epochs))
     watched = any(x is not None for x in (held_out, patience, target_loss, schedule, callback))
-    best, best_weights, waited = math.inf, None, 0
 
     with trainer.session(history, given, column_names(X)), _bar(epochs, progress, history) as tick:
         for epoch in range(epochs):
@@ -109,22 +109,19 @@ def fit(
             trainer.settled = True
             tick()
 
-            if patience:
-                score = (history.val_loss or history.loss)[-1]
-                waited = 0 if score < best - min_delta else waited + 1
-                if score < best:
-                    best, best_weights, history.best_epoch = score, model.state_dict(), history.epochs
+            if waiting and waiting.is_best((history.val_loss or history.loss)[-1]):
+                history.best_epoch = history.epochs
             if callback and trainer.consult(callback, history):
                 history.stopped_by = "callback"
             elif target_loss is not None and history.loss[-1] <= target_loss:
                 history.stopped_by = "target_loss"
-            elif waited == patience:
+            elif waiting and waiting.exhausted:
                 history.stopped_by = "patience"
             if history.stopped_by != "epochs":
                 break
 
-    if best_weights:
-        model.load_state_dict(best_weights)
+    if waiting and history.best_epoch:
+        waiting.restore(None if held_out else lambda: trainer.evaluate(training))
     return history
 
 

@@ -18,6 +18,8 @@ from .choice import automatic
 from .data import Data, blocks
 from .diagnosis import divergence, name_the_row, refuse_all_pairs
 
+_GROWTH = 1e6  # a loss that ends this many times higher than it began has diverged
+
 
 class Trainer:
     """`epoch()` trains on all of the data once. `session()` wraps a whole run of epochs."""
@@ -53,11 +55,11 @@ class Trainer:
     def _passes(self, count: int) -> list[float]:
         """Run `count` epochs, and return the mean loss of each."""
         rows = len(self.data[0])
-        order = np.tile(np.arange(rows), (count, 1)) if self.shuffler or count > 1 else None
+        order = np.tile(np.arange(rows), (count, 1))
         if self.shuffler:
             self.shuffler.permuted(order, axis=1, out=order)
         sums: list[np.ndarray] = []
-        for X, Y in blocks(self.data, None if order is None else order.ravel(), self.batch_size, self.block):
+        for X, Y in blocks(self.data, order.ravel(), self.batch_size, self.block):
             batch_losses = np.full(len(X), np.nan)
             self._block = batch_losses if count > 1 else None
             self.run(X, Y, batch_losses)
@@ -72,15 +74,17 @@ class Trainer:
         """The mean loss in eval mode. A loss of your own sees batches of the usual size, in case it sums."""
         averages = any(self.loss is getattr(losses, name) for name in losses.__all__)
         size = max(self.batch_size, 1024) if averages else self.batch_size
+        rows = np.arange(len(data[0]))
         with self.model.evaluating():
-            parts = [(X[0], Y[0]) for X, Y in blocks(self._shaped(data), None, size, 1)]
-            return sum(self.job.forward(x, y).item() * len(x) for x, y in parts) / len(data[0])
+            batches = blocks(self._shaped(data), rows, size, 1)
+            return sum(self.job.forward(X[0], Y[0]).item() * X.shape[1] for X, Y in batches) / len(rows)
 
-    def consult(self, callback: Callable[[Any], Any], history: Any) -> Any:
+    def consult(self, callback: Callable[[Any], Any], history: Any) -> bool:
+        """Whether the callback says to stop. Only True does: a lambda returns whatever its last call did."""
         self.model.eval()
         answer = callback(history)
         self.model.train()
-        return answer
+        return getattr(answer, "dtype", type(answer)) in (bool, np.bool_) and bool(answer)
 
     def choose(self, backend: str, epochs: int) -> str:
         """Settle how steps are run, and return the back end's name."""
@@ -105,7 +109,7 @@ class Trainer:
         start, state = self._last_finite, self.optimizer.state_dict()
         try:
             with recording(True), np.errstate(all="ignore"):
-                if self.data[1].ndim == 1 and self.batch_size > 1 and not is_ours(self.loss):
+                if self.data[1].shape[1:] in ((), (1,)) and self.batch_size > 1 and not is_ours(self.loss):
                     x, y = (array[: self.batch_size].copy() for array in self.data)
                     self.model.eval()
                     refuse_all_pairs(self.job.forward(x, y), len(x))
@@ -126,10 +130,18 @@ class Trainer:
             self.model.eval()
             if self.settled and columns:
                 self.model._columns = columns
-        limit = 1e6 * max(abs(history.loss[0]), 1)  # a run may also end before its loss has overflowed
-        if history.loss[-1] > limit:
-            epoch = int(np.argmax(np.greater(history.loss, limit))) + 1
-            raise divergence(epoch, self.data, self.optimizer.lr, f"The loss grew to {history.loss[-1]:.3g}.")
+        if history.loss[-1] > _GROWTH:  # a run may also end before its loss has overflowed
+            self._refuse_growth(history.loss, start)
+
+    def _refuse_growth(self, curve: list[float], start: list[Any]) -> None:
+        """Compare with the loss of the first weights, for the first epoch's mean may have exploded already."""
+        end = self._snapshot()
+        self._restore(start)
+        limit = _GROWTH * max(abs(self.evaluate(self.data)), 1)
+        self._restore(end)
+        if curve[-1] > limit:
+            epoch = int(np.argmax(np.greater(curve, limit))) + 1
+            raise divergence(epoch, self.data, self.optimizer.lr, f"The loss grew to {curve[-1]:.3g}.")
 
     def _diverged(self, epochs: int, error: NonFiniteError) -> NonFiniteError:
         """Make the weights finite again, and work out the epoch, which may be one that was run ahead."""
