@@ -1,7 +1,10 @@
 """Compiled equals eager: for every op, for random jobs, and after every change that could leave it stale."""
 
+import collections
 import copy
+import dataclasses
 import functools
+import operator
 import random
 import types
 
@@ -344,6 +347,8 @@ def test_a_gradient_that_is_not_finite_changes_nothing(backend):
         (lambda out, y: out.sum() * float(y[0]), r"float\(\)"),
         (lambda out, y: (out * np.eye(2)[y]).sum(), "plain array"),
         (lambda out, y: out[out > 0].sum(), "shape that depends on the data"),
+        (lambda out, y: out.sum() * (2 if isinstance(y, np.ndarray) else 1), "isinstance"),
+        (lambda out, y: (out * nn.Dropout()(np.ones(2))).sum(), "random numbers"),
         (lambda out, y: out.sum() * len(np.unique(y)), r"np\.unique"),
         (lambda out, y: (out + np.random.normal(size=2)).sum(), "random numbers"),  # noqa: NPY002
         (lambda out, y: out.sum() * (2 if random.random() < 1e-9 else 1), "random numbers"),
@@ -470,4 +475,28 @@ def test_more_shapes_of_batch_than_are_kept():
     twins = classifier("numpy")
     for rows in [*range(1, KEPT + 3), 1]:
         twins.step(np.resize(X, (rows, 3)), np.resize(Y, rows))
+    twins.check()
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    gain: float = 1.0
+
+
+@pytest.mark.parametrize(
+    ("config", "read", "write"),
+    [(Slotted(), getattr, setattr), (collections.UserDict(gain=1.0), operator.getitem, operator.setitem)],
+)
+def test_settings_are_watched_wherever_an_object_keeps_them(config, read, write):
+    class Amplified(nn.Layer):
+        def forward(self, x):
+            return read(self.config, "gain") * super().forward(x)
+
+    model = Amplified(3, 2)
+    model.config = config
+    twins = Twins("numpy", model, losses.cross_entropy, optim.SGD(model.parameters(), 0.1))
+    twins.step()
+    for model, _, _ in twins.jobs:
+        write(model.config, "gain", 5.0)
+    twins.step()
     twins.check()

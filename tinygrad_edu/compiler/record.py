@@ -18,41 +18,61 @@ from ..engine.arrays import quiet
 from ..engine.backward import ancestry, backpropagate
 from ..engine.op import recording
 from ..engine.random import generator
-from ..engine.symbols import CompileError, Node, Symbol
+from ..engine.symbols import CompileError, Node, Symbol, rehearsal
 from ..optim import Optimizer
 from ..optim.bundle import State
 from ..optim.tools import clipped
 from .job import Job, is_ours
 from .program import Program, heading, plain, report, require_finite, stage, store
 from .simplify import fingerprints
+from .watch import Watch
 from .workspace import Workspace
 
 
+@quiet
 def recorded(job: Job, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace]) -> Program:
-    """The program of one step. A user's code is run twice, to see that it does the same thing each time."""
-    if is_ours(job):
-        return _record(job, x, y, workspaces)
+    """The program of one step."""
+    return _record(job, x, y, workspaces) if is_ours(job) else _verified(job, x, y, workspaces)
+
+
+def _verified(job: Job, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace]) -> Program:
+    """A user's code is recorded twice and run eagerly once, to see that it does the same thing each time."""
     generator()  # so that the shared one exists, and is among those found
     sources = [x for x in gc.get_objects() if issubclass(type(x), np.random.BitGenerator | random.Random)]
-    before, watch, programs = _states(sources), job.watch(), []
+    before, watch = _states(sources), job.watch()
+    programs = []
     for _ in range(2):
-        try:
+        with _changing_nothing(watch):
             programs.append(_record(job, x, y, workspaces))
-        except CompileError as error:
-            raise CompileError(f"{error}{_line(error)}") from None
-        finally:
-            changed = None if watch.holds() else watch.undo()
-        if changed:
-            raise CompileError(f"the step changes {changed}, and a replay would not; keep it out of the step")
+    with _changing_nothing(watch), recording(True), rehearsal():
+        eager = job.forward(x.copy(), y.copy())._data
     if _states(sources) != before or fingerprints(programs[0]) != fingerprints(programs[1]):
         raise CompileError(
             "the step draws its own random numbers, or differs from run to run in some other way, and a replay "
             "would repeat one run for ever; use nn.Dropout, or draw the numbers outside and pass them in x"
         )
+    (loss,) = (node.args[0].example for node in programs[0].nodes if node.function is report)
+    if not np.allclose(loss, eager, rtol=1e-3, atol=1e-6, equal_nan=True):
+        raise CompileError(
+            "the step gives another loss while it is recorded, when stand-ins take the place of arrays; "
+            "does it look at types, as isinstance(x, np.ndarray) does?"
+        )
     return programs[0]
 
 
-@quiet
+@contextmanager
+def _changing_nothing(watch: Watch) -> Iterator[None]:
+    """Undo and refuse any change that the user's code makes, and add their line to a refusal."""
+    try:
+        yield
+    except CompileError as error:
+        raise CompileError(f"{error}{_line(error)}") from None
+    finally:
+        changed = None if watch.holds() else watch.undo()
+    if changed:
+        raise CompileError(f"the step changes {changed}, and a replay would not; keep it out of the step")
+
+
 def _record(job: Job, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace]) -> Program:
     program, optimizer = Program(), job.optimizer
     paths = {p: path for path, p in job.model.named_parameters()}

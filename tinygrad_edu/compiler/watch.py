@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections import deque
+from collections import UserDict, UserList, deque
+from collections.abc import Iterator
 from itertools import chain
 from operator import attrgetter, is_
-from types import MethodType, SimpleNamespace
+from types import MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..engine import Value
 
 _tracked = attrgetter("_tracked")
 _END = (object(),)
+_OPEN = (nn.Module, optim.Optimizer, SimpleNamespace, UserDict, UserList)  # looked into, like a user's own objects
 
 
 class Watch:
@@ -88,10 +90,25 @@ class Watch:
             return self._visit(path, (x.func, x.args, x.keywords))
         if isinstance(x, MethodType):
             return id(x.__func__), self._visit(path, x.__self__)
-        looked_into = isinstance(x, nn.Module | optim.Optimizer | SimpleNamespace) or _is_users(type(x))
-        if looked_into and hasattr(x, "__dict__"):
-            return id(x), self._visit(path, vars(x)), *(self._visit(path, kind) for kind in type(x).__mro__)
+        if isinstance(x, _OPEN) or _is_users(type(x)):
+            slots = _Slots(x)
+            if slots.names:
+                self.containers.append((path, slots, list(slots)))
+            parts = (getattr(x, "__dict__", None), *slots, *type(x).__mro__)
+            return id(x), *(self._visit(path, part) for part in parts)
         return id(x)
+
+
+class _Slots:
+    """A live view of the attributes that a user's class keeps in `__slots__`."""
+
+    def __init__(self, x: Any) -> None:
+        kinds = [kind for kind in type(x).__mro__ if _is_users(kind) and "__slots__" in vars(kind)]
+        members = (item for kind in kinds for item in vars(kind).items())
+        self.x, self.names = x, [name for name, member in members if isinstance(member, MemberDescriptorType)]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self.x, name, None) for name in self.names)
 
 
 def _is_users(kind: type) -> bool:

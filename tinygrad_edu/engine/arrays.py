@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .symbols import Symbol, recordable
+from .symbols import Symbol, recordable, rehearsing
 
 Array = Any  # a NumPy scalar or array. A rule may also be given a Value or a Symbol in its place.
 Axis = int | tuple[int, ...] | None
@@ -119,9 +119,10 @@ class CheckFailed(Exception):
 
 
 @recordable
-def require(condition: Array) -> None:
-    if not holds(condition):
+def require(condition: Array) -> bool:
+    if not (holds(condition) or rehearsing.get()):
         raise CheckFailed
+    return True
 
 
 def describe(x: Array) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
-from .symbols import recordable
+from .symbols import recordable, rehearsing
 
 _shared: Any = None  # made on first use, because numpy.random is slow to import
 
@@ -36,4 +36,6 @@ def generator(rng: Any = None) -> Any:
 @recordable
 def uniform(like: Array, rng: Any) -> Array:
     """Fresh numbers between 0 and 1, with the shape and dtype of `like`."""
+    if rehearsing.get():
+        return np.full(like.shape, 0.5, like.dtype)
     return generator(rng).random(like.shape, like.dtype)

@@ -9,12 +9,16 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 SPELLINGS: dict[Any, Callable[..., Any]] = {}  # NumPy functions in terms of ops: dispatch.py fills it
+
+rehearsing = ContextVar("rehearsing", default=False)
 
 OPERATORS: dict[Any, tuple[str, Callable[..., Any]]] = {
     np.add: ("+", operator.add),
@@ -100,6 +104,16 @@ def replaced(x: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     return type(x)(replaced(part, kind, change) for part in x) if type(x) in (tuple, list) else x
 
 
+@contextmanager
+def rehearsal() -> Iterator[None]:
+    """A block that only tries a step out: it uses up no random numbers, and fails no recorded check."""
+    token = rehearsing.set(True)
+    try:
+        yield
+    finally:
+        rehearsing.reset(token)
+
+
 def record(function: Any, *args: Any, **keywords: Any) -> Any:
     """Note a call on symbols, and return a symbol for its result."""
     tape = next(within((args, tuple(keywords.values())), Symbol)).node.tape
@@ -108,14 +122,11 @@ def record(function: Any, *args: Any, **keywords: Any) -> Any:
     name = function.__name__
     if name in ("take", "add_at") and any(x.dtype == bool for x in within(args[1], Node)):
         raise CompileError("indexing with a mask gives a shape that depends on the data; use tg.where")
-    if name == "uniform":  # a recording must not use up random numbers, or fail a check of the data
-        example = np.full_like(examples[0], 0.5)
-    elif name == "require":
-        example = True
-    elif function in OPERATORS and not settings and all(type(x) in (int, float) for x in examples):
+    if function in OPERATORS and not settings and all(type(x) in (int, float) for x in examples):
         example = OPERATORS[function][1](*examples)  # Python numbers stay so, and leave float32 alone
     else:
-        example = function(*examples, **settings)
+        with rehearsal():
+            example = function(*examples, **settings)
     if not isinstance(example, np.ndarray | np.generic | int | float):
         raise CompileError(f"{name} gives several results, which cannot be recorded")
     node = Node(tape, example, function, args, keywords)
