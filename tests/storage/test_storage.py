@@ -6,6 +6,7 @@ import sys
 import time
 import tracemalloc
 import zipfile
+from collections import Counter, OrderedDict, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -67,14 +68,17 @@ DATA = {
     "scaling": {"mean": np.arange(2.0), np.str_("spreads"): [np.ones((1, 2), np.float32), 2.0]},
     "extremes": [np.float64("inf"), np.float32("nan")],
     "seen": {"cat", np.int64(3)},
+    "counts": [Counter("aab"), OrderedDict(z=1, a=2)],
+    "centre": Value([[1, 2], [3, 4]], requires_grad=False).mean(axis=0),
+    "nothing": None,
 }
 
 
 def assert_holds_the_data(model):
-    assert_equal({name: getattr(model, name) for name in DATA}, DATA)
-    assert [repr(getattr(model, name)) for name in DATA if name != "seen"] == [
-        repr(x) for name, x in DATA.items() if name != "seen"
-    ]
+    assert model.seen == DATA["seen"] and len(model.parameters()) == 2
+    for name in DATA.keys() - {"seen"}:
+        assert repr(getattr(model, name)) == repr(DATA[name])
+    assert model.limits[0] == DATA["limits"][0]
 
 
 def test_a_users_data_comes_back(path):
@@ -86,6 +90,44 @@ def test_a_users_data_comes_back(path):
     assert_holds_the_data(other)
     assert (other.best, other.towns.tolist(), hasattr(other, "hooks")) == (float("inf"), ["Ely", "Rye"], False)
     assert other.mean.flags.writeable
+
+
+def test_richer_objects_get_the_saved_contents_or_stay_as_they_are(path):
+    def made(words, size, hook):
+        model, table = Mine(), pd.DataFrame({"size": [size, 2.0], "big": [True, False]})
+        model.follows = defaultdict(Counter, the=Counter(words))
+        model.table, model.top, model.names, model.words = table, table.max(), table.columns, pd.Index(words)
+        model.hook, model.limit = hook, hook and 3
+        return model
+
+    tg.save(path, made(["cat", "cat"], 7.0, None))
+    model = tg.load(path, made(["dog"], 1.0, print))
+    assert (model.follows["the"], model.follows["a"]) == (Counter(cat=2), Counter())
+    assert (model.table.tolist(), model.top.tolist()) == ([[7, 1], [2, 0]], [7, 1])
+    assert model.words.tolist() == ["cat", "cat"]
+    assert (model.names.get_loc("big"), model.hook, model.limit) == (1, print, None)
+
+
+def test_the_librarys_parts_inside_a_users_model_must_match(path):
+    model, other = Mine(), Mine()
+    other.parts["a/b"].activation = "relu"
+    tg.save(path, model)
+    with pytest.raises(ValueError, match=r"holds Layer\(linear\), but parts\.a/b is Layer\(relu\)"):
+        tg.load(path, other)
+
+
+def test_what_was_frozen_stays_so_when_training_resumes(path):
+    model, fresh = nn.Layer(2, 1), nn.Layer(2, 1)
+    model.weight.requires_grad = False
+    tg.save(path, model, optim.Adam(model.parameters()))
+    assert tg.load(path, fresh).weight.requires_grad
+    tg.load(path, fresh, optim.Adam(fresh.parameters()))
+    assert [p.requires_grad for p in fresh.parameters()] == [False, True]
+
+
+def test_a_perceptron_that_is_passed_gets_its_record(path):
+    tg.save(path, nn.Perceptron(1).fit([0, 1], [1, 0]))
+    assert tg.load(path, nn.Perceptron(1)).converged
 
 
 def with_an_extra():

@@ -87,3 +87,8 @@ def outline(plan: Blueprint) -> str:
             words.append(f"{entry['kind']}({entry['activation'] or 'linear'})")
         words += [part for part in entry.get("layers", []) if isinstance(part, str)]
     return ", ".join(words) or plan[-1]["kind"]
+
+
+def outlines(model: Module) -> dict[str, str]:
+    """The outline of each of the library's parts inside a model of the user's own, by path."""
+    return {path: outline(plan) for path, module in model.named_modules() if (plan := describe(module))}

@@ -27,9 +27,11 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
         raise TypeError(f"save needs an nn.Module, not a {type(model).__name__}; for an estimator, use pickle")
     weights = model.state_dict()
     arrays = {f"weight{i}": array for i, array in enumerate(weights.values())}
+    plan = blueprint.describe(model)
     header: dict[str, Any] = {
         "class": type(model).__name__,
-        "blueprint": blueprint.describe(model),
+        "blueprint": plan,
+        "outlines": {} if plan else blueprint.outlines(model),
         "parameters": [
             {"path": path, "label": p.label, "frozen": not p.requires_grad} for path, p in model.named_parameters()
         ],
@@ -84,25 +86,36 @@ def _filled(
                 f"it holds a {header['class']} with code of your own; build one, and call load(path, model)"
             )
         model = blueprint.build(plan, header["parameters"], list(weights.values()))
-    elif plan and (own := blueprint.describe(model)) and blueprint.outline(own) != blueprint.outline(plan):
-        raise ValueError(f"it holds {blueprint.outline(plan)}, but the model is {blueprint.outline(own)}")
+    else:
+        _check_outlines({"": blueprint.outline(plan)} if plan else header.get("outlines", {}), model)
     extras = [
         (module, _module_extras(module, header["modules"][path], arrays))
         for path, module in model.named_modules()
         if path in header["modules"]
     ]
     weights = model._checked_state(weights)
+    frozen = {entry["path"] for entry in header["parameters"] if entry["frozen"]}
     if optimizer is not None:  # the last thing that can fail; it too changes all or nothing
         optimizer.load_state_dict(_optimizer_state(header["optimizer"], arrays, weights, _paths(model, optimizer)))
+        for path, parameter in model.named_parameters():  # training is to go on as it was
+            if path in frozen:
+                parameter.requires_grad = False
     model.load_state_dict(weights)
     for module, found in extras:
         vars(module).update(found)
     return model
 
 
+def _check_outlines(saved: dict[str, str], model: Module) -> None:
+    """Weights of the right shapes mean something else under other activations."""
+    for path, module in model.named_modules():
+        if path in saved and (plan := blueprint.describe(module)) and (own := blueprint.outline(plan)) != saved[path]:
+            raise ValueError(f"it holds {saved[path]}, but {path or 'the model'} is {own}")
+
+
 def _module_extras(module: Module, saved: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
     """The module's attributes other than its parameters."""
-    found = {"_columns": (), "training": bool(saved["training"])} | attributes.read(saved["attributes"], arrays)
+    found = {"_columns": (), "training": bool(saved["training"])} | attributes.read(saved["attributes"], arrays, module)
     if isinstance(module, Dropout):
         found["rng"] = saved["rng"] and _generator(saved["rng"])
     return found
