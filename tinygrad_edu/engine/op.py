@@ -38,7 +38,7 @@ class Op:
     arrays (backpropagation), on Values (second derivatives) and on symbols (formulas, compiling).
     """
 
-    __slots__ = ("builtin", "forward", "keeps_inputs", "name", "rules")
+    __slots__ = ("builtin", "forward", "name", "rules", "traceable")
 
     def __init__(self, name: str, forward: Callable[..., Array], *rules: Rule | None) -> None:
         errors.check_definition(name, forward, rules)
@@ -47,7 +47,7 @@ class Op:
         self.rules = rules
         self.builtin = False  # a user's op is checked as it runs, so that a slip cannot damage the graph
         # Sigmoid and softmax keep their inputs even under no_grad, so that a loss can find the logits.
-        self.keeps_inputs: Callable[[tuple[Value, ...]], bool] | None = None
+        self.traceable: Callable[[tuple[Value, ...]], bool] | None = None
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
         """Apply the op. Values give a Value; plain numbers and arrays, as in a rule, give plain ones."""
@@ -72,7 +72,7 @@ class Op:
             raise errors.forward_failed(self, numbers, error) from error
         if type(out) is ndarray and not out.ndim:
             out = out[()]  # NumPy's way to turn an array with no axes into a number; it leaves others as they are
-        if not (tracked or (self.keeps_inputs and self.keeps_inputs(inputs))):
+        if not (tracked or (self.traceable and self.traceable(inputs))):
             return new_node(out, self, (), (), (), False)  # no backward pass will come, so nothing is kept
         if settings:
             rules = tuple([None if rule is None else partial(rule, **settings) for rule in rules])

@@ -270,7 +270,7 @@ def squashed(inputs: tuple[Value, ...]) -> bool:
 
     The cross-entropies look behind such a Value for its logits, so it keeps its inputs even under `no_grad`.
     """
-    return all(x.inputs and x.op and x.op.keeps_inputs for x in inputs)
+    return all(x.inputs and x.op and x.op.traceable for x in inputs)
 
 
-sigmoid.keeps_inputs = softmax.keeps_inputs = lambda inputs: True
+sigmoid.traceable = softmax.traceable = lambda inputs: True

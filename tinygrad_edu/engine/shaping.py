@@ -63,7 +63,7 @@ scatter_add: Op = op(
     lambda x, index, shape: add_at(x, index, shape),
     lambda g, out, x, index, shape: getitem(g, index=index),
 )
-cast.keeps_inputs = reshape.keeps_inputs = transpose.keeps_inputs = getitem.keeps_inputs = squashed
+cast.traceable = reshape.traceable = transpose.traceable = getitem.traceable = squashed
 
 
 def stack(values: Iterable[Any], axis: int = 0) -> Any:
@@ -113,7 +113,7 @@ def _join(name: str, parts: list[Any], axis: int) -> Any:
     ends = itertools.accumulate((1 if stacking else part.shape[axis] for part in parts), initial=0)
     rules = [piece(start if stacking else slice(start, end)) for start, end in itertools.pairwise(ends)]
     join = Op(name, forward, *rules)
-    join.builtin, join.keeps_inputs = True, squashed
+    join.builtin, join.traceable = True, squashed
     return join(*parts)
 
 
