@@ -416,7 +416,8 @@ def test_the_source_is_the_derivation_with_nothing_to_spare():
     step = tg.compile_step(model, wasteful, optim.SGD(model.parameters(), 0.1))
     step(X, Y)
     assert "d_linear1 = d_relu1 * (linear1 > 0)" in step.source and "out=d_layers_0_weight" in step.source
-    assert (step.source.count("np.exp("), step.source.count("cos"), step.source.count("6.0")) == (1, 0, 1)
+    assert (step.source.count("np.exp("), step.source.count("cos"), step.source.count("constant")) == (1, 0, 0)
+    assert "mul2 = mul1 * 6.0" in step.source and "d_exp1 = 6.0 * exp1" in step.source
 
 
 @pytest.mark.parametrize(
@@ -500,3 +501,27 @@ def test_settings_are_watched_wherever_an_object_keeps_them(config, read, write)
         write(model.config, "gain", 5.0)
     twins.step()
     twins.check()
+
+
+@BACKENDS
+def test_random_updates_of_large_arrays(backend):
+    """These are computed in place, so nothing may be overwritten while it is still needed."""
+    names = st.sampled_from(["weight", "grad", "state.a", "state.b", "kept"])
+    forms = st.sampled_from(["{}", "{} * 0.5", "{} * 0.5 + {}", "np.sin({}) - {} * {}", "{}[::-1] * 0.5 - np.cos({})"])
+    terms = st.builds(str.format, forms, names, names, names)
+
+    @for_backend(backend, 5)
+    @given(st.lists(st.tuples(names, terms).map(" = ".join), min_size=1, max_size=5))
+    def holds(lines):
+        class Scripted(optim.Optimizer):
+            def update(self, weight, grad, state):
+                scope = {"weight": weight, "grad": grad, "state": state, "kept": weight - grad, "np": np}
+                exec("\n".join(lines), scope)
+                return scope["weight"] * 0.9 - self.lr * scope["kept"] + 0.1 * state.a
+
+        model = nn.Layer(3, 1500, "tanh", rng=0)
+        twins = Twins(backend, model, lambda out, y: out.mean() + (out**2).sum() / 99, Scripted([model.weight], 0.1))
+        twins.step(times=3)
+        twins.check()
+
+    holds()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Plan:
         for node in reversed(nodes):
             for x in node.inputs:
                 self._last_use[x] = max(self._last_use[x], self._reads_until(node))
-        self.targets = {node.args[1]: node.args[0] for node in stores if self._may_go_straight(node)}
+        self.targets = {value: node.args[0] for node in stores for value in self._going_straight(node)}
         self._pool: dict[Node, np.ndarray] = {}  # the buffers, by the node that last filled each
 
     def buffer(self, node: Node) -> np.ndarray:
@@ -49,15 +50,23 @@ class Plan:
     def _may_inline(self, node: Node) -> bool:
         return node.function not in (None, *EFFECTS) and self._uses[node] == 1 and not (node.name or needs_buffer(node))
 
-    def _may_go_straight(self, node: Node) -> bool:
-        """Whether a stored value can be computed right into its target, which nothing reads after that."""
-        target, value = node.args
+    def _going_straight(self, stored: Node) -> Iterator[Node]:
+        """The value, if it can be computed right into its target, and then the large results that lead up to it."""
+        target, value = stored.args
+        readers = [x for x in self._time if target in x.inputs and x is not stored]
+
+        def fits(x: Node) -> bool:
+            unread = all(reader is x or self._reads_until(reader) <= self._time[x] for reader in readers)
+            return unread and (x.shape, x.dtype) == (target.shape, target.dtype)
+
         if type(value) is not Node or may_be_an_input(value) or value.function in EFFECTS:
-            return False
-        if (value.shape, value.dtype) != (target.shape, target.dtype) or not (has_out(value) or self._uses[value] == 1):
-            return False
-        readers = [x for x in self._time if target in x.inputs and x not in (node, value)]
-        return all(self._reads_until(x) <= self._time[value] for x in readers)
+            return
+        if not (fits(value) and (has_out(value) or self._uses[value] == 1)):
+            return
+        while value:
+            yield value
+            sources = value.inputs if is_elementwise(value) else []
+            value = next((x for x in sources if needs_buffer(x) and self._uses[x] == 1 and fits(x)), None)
 
 
 def needs_buffer(node: Node) -> bool:

@@ -20,6 +20,8 @@ def simplify(program: Program) -> None:
             node.args = (np.broadcast_to(node.dtype.type(0), node.shape), node.args[1])
         if node.function is None or node.function in EFFECTS:
             return None
+        if node.function is np.multiply and any(x.shape == node.shape for x in node.inputs):
+            node.args = tuple(map(_one_number, node.args))
         if (shortcut := _shortcut(node)) is not None:
             return shortcut
         twin = seen.setdefault(_key((node.function, node.args, node.keywords), id), node)
@@ -31,6 +33,11 @@ def simplify(program: Program) -> None:
         if node in needed or node.function in EFFECTS:
             needed.update([node], node.inputs)
     program.nodes[:] = [node for node in program.nodes if node in needed]
+
+
+def _one_number(x: Any) -> Any:
+    """A constant array that repeats one number, as the gradient of a sum does, as that number."""
+    return x.flat[0] if type(x) is np.ndarray and x.size and x.flat[0] and (x == x.flat[0]).all() else x
 
 
 def _shortcut(node: Node) -> Node | Symbol | None:
