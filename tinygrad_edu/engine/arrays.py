@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from collections.abc import Callable
+from math import isfinite
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 from .symbols import Symbol, recordable, rehearsing
 
@@ -37,9 +38,9 @@ def float_dtype(dtype: Any) -> np.dtype:
 
 def as_numbers(data: Any, what: str) -> Array:
     """`data` as an array of booleans, integers or floats, perhaps uncopied. Anything else is refused."""
-    if type(data) is Symbol or (type(data) is np.ndarray and data.dtype.kind in "fiub"):
+    if type(data) is Symbol or (type(data) is ndarray and data.dtype.kind in "fiub"):
         return data
-    if isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):
+    if isinstance(data, ndarray) and np.any(getattr(data, "mask", False)):
         raise ValueError(f"{what} has masked entries, which would be read as numbers; fill or drop them")
     try:
         array = np.asarray(data)
@@ -57,7 +58,7 @@ def as_numbers(data: Any, what: str) -> Array:
     return array.astype(FLOAT64)
 
 
-def as_text(array: np.ndarray) -> np.ndarray | None:
+def as_text(array: ndarray) -> ndarray | None:
     """An array of NumPy's strings if every entry is text, as in a pandas column of names. Otherwise None."""
     if array.dtype.kind in "OTU" and all(isinstance(entry, str) for entry in array.flat):
         return np.array(array.tolist(), str)
@@ -89,7 +90,7 @@ def private_copy(setting: Any) -> Any:
     """A copy of an op's setting that its caller can no longer change."""
     if setting is None or isinstance(setting, int | float | str | slice):
         return setting
-    if isinstance(setting, np.ndarray | Symbol):
+    if isinstance(setting, ndarray | Symbol):
         return setting.copy()
     if type(setting) in (tuple, list):
         return type(setting)(map(private_copy, setting))
@@ -100,10 +101,10 @@ def private_copy(setting: Any) -> Any:
 
 def all_finite(x: Array) -> bool:
     """Whether x is free of NaN and infinity. One dot product nearly always settles it."""
-    if type(x) is np.ndarray:
+    if type(x) is ndarray:
         flat = x.ravel()
-        return math.isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
-    return math.isfinite(x)
+        return isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
+    return isfinite(x)
 
 
 def holds(condition: Array) -> bool:
@@ -111,7 +112,7 @@ def holds(condition: Array) -> bool:
     if type(condition) is Symbol:
         require(condition)
         return True
-    return np.count_nonzero(condition) == condition.size if type(condition) is np.ndarray else bool(condition)
+    return np.count_nonzero(condition) == condition.size if type(condition) is ndarray else bool(condition)
 
 
 class CheckFailed(Exception):
@@ -127,4 +128,4 @@ def require(condition: Array) -> bool:
 
 def describe(x: Array) -> str:
     """Numbers for a `repr` or a message."""
-    return np.array2string(x, separator=", ", threshold=40) if type(x) is np.ndarray and x.ndim else str(x)
+    return np.array2string(x, separator=", ", threshold=40) if type(x) is ndarray and x.ndim else str(x)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from .arrays import Array, Axis, quiet
 
@@ -41,7 +42,7 @@ def fast_matmul(a: Array, b: Array) -> Array:
 
 def suits_dot(a: Array, b: Array) -> bool:
     """Whether these are small enough for `a.dot(b)`, which starts sooner than `a @ b`, to end sooner too."""
-    return type(a) is type(b) is np.ndarray and b.ndim == 2 and 1 < a.size < 9999 and 1 < b.size < 9999
+    return type(a) is type(b) is ndarray and b.ndim == 2 and 1 < a.size < 9999 and 1 < b.size < 9999
 
 
 def as_rows(x: Array) -> Array:
@@ -51,7 +52,7 @@ def as_rows(x: Array) -> Array:
 
 def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
     """`x.sum(axis)`. Along a short axis, a product with ones takes a fraction of the time."""
-    if type(x) is np.ndarray and x.dtype.kind == "f" and 1 < x.size < 2**20:
+    if type(x) is ndarray and x.dtype.kind == "f" and 1 < x.size < 2**20:
         if axis is None and x.size <= _SHORT and not keepdims:
             return x.ravel().dot(_ones(x.size, x.dtype))
         if axis == 0 and len(x) == 1:

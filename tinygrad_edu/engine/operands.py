@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import ndarray
 
 from . import errors, value
 from .arrays import FLOAT32, FLOAT64, Array, as_float, as_numbers
@@ -39,7 +40,7 @@ def as_value(x: Any, what: str, dtype: Any = None) -> Value:
     """x as a Value: itself, its Values stacked, or a constant. It is cast if a `dtype` is given."""
     if isinstance(x, Value):
         return x if dtype is None or x._data.dtype == dtype else value.shaping.cast(x, dtype=dtype)
-    if type(x) is np.ndarray and x.dtype is dtype and x.ndim:
+    if type(x) is ndarray and x.dtype is dtype and x.ndim:
         return constant(x.copy())
     return (
         as_value(value.shaping.stack(x), what, dtype) if is_list_with_values(x) else constant(as_float(x, dtype, what))
@@ -98,7 +99,7 @@ def replacement(old: Value, new: Any, attribute: str) -> Array:
     errors.refuse_symbol(old._data, f"assigning {attribute}")
     if isinstance(new, Value):
         raise TypeError(f"{attribute} takes plain numbers, but got a Value; use its .data")
-    own_dtype = type(new) is np.float32 or (isinstance(new, np.ndarray) and new.dtype.kind == "f")
+    own_dtype = type(new) is np.float32 or (isinstance(new, ndarray) and new.dtype.kind == "f")
     numbers = as_float(new, None if own_dtype else old.dtype, attribute)
     if numbers.shape != old.shape:
         raise ValueError(

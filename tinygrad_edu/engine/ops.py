@@ -151,7 +151,7 @@ leaky_relu = op(
 )
 elu = op("elu", lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), lambda g, out, x: g * np.exp(np.minimum(x, 0)))
 # Textbooks write out × (1 − out). sigmoid(−x) equals 1 − out, and stays exact when out rounds to 1.
-sigmoid: Op = op("sigmoid", quiet(lambda x: 1 / (1 + np.exp(-x))), lambda g, out, x: g * out * sigmoid(-x))
+sigmoid: Op = op("sigmoid", quiet(lambda x: 1.0 / (1.0 + np.exp(-x))), lambda g, out, x: g * out * sigmoid(-x))
 # silu is x × σ(x), so its slope is σ + x × σ′ by the product rule. softplus is log(1 + eˣ).
 silu = op("silu", lambda x: x * sigmoid(x), lambda g, out, x: g * (sigmoid(x) + out * sigmoid(-x)))
 softplus = op("softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), lambda g, out, x: g * sigmoid(x))

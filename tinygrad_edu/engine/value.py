@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy import float64  # quicker to reach than np.float64
 
 from .arrays import Array, as_float, describe
 from .console import for_console
@@ -58,7 +59,7 @@ class Value(Methods):
     def __init__(self, data: Any, label: str = "", *, requires_grad: bool = True, dtype: Any = None) -> None:
         if not isinstance(label, str):
             raise TypeError(f"a Value's second argument is its label, a string, but got {label!r}")
-        self._data: Array = np.float64(data) if type(data) is float and dtype is None else as_float(data, dtype)
+        self._data: Array = float64(data) if type(data) is float and dtype is None else as_float(data, dtype)
         self.label = label
         self.inputs = self._saved = self._calls = ()
         self.op = self._grad = self._grad_is = self._writer = None
@@ -124,7 +125,7 @@ class Value(Methods):
         >>> x
         Value([5., 2.])
         """
-        if type(self._data) is not np.float64 and self._writer != "user":
+        if type(self._data) is not float64 and self._writer != "user":
             errors.refuse_symbol(self._data, ".data")
             self._data, self._writer = self._data.copy()[()], "user"
         return self._data
@@ -133,7 +134,7 @@ class Value(Methods):
     def data(self, data: Any) -> None:
         if data is self._data:  # `p.data -= ...` has changed the array in place, and it stays the one in use
             return
-        if type(data) is not np.float64 or type(self._data) is not np.float64:
+        if type(data) is not float64 or type(self._data) is not float64:
             data = operands.replacement(self, data, ".data")
             if self._grad is not None:
                 self._grad = self._grad.astype(data.dtype, copy=False)
@@ -166,7 +167,7 @@ class Value(Methods):
         """
         if self._grad is None:
             self._grad, self._grad_is = np.zeros(self.shape, self.dtype)[()], "blank"
-        elif self._grad_is is None and type(self._grad) is not np.float64:
+        elif self._grad_is is None and type(self._grad) is not float64:
             errors.refuse_symbol(self._grad, ".grad")
             self._grad, self._grad_is = self._grad.copy()[()], "own"
         return self._grad

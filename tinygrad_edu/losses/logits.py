@@ -11,7 +11,7 @@ from ..engine.ops import sigmoid, softmax
 
 def logits_behind(p: Value, squash: Op, depth: int = 0) -> Value | None:
     """If p is `squash(z)`, perhaps reshaped, indexed or stacked since, then z treated in the same way."""
-    if p.op is None or not ops.squashed((p,)) or depth > 50 or as_it_was(p, p._saved[0]) is not p:
+    if not (p.op and p.op.traceable and p.inputs) or depth > 50 or as_it_was(p, p._saved[0]) is not p:
         return None
     if p.op is squash:
         logits = as_it_was(p.inputs[0], p._saved[1])
