@@ -138,7 +138,8 @@ def test_random_models_losses_and_optimizers(backend):
             layer.bias.data = rng.normal(size=layer.bias.shape)
         y = rng.integers(3, size=rows) if name == "cross_entropy" else rng.integers(2, size=(rows, 3))
         twins = Twins(backend, model, getattr(losses, name), optimizer(model.parameters()), clip)
-        twins.step(rng.normal(size=(rows, sizes[0])), 2 * y - 1 if name == "hinge" else y, times=25)
+        x = rng.normal(size=(rows, sizes[0])) / sizes[0] ** 0.5  # on one long, unscaled row, SGD would diverge
+        twins.step(x, 2 * y - 1 if name == "hinge" else y, times=25)
         twins.check()
 
     holds()
