@@ -31,12 +31,11 @@ class Patience:
         """Go back to the end of the best epoch.
 
         A training loss is measured before each update, so the last update may have made things worse. If that
-        is what was watched, the epoch's start is tried too.
+        is what was watched, and the end falls short of it, the epoch's start is tried too.
         """
         start, end = self._around_best
         self.model.load_state_dict(end)
-        if training_loss:
-            at_end = training_loss()
+        if training_loss and not (at_end := training_loss()) <= self.best:
             self.model.load_state_dict(start)
             if not training_loss() < at_end:
                 self.model.load_state_dict(end)
