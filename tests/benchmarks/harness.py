@@ -13,6 +13,14 @@ SECONDS = 0.25  # a repeat runs for about this long
 _job = {}
 
 
+def process():
+    return ProcessPoolExecutor(1, get_context("spawn"))
+
+
+def rest():
+    time.sleep(0.15)  # let the last contender's threads stop spinning
+
+
 def _prepare(setup, args):
     """`setup` returns a function to time, the units of work in a call, and numbers that all must agree on."""
     run, units, witness = setup(*args)
@@ -35,7 +43,7 @@ def _repeat():
 def race(contenders, *args, rtol=1e-3, atol=0, repeats=7):
     """Microseconds a unit of work, for each of `{name: setup}`."""
     with ExitStack() as stack:
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in contenders}
+        pools = {name: stack.enter_context(process()) for name in contenders}
         witnesses = {name: pools[name].submit(_prepare, setup, args).result() for name, setup in contenders.items()}
         first, *others = [(name, witness) for name, witness in witnesses.items() if witness is not None]
         for name, witness in others:
@@ -43,15 +51,28 @@ def race(contenders, *args, rtol=1e-3, atol=0, repeats=7):
         times = {name: [] for name in contenders}
         for _ in range(repeats):
             for name, pool in pools.items():
-                time.sleep(0.15)  # let the last contender's threads stop spinning
+                rest()
                 times[name].append(pool.submit(_repeat).result())
     return {name: statistics.median(seen) for name, seen in times.items()}
 
 
 def alone(function, *args):
     """Run a function in a fresh process."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with process() as pool:
         return pool.submit(function, *args).result()
+
+
+def in_turn(function, libraries, jobs, repeats=3):
+    """For many short jobs: each with the median of `function(library, *job)`, a row for each library."""
+    with ExitStack() as stack:
+        pools = {library: stack.enter_context(process()) for library in libraries}
+
+        def turn(library, job):
+            rest()
+            return pools[library].submit(function, library, *job).result()
+
+        rounds = [[[turn(library, job) for library in libraries] for job in jobs] for _ in range(repeats)]
+    return dict(zip(jobs, np.median(rounds, axis=0)))
 
 
 def show(title, times, unit="us"):

@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from . import scalars, steps, sweep, whole
-from .harness import alone, race, show, verdict
+from .harness import alone, in_turn, race, show, verdict
 from .workloads import OTHERS, WORKLOADS
 
 PYTORCH = {"PyTorch": partial(steps.pytorch, False), "PyTorch fused": partial(steps.pytorch, True)}
@@ -75,10 +75,10 @@ def process(_):
 
 
 def features(_):
-    ours, theirs = alone(sweep.ops, "ours"), alone(sweep.ops, "PyTorch")
+    results = in_turn(sweep.op, ("ours", "PyTorch"), [(name, shape) for name in sweep.OPS for shape in sweep.SHAPES])
     print(f"\nforward and backward in float64, ours / PyTorch (us), at {' and '.join(map(str, sweep.SHAPES))}")
     for name in sweep.OPS:
-        pairs = [(ours[name, shape], theirs[name, shape]) for shape in sweep.SHAPES]
+        pairs = [results[name, shape] for shape in sweep.SHAPES]
         np.testing.assert_allclose(*np.array(pairs)[..., 1].T, rtol=1e-6, err_msg=name)
         print(f"  {name:18}" + "".join(f"{a[0]:8.0f} /{b[0]:6.0f} = {a[0] / b[0]:5.2f}" for a, b in pairs))
     print("\nfeatures (ms), at the size named and at ten times that")

@@ -53,8 +53,8 @@ def _best(run):
     return np.median(timeit.repeat(run, number=number, repeat=7 if number > 1 else 3)) / number * 1e6
 
 
-def ops(library):
-    """Microseconds for each op and shape, and the sum of a gradient, to be compared between the libraries."""
+def op(library, name, shape):
+    """Microseconds for one op, and the sum of a gradient, to be compared between the libraries."""
     if library == "ours":
         import tinygrad_edu as t
 
@@ -76,21 +76,17 @@ def ops(library):
             "F": lambda name, x: (functions | special)[name](x),
             "L": lambda name, *pair: functions[name.replace("mse", "mse_loss")](*pair),
         }
-    results = {}
-    for name, source in OPS.items():
-        for shape in SHAPES:
-            rng = np.random.default_rng(0)
-            a, b = (leaf(rng.uniform(0.5, 1.5, shape)) for _ in "ab")
-            i = plain(rng.integers(shape[0], size=2 * shape[0]))
-            f = eval(f"lambda a, b, i: {source}", scope | {"t": t})
-            upstream = plain(rng.normal(size=tuple(f(a, b, i).shape)))
+    rng = np.random.default_rng(0)
+    a, b = (leaf(rng.uniform(0.5, 1.5, shape)) for _ in "ab")
+    i = plain(rng.integers(shape[0], size=2 * shape[0]))
+    f = eval(f"lambda a, b, i: {OPS[name]}", scope | {"t": t})
+    upstream = plain(rng.normal(size=tuple(f(a, b, i).shape)))
 
-            def run(f=f, a=a, b=b, i=i, upstream=upstream):
-                a.grad = b.grad = None
-                f(a, b, i).backward(upstream)
+    def run():
+        a.grad = b.grad = None
+        f(a, b, i).backward(upstream)
 
-            results[name, shape] = _best(run), float(abs(a.grad).sum())
-    return results
+    return _best(run), float(abs(a.grad).sum())
 
 
 def features():
