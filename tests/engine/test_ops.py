@@ -93,3 +93,11 @@ def test_a_corrupted_rule_is_caught_and_named(monkeypatch, name, i, corruption):
     monkeypatch.setattr(TABLE[name], "rules", tuple(rules))
     with pytest.raises(GradientError, match=f"rule of {name} is wrong for input {i + 1}"):
         CASES[name].check(order=1)
+
+
+@pytest.mark.parametrize("slope", [-2, 0, 0.25, 1, 3])
+def test_leaky_relu_with_any_slope(slope):
+    x = Value([-2, 0, 3])
+    y = x.leaky_relu(slope)
+    y.sum().backward()
+    assert (y.data.tolist(), x.grad.tolist()) == ([-2 * slope, 0, 3], [slope, slope, 1])

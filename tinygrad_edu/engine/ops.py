@@ -146,7 +146,7 @@ tanh = op("tanh", np.tanh, lambda g, out, x: g * (1 - out**2))
 relu = op("relu", lambda x: np.maximum(x, 0), lambda g, out, x: g * (x > 0))
 leaky_relu = op(
     "leaky_relu",
-    lambda x, slope=0.01: np.maximum(x, 0) + slope * np.minimum(x, 0),
+    lambda x, slope=0.01: np.maximum(x, slope * x) if 0 < slope < 1 else relu(x) + slope * np.minimum(x, 0),
     lambda g, out, x, slope=0.01: g * (x > 0) + slope * g * (x <= 0),
 )
 elu = op("elu", lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), lambda g, out, x: g * np.exp(np.minimum(x, 0)))
