@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import tinygrad_edu  # noqa: F401  (the losses add their ops to the table)
-from tinygrad_edu.engine.formulas import filled, forward_template, template
 from tinygrad_edu.engine.ops import TABLE
+from tinygrad_edu.viz.formulas import filled, forward_template, template
 
 PAGE = Path(__file__).with_name("ops.md")
 MOVES = {

@@ -7,6 +7,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tinygrad_edu as tg
@@ -38,6 +39,28 @@ def test_page(page, tmp_path, monkeypatch):
             runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
             assert not runner.run(test, clear_globs=False).failed
             scope = test.globs
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a, b: (a * b + a) * (a - b) / b.exp(),
+        lambda a, b: ((a * a + 1).log() * -b.sigmoid()).relu().sum() + (a * b).tanh().mean() * a.sum(),
+        lambda a, b: ((h := (a * b).tanh()) * np.ones((3, 3)) @ (h * np.eye(3))).sum(),
+    ],
+)
+@pytest.mark.parametrize("shapes", [((), ()), ((3,), ()), ((3, 1), (3,)), ((2, 3, 3), (1, 3))])
+def test_the_engine_of_one_page_is_short_and_has_our_gradients(f, shapes):
+    page = (ROOT / "docs" / "build-it-yourself.md").read_text(encoding="utf-8")
+    engine, xor = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert len((engine + xor).splitlines()) < 80
+    exec(engine, scope := {})
+    arrays = [np.random.default_rng(i).normal(size=shape) for i, shape in enumerate(shapes)]
+    theirs, ours = ([kind(array) for array in arrays] for kind in (scope["Value"], tg.Value))
+    for values in (theirs, ours):
+        f(*values).sum().backward()
+    for small, real in zip(theirs, ours):
+        np.testing.assert_allclose(small.grad, real.grad, 1e-12, strict=True)
 
 
 def test_the_table_of_ops_is_current():

@@ -1,11 +1,14 @@
 """The package as a whole: its floors, its imports, its extras and its installation."""
 
 import ast
+import graphlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 import venv
+from collections import defaultdict
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -23,9 +26,12 @@ def python(code, executable=sys.executable, cwd=None, **environment):
     return done.stdout.decode(errors="replace")
 
 
-def imports(file):
+def imports(file, at_run_time=False):
     package = ".".join(file.parent.relative_to(ROOT).parts)
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+    tree = ast.parse(file.read_text(encoding="utf-8"))
+    if at_run_time:
+        tree.body = [x for x in tree.body if not (isinstance(x, ast.If) and ast.unparse(x.test) == "TYPE_CHECKING")]
+    for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{module}.{alias.name}".split(".") for alias in node.names)
@@ -43,6 +49,82 @@ def test_a_floor_imports_only_from_below(file):
             assert FLOORS[inside[0]] <= min(FLOORS[own], 5), inside
         elif own == "engine":
             assert package in {"tinygrad_edu", "numpy", *sys.stdlib_module_names}
+
+
+FILES = sorted(ROOT.glob("tinygrad_edu/**/*.py"))
+CORE = [ROOT / "tinygrad_edu" / "engine" / f"{name}.py" for name in ("op", "ops", "value", "backward")]
+
+
+def test_no_import_cycle():
+    """An import inside a function counts too. One from a package counts as one of its `__init__`."""
+    modules = {
+        tuple(part for part in f.relative_to(ROOT).with_suffix("").parts if part != "__init__"): f for f in FILES
+    }
+    needs = {
+        name: {next(x for n in range(len(parts), 0, -1) if (x := tuple(parts[:n])) in modules) for parts in found}
+        for name, file in modules.items()
+        for found in [[parts for parts in imports(file, at_run_time=True) if parts[0] == "tinygrad_edu"]]
+    }
+    assert sum(map(len, needs.values())) > len(FILES)
+    graphlib.TopologicalSorter(needs).prepare()
+
+
+def private_names(source):
+    """Those that it defines, and those that it uses on anything but itself."""
+    defined, used = set(), set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            defined.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            own = ast.unparse(node.value) == "self" and isinstance(node.ctx, ast.Store)
+            (defined if own else used).add(node.attr)
+        elif isinstance(node, ast.ImportFrom):
+            used.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("attrgetter", "attr")):
+            used.update(x.value for x in node.args if isinstance(x, ast.Constant) and isinstance(x.value, str))
+    return ({name for name in names if re.fullmatch("_[^_].*", name)} for names in (defined, used))
+
+
+def test_no_floor_uses_anothers_private_names():
+    defined, used = defaultdict(set), defaultdict(set)
+    for file in FILES:
+        floor = file.relative_to(ROOT / "tinygrad_edu").parts[0]
+        for table, names in zip((defined, used), private_names(file.read_text(encoding="utf-8"))):
+            table[floor] |= names
+    assert {"_numbers", "_saved"} <= defined["engine"] & used["engine"]
+    of_named_tuples = {"_fields", "_replace"}
+    assert {floor: foreign for floor in used if (foreign := used[floor] - defined[floor] - of_named_tuples)} == {}
+
+
+def test_the_engine_shows_four_files_that_keep_to_their_story():
+    shown = {path.name for path in CORE[0].parent.iterdir()} - {"__init__.py", "__pycache__"}
+    assert shown == {*(file.name for file in CORE), "support"}
+    for file in CORE:
+        text = file.read_text(encoding="utf-8")
+        assert not re.findall(r"(?i)compil|\bloss|picture", text)
+        kinds = [isinstance(node, ast.Import | ast.ImportFrom) for node in ast.parse(text).body[1:]]
+        assert kinds == sorted(kinds, reverse=True)  # every import is at the top
+
+
+def test_nobody_compares_the_names_of_ops():
+    assert not [f.name for f in FILES if re.search(r"op\.name (==|!=|in |not in )", f.read_text(encoding="utf-8"))]
+
+
+def test_users_code_is_typed_and_their_typos_are_caught(tmp_path):
+    """In the sample, `assert_type` must hold, and just the lines that end in "# typo" must be reported."""
+    sample = ROOT / "tests" / "fixtures" / "typed.py.txt"
+    lines = sample.read_text(encoding="utf-8").splitlines()
+    arguments = ["--config-file=", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", *arguments, shutil.copy(sample, tmp_path / "typed.py")],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    reported = {int(line) for line in re.findall(r"typed\.py:(\d+): error", done.stdout)}
+    assert reported == {i for i, line in enumerate(lines, 1) if line.endswith("# typo")}, done.stdout + done.stderr
 
 
 def test_importing_loads_numpy_and_nothing_else():

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import losses, metrics, nn, optim
 from .engine import (
+    CompileError,
     NonFiniteError,
     Op,
     Value,
@@ -21,22 +22,26 @@ from .engine import (
     grad,
     hessian,
     jacobian,
+    maximum,
+    minimum,
     no_grad,
+    normal,
     seed,
     stack,
+    uniform,
     value_and_grad,
+    where,
 )
-from .engine.choosing import maximum, minimum, where
-from .engine.symbols import CompileError
 
 if TYPE_CHECKING:
+    from . import estimators as estimators
     from . import testing, viz
     from .compiler import compile_step
     from .storage import load, save
     from .training import History, fit
     from .viz import draw, explain
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CompileError",
     "History",
@@ -58,11 +63,13 @@ __all__ = [
     "minimum",
     "nn",
     "no_grad",
+    "normal",
     "optim",
     "save",
     "seed",
     "stack",
     "testing",
+    "uniform",
     "value_and_grad",
     "viz",
     "where",
@@ -79,13 +86,17 @@ _ON_FIRST_USE = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _on_first_use(name: str) -> Any:
     """The upper floors load on first use, so that importing the package costs little more than NumPy."""
     if name in ("viz", "testing", "estimators"):
         return import_module(f".{name}", __name__)
     if name in _ON_FIRST_USE:
         return getattr(import_module(f".{_ON_FIRST_USE[name]}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # or a type checker would let every misspelt name through
+    __getattr__ = _on_first_use
 
 
 def __dir__() -> list[str]:

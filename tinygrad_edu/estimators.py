@@ -11,7 +11,7 @@ import numpy as np
 
 from . import losses, nn, optim
 from .engine import Value, checks
-from .engine.random import generator
+from .engine.support.random import generator
 from .extras import needs
 from .training import fit
 

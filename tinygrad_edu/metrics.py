@@ -10,14 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Value
-from .engine.arrays import as_numbers, as_text
-from .engine.operands import as_value, has_values
+from .engine import Op, Value, access, ops
+from .engine.support.arrays import as_numbers, as_text
 
 __all__ = ["accuracy", "confusion_matrix"]
-
-_REARRANGING = ("cast", "reshape", "transpose", "getitem", "stack", "concatenate")
-_UNBOUNDED = ("add", "linear", "matmul", *_REARRANGING)  # a rearranged sigmoid would have kept its inputs
 
 
 def accuracy(prediction: Any, target: Any, *, threshold: float | None = None) -> float:
@@ -80,7 +76,7 @@ def as_labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np
     return _classified(scores, actual, _origin(prediction), threshold), actual
 
 
-def _classified(scores: np.ndarray, actual: np.ndarray, origin: str, threshold: float | None) -> np.ndarray:
+def _classified(scores: np.ndarray, actual: np.ndarray, origin: Op | None, threshold: float | None) -> np.ndarray:
     """One number for each sample is a label already, or else a score to be cut in two."""
     low = -1 if actual.min() < 0 else 0
     two_classes = np.isin(actual, (low, 1)).all()
@@ -93,12 +89,14 @@ def _classified(scores: np.ndarray, actual: np.ndarray, origin: str, threshold: 
     return np.where(scores > (_threshold(scores, low, origin) if threshold is None else threshold), 1, low)
 
 
-def _threshold(scores: np.ndarray, low: int, origin: str) -> float:
-    if origin in ("sigmoid", "softmax"):
+def _threshold(scores: np.ndarray, low: int, origin: Op | None) -> float:
+    if origin and origin.squashes:
         return 0.5
     like_probabilities = scores.min() >= 0 and scores.max() <= 1
     either_will_do = np.array_equal(scores > 0, scores > 0.5)
-    if like_probabilities and (either_will_do or (low == 0 and origin not in _UNBOUNDED)):
+    # A rearranged sigmoid would have kept its inputs, so whatever else was rearranged may be a logit too.
+    unbounded = origin and (origin.rearranges or origin in (ops.add, ops.linear, ops.matmul))
+    if like_probabilities and (either_will_do or (low == 0 and not unbounded)):
         return 0.5
     if low == -1 and (origin or not like_probabilities):
         return 0
@@ -107,17 +105,15 @@ def _threshold(scores: np.ndarray, low: int, origin: str) -> float:
     )
 
 
-def _origin(x: Any) -> str:
-    """The op that made the scores, whatever reshaping came after it. "" if they are plain numbers."""
+def _origin(x: Any) -> Op | None:
+    """The op that made the scores, whatever reshaping came after it. None if they are plain numbers."""
     while isinstance(x, list | tuple) and x:
         x = x[0]
-    while isinstance(x, Value) and x.op and x.op.name in _REARRANGING and x.inputs:
-        x = x.inputs[0]
-    return x.op.name if isinstance(x, Value) and x.op else ""
+    return access.behind_rearranging(x)[0][0].op if isinstance(x, Value) else None
 
 
 def _column_or_rows(x: Any, what: str) -> np.ndarray:
-    array = np.asarray(as_value(x, what)._data if has_values(x) else x)
+    array = np.asarray(access.snapshot(access.as_value(x, what)) if access.has_values(x) else x)
     if (text := as_text(array)) is not None:
         array = text
     else:

@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose
 import tinygrad_edu as tg
 from tests.catalogue import CASES
 from tinygrad_edu import CompileError, NonFiniteError, Op, Value, losses, nn, optim
+from tinygrad_edu.compiler.job import is_ours
 from tinygrad_edu.compiler.step import KEPT
 from tinygrad_edu.nn.layers import ACTIVATIONS
 from tinygrad_edu.testing import strategies
@@ -31,6 +32,8 @@ class Twins:
     """One job twice over: the first is stepped eagerly, the second by a compiled step."""
 
     def __init__(self, backend, model, loss, optimizer, clip=None, rtol=1e-9):
+        if backend == "numpy" and is_ours([model, loss, optimizer]):
+            rtol = 0  # bit for bit, as the manual says
         self.jobs = [(model, loss, optimizer), copy.deepcopy((model, loss, optimizer))]
         self.clip, self.rtol = clip, rtol
         self.compiled = tg.compile_step(*self.jobs[1], clip=clip, backend=backend)
@@ -48,7 +51,7 @@ class Twins:
         results = []
         for step in (functools.partial(self.eager, *self.jobs[0]), self.compiled):
             tg.seed(1)
-            results.append([*(step(x, y) for _ in range(times)), tg.engine.random.generator().random()])
+            results.append([*(step(x, y) for _ in range(times)), tg.engine.support.random.generator().random()])
         assert_allclose(*results, self.rtol, self.rtol / 1000)
         assert type(results[1][0]) is float
 
@@ -343,13 +346,13 @@ def test_a_gradient_that_is_not_finite_changes_nothing(backend):
             lambda out, y: out.sum() if out.sum() > 0 else -out.sum(),
             r"(?s)branching on data.*test_compile.py, line \d+",
         ),
-        (lambda out, y: (out * out.data).sum(), r"(?s)\.data needs.*out \* out\.data"),
+        (lambda out, y: (out * out.grad).sum(), r"(?s)\.grad needs.*out \* out\.grad"),
         (lambda out, y: out.sum() * out.sum().item(), r"\.item\(\)"),
         (lambda out, y: out.sum() * float(y[0]), r"float\(\)"),
         (lambda out, y: (out * np.eye(2)[y]).sum(), "plain array"),
         (lambda out, y: out[out > 0].sum(), "shape that depends on the data"),
         (lambda out, y: out.sum() * (2 if isinstance(y, np.ndarray) else 1), "isinstance"),
-        (lambda out, y: (out * nn.Dropout()(np.ones(2))).sum(), "random numbers"),
+        (lambda out, y: nn.Layer(2, 1)(out).sum(), "random numbers"),
         (lambda out, y: out.sum() * len(np.unique(y)), r"np\.unique"),
         (lambda out, y: (out + np.random.normal(size=2)).sum(), "random numbers"),  # noqa: NPY002
         (lambda out, y: out.sum() * (2 if random.random() < 1e-9 else 1), "random numbers"),
@@ -439,7 +442,7 @@ def test_a_rule_with_array_methods_differentiates_twice_and_compiles(rule):
     np.testing.assert_allclose(model.weight.data, expected)
 
 
-def test_a_step_that_changes_a_list_or_an_array_is_an_error_and_is_undone():
+def test_a_step_that_changes_a_list_is_an_error_and_is_undone():
     class Logging(nn.Layer):
         def forward(self, x):
             self.log.append("called")
@@ -448,7 +451,7 @@ def test_a_step_that_changes_a_list_or_an_array_is_an_error_and_is_undone():
 
     model = Logging(3, 2)
     model.log, model.total = [], np.zeros(2)
-    with pytest.raises(CompileError, match=r"changes model\.log, model\.total"):
+    with pytest.raises(CompileError, match=r"changes model\.log, and"):
         tg.compile_step(model, losses.cross_entropy, optim.SGD(model.parameters(), 0.1))(X, Y)
     assert model.log == [] and not model.total.any()
 

@@ -4,9 +4,10 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
+import tinygrad_edu as tg
 from tests.catalogue import CASES
 from tinygrad_edu import Value
 from tinygrad_edu.engine.ops import TABLE
@@ -19,7 +20,10 @@ def test_every_op_has_a_case():
 
 @pytest.mark.parametrize("name", CASES)
 def test_derivatives_to_second_order(name):
-    assert CASES[name].check().agreed
+    """A slope that is lost in rounding proves nothing. Few may be, at either order; PyTorch judges them, below."""
+    first, second = CASES[name].check(order=1), CASES[name].check()
+    assert first.agreed > 10 * len(first.lost)
+    assert second.agreed > max(first.agreed, 4 * len(second.lost))
 
 
 def assert_same_as_torch(torch, ours, theirs, inputs):
@@ -47,6 +51,27 @@ def test_agrees_with_pytorch(torch, name, data):
     assert_same_as_torch(torch, lambda *a: case.f(*a, **keywords), lambda *a: case.torch(torch, *a, **keywords), inputs)
 
 
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=settings().max_examples // 4)
+@given(data=st.data())
+def test_second_derivatives_agree_with_pytorch(torch, name, data):
+    """The gradient of the sum of squares is compared, and then its own gradient."""
+    case = CASES[name]
+    inputs, keywords = data.draw(case.draw())
+    i = data.draw(st.sampled_from([i for i, x in enumerate(inputs) if np.asarray(x).dtype.kind == "f"]))
+
+    def ours(*values):
+        return tg.grad(lambda *a: (case.f(*a, **keywords) ** 2).sum(), i)(*values) + sum(0 * x.sum() for x in values)
+
+    def theirs(*tensors):
+        total = (case.torch(torch, *tensors, **keywords) ** 2).sum()
+        return torch.autograd.grad(total, tensors[i], create_graph=True)[0] + sum(
+            0.0 * x.double().sum() for x in tensors
+        )
+
+    assert_same_as_torch(torch, ours, theirs, inputs)
+
+
 @pytest.mark.parametrize("left", [(3,), (2, 3), (4, 2, 3), (5, 1, 2, 3)])
 @pytest.mark.parametrize("right", [(3,), (3, 2), (4, 3, 2), (1, 4, 3, 2)])
 def test_every_rank_of_matmul(torch, left, right):
@@ -58,7 +83,8 @@ def test_every_rank_of_matmul(torch, left, right):
 def test_random_graphs_agree_with_finite_differences(f):
     with warnings.catch_warnings(action="ignore", category=RoundingWarning):
         report = gradcheck(f, *f.inputs, order=2)
-    assert report.agreed + len(report.kinks) + len(report.lost) > sum(x.size for x in f.inputs)
+    assume(not report.lost)  # it proves nothing, so it must not count as one of the examples
+    assert report.agreed + len(report.kinks) > sum(x.size for x in f.inputs)
 
 
 @given(strategies.expressions(kinks=False))

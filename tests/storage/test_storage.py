@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -103,7 +104,7 @@ def test_richer_objects_get_the_saved_contents_or_stay_as_they_are(path):
     tg.save(path, made(["cat", "cat"], 7.0, None))
     model = tg.load(path, made(["dog"], 1.0, print))
     assert (model.follows["the"], model.follows["a"]) == (Counter(cat=2), Counter())
-    assert (model.table.tolist(), model.top.tolist()) == ([[7, 1], [2, 0]], [7, 1])
+    assert (model.table.to_numpy().tolist(), model.top.tolist()) == ([[7, 1], [2, 0]], [7, 1])
     assert model.words.tolist() == ["cat", "cat"]
     assert (model.names.get_loc("big"), model.hook, model.limit) == (1, print, None)
 
@@ -186,6 +187,24 @@ def test_a_version_2_file_still_opens():
         model(pd.DataFrame({"b": [0], "a": [1]}))
 
 
+def test_the_parts_in_a_version_2_file_still_open():
+    """A shared layer with a frozen bias, a dropout with its own generator, and a neuron. Never regenerate it."""
+    model = tg.load(Path(__file__).parents[1] / "fixtures" / "version-2-parts.npz")
+    assert model.layers[0] is model.layers[3] and not model.layers[0].bias.requires_grad
+    assert model([1, -2]).item() == pytest.approx(0.42646128117891935, rel=1e-12)
+    assert_allclose(model.train()([[1, -2]] * 4).data, [0.39652209418584966, 0.42536054146979757] * 2, 1e-12)
+
+
+def test_what_0_2_0_pickled_still_opens():
+    """A model with `Value.tanh` for an activation, its optimizer and history, and an op. Never regenerate it."""
+    with (Path(__file__).parents[1] / "fixtures" / "release-0.2.0.pickle").open("rb") as file:
+        model, optimizer, history, floor = pickle.load(file)
+    assert model([1, 0]).item() == pytest.approx(0.7416840886855217, rel=1e-12)
+    assert (history.epochs, floor(Value(2.5)).item()) == (20, 2)
+    tg.fit(model, pd.DataFrame(X, columns=["a", "b"]), Y, optimizer=optimizer, epochs=1)
+    assert optimizer.state_dict()["state"][0]["t"] == 21
+
+
 def job(sizes=(3, 1), activation="relu", kind=optim.Adam, order=1):
     model = nn.MLP(2, sizes, activation)
     optimizer = kind(model.parameters()[::order], 0.1)
@@ -213,7 +232,7 @@ def foreign(path):
         (lambda path: path.write_bytes(b""), "truncated"),
         (lambda path: path.write_bytes(b"hello" * 99), r"not an \.npz"),
         (foreign, "not written by tinygrad_edu"),
-        (lambda path: rewrite(path, lambda header, arrays: header.update(version=3)), "version 3, is newer"),
+        (lambda path: rewrite(path, lambda header, arrays: header.update(version=4)), "version 4, is newer"),
         (lambda path: rewrite(path, lambda header, arrays: arrays.pop("state3_2")), "damaged"),
         (lambda path: rewrite(path, lambda header, arrays: arrays.update(weight0=np.array([print]))), "holds object"),
         (lambda path: tg.save(path, *job(sizes=(4, 1))), r"has shape \(2, 3\), but the weights have \(2, 4\)"),

@@ -39,7 +39,7 @@ def test_it_is_the_textbooks_loop(backend, batch_size, dropout):
     plain = nn.MLP(3, [8, 2], dropout=dropout)
     optimizer, means = optim.Adam(plain.parameters(), 0.01), []
     for _ in range(5):
-        order, total = tg.engine.random.generator().permutation(50), 0
+        order, total = tg.engine.support.random.generator().permutation(50), 0
         for rows in np.split(order, range(batch_size or 50, 50, batch_size or 50)):
             optimizer.zero_grad()
             loss = losses.cross_entropy(plain(X[rows]), Y[rows])
@@ -52,6 +52,17 @@ def test_it_is_the_textbooks_loop(backend, batch_size, dropout):
     assert_allclose(history.loss, means, 1e-9)
     for ours, theirs in zip(model.parameters(), plain.parameters()):
         assert_allclose(ours.data, theirs.data, 1e-9 if backend == "numba" else 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_eager_mode_and_the_numpy_back_end_agree_bit_for_bit(dtype):
+    def run(backend):
+        tg.seed(0)
+        model = nn.MLP(3, [8, 8, 2], ["gelu", "tanh"], dropout=0.1, dtype=dtype)
+        history = tg.fit(model, X, Y, loss="cross_entropy", epochs=9, batch_size=16, validation=0.2, backend=backend)
+        return history.loss, history.val_loss, model.state_dict()
+
+    assert_equal(run("numpy"), run("eager"))
 
 
 def test_data_as_people_hold_it():

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import tinygrad_edu as tg
 from tinygrad_edu import Op, Value, losses, nn, viz
-from tinygrad_edu.engine.formulas import number
 from tinygrad_edu.testing import strategies
 from tinygrad_edu.viz.drawing import NEGATIVE, POSITIVE, printable
+from tinygrad_edu.viz.formulas import number
 
 SVG = "{http://www.w3.org/2000/svg}"
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..engine.arrays import require
-from ..engine.random import uniform
-from ..engine.symbols import Node
+from ..engine.support.arrays import require
+from ..engine.support.random import draw
+from ..engine.support.symbols import Node
 from .lowering import VIEWS, Lowering, accumulate, blank, gather
 from .program import heading, report, stage, store
 
@@ -35,7 +35,7 @@ class Schedule:
             if node.function is stage:
                 self.loops += [Loop(None, [node]), Loop(())]  # single numbers go first, and hold up no loop
                 self._start, self._stages = len(self.loops) - 1, self._stages + 1
-            elif node.function not in (None, blank, heading, uniform, *VIEWS) and not self._moves(node):
+            elif node.function not in (None, blank, heading, draw, *VIEWS) and not self._moves(node):
                 self._place(node)
 
     def _moves(self, node: Node) -> bool:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from .. import nn, optim
 from ..engine import Op, Value
-from .watch import Watch
+from ..nn.kinds import Kind
+from ..nn.part import is_part
+from ..nn.walk import Place, walk
+from .watch import Route, Watch
 
 
 class Job(NamedTuple):
@@ -37,21 +39,20 @@ class Job(NamedTuple):
             optim.clip_grad_norm(self.optimizer.params, self.clip)
         return loss
 
-    def watch(self) -> Watch:
-        return Watch(model=self.model, loss=self.loss, optimizer=self.optimizer, parameters=self.optimizer.params)
-
-
-_OURS = (nn.MLP, nn.Layer, nn.Neuron, nn.Sequential, nn.Dropout, optim.SGD, optim.Adam, optim.AdamW, optim.RMSProp)
+    def watch(self, carried: Mapping[Route, bool]) -> Watch:
+        model, loss, optimizer, _ = self
+        return Watch(carried, model=model, loss=loss, optimizer=optimizer, parameters=optimizer.params)
 
 
 def is_ours(x: Any) -> bool:
     """Whether x runs the library's code alone, which reads no global and draws no random numbers unseen."""
+    return all(map(_is_ours, walk(x, lambda at: [vars(at.thing)] if isinstance(at.thing, optim.Optimizer) else [])))
+
+
+def _is_ours(place: Place) -> bool:
+    x = place.thing
     if isinstance(x, nn.Module | optim.Optimizer):
-        return type(x) in _OURS and is_ours(list(vars(x).values()))
-    if isinstance(x, list | tuple):
-        return all(map(is_ours, x))
-    if isinstance(x, functools.partial):
-        return is_ours([x.func, *x.args, *x.keywords.values()])
+        return is_part(x) or type(x) in (optim.SGD, optim.Adam, optim.AdamW, optim.RMSProp)
     if isinstance(x, FunctionType):
         return x.__globals__.get("__name__", "").startswith("tinygrad_edu.") and not x.__closure__
-    return x.builtin if isinstance(x, Op) else not callable(x)
+    return x.builtin if isinstance(x, Op) else place.kind is Kind.WRAPPER or not callable(x)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine.arrays import require
-from ..engine.symbols import OPERATORS, Node, astype
+from ..engine.support.arrays import require
+from ..engine.support.symbols import OPERATORS, Node, astype
 from .fusion import Loop
 from .lowering import accumulate, gather, unsupported
 from .program import report, store

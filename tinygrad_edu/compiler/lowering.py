@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import require
-from ..engine.shaping import add_at, take
-from ..engine.symbols import CompileError, Node, Symbol, astype, record, replaced
+from ..engine.support.arrays import require
+from ..engine.support.shaping import add_at, take
+from ..engine.support.symbols import CompileError, Node, Symbol, astype, record, replaced
 from .program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
 
 VIEWS = (np.reshape, np.transpose, np.broadcast_to, take)

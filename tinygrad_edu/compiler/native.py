@@ -170,4 +170,5 @@ def compiled(source: str, dtypes: tuple[np.dtype, ...], counts: int) -> Any:
     exec(compile(source, "<compiled step>", "exec"), scope)
     arrays = [types.Array(numba.from_dtype(dtype), 1, "C", readonly=True) for dtype in dtypes]
     signature = types.int64(*arrays, types.float64[::1], types.float64, *[types.int64] * counts)
-    return numba.njit(signature, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(scope["steps"])
+    # `compile` gives the entry point itself, which does not work out its arguments' types again on each call.
+    return numba.njit(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(scope["steps"]).compile(signature)

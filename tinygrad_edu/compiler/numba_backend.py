@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.random import generator, uniform
-from ..engine.symbols import CompileError, Node
+from ..engine.support.random import draw, generator
+from ..engine.support.symbols import CompileError, Node
 from . import native
 from .fusion import Schedule
 from .loops import LoopWriter, in_memory, indented, index, nested
@@ -19,11 +19,11 @@ from .workspace import aligned_zeros
 
 class NumbaRunner:
     def __init__(self, program: Program) -> None:
-        self.workspace = program.workspace
+        self.workspace, self.carries = program.workspace, program.carries
         writer = Writer(program)
         self.source, self._arrays = writer.source(), writer.arrays
         self._addresses = np.array([array.ctypes.data for array in self._arrays.values()], np.int64)
-        self._draws = [(node.args[1], math.prod(node.shape), node.dtype) for node in writer.draws]
+        self._draws = [(node.args, math.prod(node.shape), node.dtype) for node in writer.draws]
         dtypes = (*(node.dtype for node in (*program.arguments[:2], *writer.draws)), self._addresses.dtype)
         try:
             self._steps = native.compiled(self.source, dtypes, len(self.workspace.bundles))
@@ -40,8 +40,8 @@ class NumbaRunner:
             part = slice(done, min(done + most, len(losses)))
             noise = [np.empty((part.stop - done, size), dtype) for _, size, dtype in self._draws]
             for rows in zip(*noise):  # in the order in which eager steps would draw them
-                for row, (rng, _, dtype) in zip(rows, self._draws):
-                    generator(rng).random(out=row, dtype=dtype)
+                for row, ((method, _, _, rng), _, dtype) in zip(rows, self._draws):
+                    getattr(generator(rng), method)(out=row, dtype=dtype)
             arrays = (array.ravel() for array in (X[part], Y[part], *noise))
             done += self._steps(*arrays, self._addresses, losses[part], lr, *[t + done for t in counts])
             if done < part.stop:
@@ -57,7 +57,7 @@ class Writer:
     def __init__(self, program: Program) -> None:
         self.program, self.lowering = program, Lowering(program)
         self.schedule = Schedule(self.lowering)
-        self.draws = [node for node in program.nodes if node.function is uniform]
+        self.draws = [node for node in program.nodes if node.function is draw]
         fixed = ("steps", "step", "addresses", "losses", "ok", "range", "len", "abs", *(f"i{k}" for k in range(64)))
         self.names = Names(*native.SCOPE, *fixed)
         self.locals: dict[Node, str] = {}

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import CheckFailed, quiet, require
-from ..engine.kernels import suits_dot, summed
-from ..engine.random import generator, uniform
-from ..engine.shaping import add_at, take
-from ..engine.symbols import OPERATORS, Node, astype, slice_text
+from ..engine.support.arrays import CheckFailed, quiet, require
+from ..engine.support.kernels import suits_dot, summed
+from ..engine.support.random import draw, generator
+from ..engine.support.shaping import add_at, take
+from ..engine.support.symbols import OPERATORS, Node, astype, slice_text
 from .plan import Plan, has_out, is_sum, needs_buffer
 from .program import Names, Program, heading, is_reduction, may_be_an_input, report, require_finite, stage, store
 
@@ -25,7 +25,7 @@ _SIGN, _ATOM = 5, 7
 
 class NumpyRunner:
     def __init__(self, program: Program) -> None:
-        self.workspace = program.workspace
+        self.workspace, self.carries = program.workspace, program.carries
         writer = _Writer(program)
         self.source = writer.source()
         exec(compile(self.source, "<compiled step>", "exec"), writer.scope)
@@ -124,8 +124,8 @@ class _Writer:
             return f"{self.text(args[0], _ATOM)}.T", _ATOM
         if function in (np.reshape, np.transpose, astype):
             return f"{self.text(args[0], _ATOM)}.{function.__name__}({self.text(args[1])})", _ATOM
-        if function is uniform:
-            return f"generator({self.text(args[1])}).random({node.shape}, {self.text(node.dtype)})", _ATOM
+        if function is draw:
+            return f"generator({self.text(args[3])}).{args[0]}({node.shape}, {self.text(node.dtype)})", _ATOM
         return self._call(node), _ATOM
 
     def _call(self, node: Node, *more: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..engine.symbols import Node
+from ..engine.support.symbols import Node
 from .program import EFFECTS, is_elementwise, is_reduction, may_be_an_input, may_be_view, store
 from .workspace import aligned_zeros
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 import keyword
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine.arrays import Array, CheckFailed, all_finite, require
-from ..engine.random import uniform
-from ..engine.symbols import Node, Symbol, replaced
-from .workspace import Workspace
+from ..engine.support.arrays import Array, CheckFailed, all_finite, require
+from ..engine.support.random import draw
+from ..engine.support.symbols import Node, Symbol, replaced
+
+if TYPE_CHECKING:
+    from .carry import Carry
+    from .workspace import Workspace
 
 
 def store(target: Array, value: Array) -> None:
@@ -36,7 +39,7 @@ def report(loss: Array) -> None:
     """This is the step's result."""
 
 
-EFFECTS = (store, require, require_finite, stage, heading, report, uniform)
+EFFECTS = (store, require, require_finite, stage, heading, report, draw)
 
 
 class Program:
@@ -48,6 +51,7 @@ class Program:
         self.nodes: list[Node] = []
         self.arguments: list[Node] = []  # x, y, the learning rate, and each bundle's step count
         self.buffers: dict[Node, np.ndarray] = {}
+        self.carries: list[Carry] = []
         self.comments: dict[Node, str] = {}
 
     def input(self, name: str, example: Any) -> Symbol:

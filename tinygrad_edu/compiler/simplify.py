@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.random import uniform
-from ..engine.symbols import Node, Symbol
+from ..engine.support.symbols import Node, Symbol
 from .program import EFFECTS, Program, is_reduction, may_be_an_input
 
 
@@ -16,8 +15,6 @@ def simplify(program: Program) -> None:
     seen: dict[Any, Node] = {}
 
     def rule(node: Node) -> Any:
-        if node.function is uniform:  # it needs the shape of its first argument, and not its numbers
-            node.args = (np.broadcast_to(node.dtype.type(0), node.shape), node.args[1])
         if node.function is None or node.function in EFFECTS:
             return None
         if node.function is np.multiply and any(x.shape == node.shape for x in node.inputs):

@@ -7,19 +7,22 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value, checks
-from ..engine.arrays import as_numbers, quiet
-from ..engine.op import recording
-from ..engine.symbols import CompileError
+from ..engine import NonFiniteError, Value, access, checks
+from ..engine.support.arrays import as_numbers, quiet
+from ..engine.support.symbols import CompileError
 from ..nn import Module
 from ..nn.data import check_columns
+from ..nn.fitted import columns
+from ..nn.snapshot import Snapshot
 from ..optim import Optimizer
+from ..optim.access import bundled
 from ..optim.tools import checked_norm
 from .job import Job
 from .numpy_backend import NumpyRunner
 from .record import recorded
 from .simplify import simplify
-from .watch import Watch
+from .verify import MoreToCarry
+from .watch import Route, Watch
 from .workspace import Workspace
 
 KEPT = 16  # recordings for different settings, and for each of those, for different shapes of batch
@@ -79,6 +82,9 @@ class CompiledStep:
         self._runners: dict[Any, Any] = {}
         self._runner: Any = None
         self._loss = np.zeros(1)
+        self._loan = access.Loan()
+        self._lock = self._loan.lock
+        self._carried: dict[Route, bool] = {}  # where the step changes arrays, and whether in place
 
     @property
     def source(self) -> str:
@@ -89,49 +95,72 @@ class CompiledStep:
 
     def __call__(self, x: Any, y: Any) -> float:
         if type(x) is not np.ndarray or type(y) is not np.ndarray:
-            check_columns(self.job.model._columns, x, "x")
+            check_columns(columns(self.job.model), x, "x")
             x, y = as_numbers(x, "x"), as_numbers(y, "y")
-        if not self._still_serves((x.shape, x.dtype, y.shape, y.dtype)):
-            x, y = _standard(x), _standard(y)
-            self._prepare(x, y)
-        if not self._runner.workspace.run(self._runner.one, x, y, self._loss):
-            self._fail(x, y)
-        return self._loss.item()
+        with self._lock:
+            runner = self._serving((x.shape, x.dtype, y.shape, y.dtype))
+            if runner is None:
+                x, y = _standard(x), _standard(y)
+                runner = self._prepare(x, y)
+            if not (self._carrying if runner.carries else runner.workspace.run)(runner.one, x, y, self._loss):
+                self._fail(x, y)
+            return self._loss.item()
 
     def run(self, X: np.ndarray, Y: np.ndarray, losses: np.ndarray) -> None:
         """A step on each of the batches X[0], X[1] and so on, with its loss written to `losses`."""
-        if not len(X) == len(Y) == len(losses):
-            raise ValueError("X, Y and losses need one entry for each step")
-        if not self._still_serves((X.shape[1:], X.dtype, Y.shape[1:], Y.dtype)):
-            X, Y = _standard(X), _standard(Y)
-            self._prepare(X[0, ...], Y[0, ...])
-        if (done := self._runner.workspace.run(self._runner.many, X, Y, losses)) < len(losses):
-            losses[done:] = np.nan
-            self._fail(X[done], Y[done])
+        if not (losses.shape == (len(X),) == (len(Y),) and losses.dtype == np.float64 and losses.flags.carray):
+            raise ValueError("X, Y and losses need one entry for each step, and losses must be a float64 array")
+        with self._lock:
+            if not self._serving((X.shape[1:], X.dtype, Y.shape[1:], Y.dtype)):
+                X, Y = _standard(X), _standard(Y)
+                self._prepare(X[0, ...], Y[0, ...])
+            if (done := self._carrying(self._runner.many, X, Y, losses)) < len(losses):
+                losses[done:] = np.nan
+                self._fail(X[done], Y[done])
 
-    def _still_serves(self, key: Any) -> bool:
-        """Pick the recording for batches of these shapes and dtypes, and say if nothing has changed under it."""
+    def _carrying(self, steps: Callable[..., int], x: np.ndarray, y: np.ndarray, losses: np.ndarray) -> int:
+        runner, watch = self._runner, self._watch
+        for carry in runner.carries:
+            carry.take_in(watch)
+        try:
+            return runner.workspace.run(steps, x, y, losses)
+        finally:
+            for carry in runner.carries:
+                carry.give_back(watch)
+            if runner.carries:
+                watch.layout.accept()
+
+    def _serving(self, key: Any) -> Any:
+        """The recording for batches of these shapes and dtypes, if nothing has changed under it."""
         runner = self._runners.get(key)
-        if runner is None:
-            return False
+        if runner is None or not (runner.workspace.attached() and self._watch.holds()):
+            return None
         self._runner = runner
-        return runner.workspace.attached() and self._watch.holds()
+        return runner
 
-    def _prepare(self, x: np.ndarray, y: np.ndarray) -> None:
+    def _prepare(self, x: np.ndarray, y: np.ndarray) -> Any:
         """Find or make the recording for things as they are now, and copy the present weights into it."""
-        watch, optimizer = self.job.watch(), self.job.optimizer
+        watch, optimizer = self.job.watch(self._carried), self.job.optimizer
         _, runners, workspaces = _kept(self._recordings, watch.signature, lambda: _Recordings(watch, {}, []))
         key = (x.shape, x.dtype, y.shape, y.dtype)
-        if key in runners and optimizer._bundled(runners[key].workspace.trained) is not runners[key].workspace.bundles:
+        if key in runners and bundled(optimizer, runners[key].workspace.trained) is not runners[key].workspace.bundles:
             del runners[key]
-        runner = _kept(runners, key, lambda: self._compile(x, y, workspaces))
-        runner.workspace.attach()
-        self._watch, self._runners, self._runner = watch, runners, runner
-
-    def _compile(self, x: np.ndarray, y: np.ndarray, workspaces: list[Workspace]) -> Any:
         try:
-            program = recorded(self.job, x, y, workspaces)
-        except CompileError:
+            runner = _kept(runners, key, lambda: self._compile(x, y, watch, workspaces))
+        except MoreToCarry as more:
+            self._carried |= more.routes
+            self._recordings.clear()
+            self._runners = {}
+            return self._prepare(x, y)
+        runner.workspace.attach(self._loan)
+        watch.layout.accept()
+        self._watch, self._runners, self._runner = watch, runners, runner
+        return runner
+
+    def _compile(self, x: np.ndarray, y: np.ndarray, watch: Watch, workspaces: list[Workspace]) -> Any:
+        try:
+            program = recorded(self.job, (x, y), watch, self._carried, workspaces)
+        except (CompileError, MoreToCarry):
             raise
         except Exception as error:
             self._fail(x, y, error)
@@ -141,12 +170,14 @@ class CompiledStep:
     @quiet
     def _fail(self, x: np.ndarray, y: np.ndarray, otherwise: Exception | None = None) -> NoReturn:
         """Go through the step eagerly, short of the update, for that is where the helpful errors are."""
+        before = Snapshot.of(self.job.model)
         try:
-            with recording(True):
+            with access.tracking(True):
                 self.job.backward(x, y)
         except Exception as error:
             raise error from None
         finally:
+            before.restore()
             self.job.optimizer.zero_grad()
         raise otherwise or NonFiniteError("The loss or a gradient is not finite. No weight was changed.")
 

@@ -8,10 +8,11 @@ from operator import attrgetter, is_
 
 import numpy as np
 
-from ..engine import Value
+from ..engine import Value, access
 from ..optim import Optimizer
+from ..optim.access import bundled, latest_bundles, rate
 
-_data, _count = attrgetter("_data"), attrgetter("t")
+_count = attrgetter("t")
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -23,15 +24,15 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 class Workspace:
-    """While it is attached, each parameter's numbers are a view of an array here.
+    """While it is attached, each trained parameter's numbers are a view of an array here.
 
-    Whatever else reads a parameter first takes a copy for it (see `Value._snapshot`). That ends the loan,
+    Whatever else reads a parameter first takes a copy for it (see `Loan`). That ends the loan,
     and the next compiled step copies the numbers back in. So nobody ever holds an array that we change.
     """
 
     def __init__(self, optimizer: Optimizer, trained: list[Value], others: list[Value]) -> None:
-        self.optimizer, self.trained, self.params = optimizer, trained, [*trained, *others]
-        self.bundles = optimizer._bundled(trained)
+        self.optimizer, self.trained, self.others = optimizer, trained, others
+        self.bundles = bundled(optimizer, trained)
         self.weights = [aligned_zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
         self.grads = [aligned_zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
         self.states: list[dict[str, np.ndarray]] = [{} for _ in self.bundles]
@@ -40,23 +41,25 @@ class Workspace:
         for bundle, weights, grads in zip(self.bundles, self.weights, self.grads):
             self.view_of.update(zip(bundle.params, bundle.split(weights)))
             self.grad_of.update(zip(bundle.params, bundle.split(grads)))
-        self._views = [self.view_of[p] for p in self.params]
+        self._values = [*trained, *others]
+        self._expected: list[object] = [None]  # what each of those held when it was last copied in
         self._last_grads = [(p, self.grad_of.get(p)) for p in optimizer.params]
 
     def state(self, k: int, name: str) -> np.ndarray:
         return self.states[k].setdefault(name, aligned_zeros(self.bundles[k].shape, self.bundles[k].dtype))
 
     def attached(self) -> bool:
-        return self.optimizer._bundles is self.bundles and all(map(is_, map(_data, self.params), self._views))
+        same_numbers = all(map(is_, map(access.numbers, self._values), self._expected))
+        return same_numbers and latest_bundles(self.optimizer) is self.bundles
 
-    def attach(self) -> None:
+    def attach(self, loan: access.Loan) -> None:
         """Copy the present weights and optimizer state in, and lend the arrays out."""
-        for p, view in zip(self.params, self._views):
-            if p._data is not view:
-                view[...] = p._data
-                # An array that the user holds stays the parameter's, unless a step is about to replace it.
-                if p._writer != "user" or p in self.grad_of:
-                    p._data, p._writer = view, "compiler"
+        for p in self.trained:
+            access.lend(loan, p, self.view_of[p])
+        for x in self.others:
+            self.view_of[x][...] = access.snapshot(x)
+        steady = (access.numbers(x) if access.is_steady(x) else None for x in self.others)  # or else copied each time
+        self._expected = [*map(self.view_of.get, self.trained), *steady]
         for bundle, state in zip(self.bundles, self.states):
             remembered = bundle.recall()
             for name, array in state.items():
@@ -65,10 +68,8 @@ class Workspace:
 
     def run(self, steps: Callable[..., int], x: np.ndarray, y: np.ndarray, losses: np.ndarray) -> int:
         """Take steps, and leave things as eager ones would: counted, and with the last gradients in `.grad`."""
-        done = steps(x, y, losses, self.optimizer._lr, *map(_count, self.bundles))
+        done = steps(x, y, losses, rate(self.optimizer), *map(_count, self.bundles))
         for bundle in self.bundles:
             bundle.t += done
-        for p, grad in self._last_grads:
-            p._grad = grad
-            p._grad_is = None
+        access.set_gradients(self._last_grads)
         return done

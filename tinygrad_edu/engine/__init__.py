@@ -1,31 +1,45 @@
 """Reverse-mode automatic differentiation. Read it in this order:
 
 1. `op.py`: an operation is a forward function and one backward rule per input.
-2. `value.py`: a number or array that remembers which operation made it.
-3. `backward.py`: the chain rule, as one loop.
-4. `ops.py`: the table of derivatives. `shaping.py` has those of indexing and reshaping.
-5. `functional.py`: `grad(f)`, and derivatives of any order.
+2. `ops.py`: the table of derivatives.
+3. `value.py`: a number or array that remembers which operation made it.
+4. `backward.py`: the chain rule, as one loop.
 
-The other files hold checks, messages, short cuts, symbols and NumPy's spellings. The idea needs none of them.
+`support/` holds checks, messages, NumPy's spellings, symbols, and `grad` with its kin. The idea needs none of them.
 """
 
-from .value import Value  # isort: skip  (first, because the other modules are built on it)
-from .errors import NonFiniteError
-from .functional import grad, hessian, jacobian, value_and_grad
-from .op import Op, no_grad
-from .random import seed
-from .shaping import concatenate, stack
+import sys
+
+from .op import Op
+from .support import access, checks, methods
+from .support.choosing import maximum, minimum, where
+from .support.errors import NonFiniteError
+from .support.functional import grad, hessian, jacobian, value_and_grad
+from .support.random import normal, seed, uniform
+from .support.shaping import concatenate, stack
+from .support.symbols import CompileError
+from .value import Value, no_grad
 
 __all__ = [
+    "CompileError",
     "NonFiniteError",
     "Op",
     "Value",
+    "access",
+    "checks",
     "concatenate",
     "grad",
     "hessian",
     "jacobian",
+    "maximum",
+    "minimum",
     "no_grad",
+    "normal",
     "seed",
     "stack",
+    "uniform",
     "value_and_grad",
+    "where",
 ]
+
+sys.modules[f"{__name__}.methods"] = methods  # where a model pickled by 0.2.0 looks for `Value.tanh`

@@ -1,7 +1,7 @@
 """The table of derivatives. Each entry is a name, a forward function and one rule per input.
 
 In a rule, `g` is the upstream gradient and `out` is the forward result. The ops that only move numbers
-about are in shaping.py, and the losses are in losses.py. `summed` is a quicker `np.sum`.
+about are in support/shaping.py. `summed` is a quicker `np.sum`, and `hushed` silences NumPy's warnings.
 """
 
 from __future__ import annotations
@@ -14,19 +14,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .arrays import Array, Axis, quiet
-from .kernels import as_rows, fast_matmul, fast_power, summed
 from .op import Op, Rule
-from .symbols import shown_as
-from .value import Value
+from .support.arrays import Array, Axis, hushed
+from .support.kernels import as_rows, fast_matmul, fast_power, summed
+from .support.symbols import shown_as
 
 TABLE: dict[str, Op] = {}  # every op by name: the manual lists these, and the tests try each
 
 
 def op(name: str, forward: Callable[..., Array], *rules: Rule | None) -> Op:
     """An `Op` that is part of the library."""
-    TABLE[name] = entry = Op(name, forward, *rules)
-    entry.builtin = True
+    TABLE[name] = entry = Op(name, forward, *rules, builtin=True)
     return entry
 
 
@@ -47,7 +45,7 @@ add = op("add", operator.add, unchanged, unchanged)
 sub = op("sub", operator.sub, unchanged, lambda g, out, a, b: -g)
 mul = op("mul", operator.mul, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a)
 # The slope of a / b in b is −a / b², which is −out / b.
-div = op("div", quiet(operator.truediv), lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
+div = op("div", hushed(operator.truediv), lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
 neg = op("neg", operator.neg, lambda g, out, x: -g)
 
 
@@ -96,17 +94,17 @@ linear = op("linear", lambda x, weight, bias: fast_matmul(x, weight) + bias, _ma
 
 # Functions of one number -----------------------------------------------------------------------------
 
-exp = op("exp", quiet(np.exp), lambda g, out, x: g * out)
-expm1 = op("expm1", quiet(np.expm1), lambda g, out, x: g * np.exp(x))
-log = op("log", quiet(np.log), lambda g, out, x: g / x)
-log1p = op("log1p", quiet(np.log1p), lambda g, out, x: g / (1 + x))
-sqrt = op("sqrt", quiet(np.sqrt), lambda g, out, x: g / (2 * out))
+exp = op("exp", hushed(np.exp), lambda g, out, x: g * out)
+expm1 = op("expm1", hushed(np.expm1), lambda g, out, x: g * np.exp(x))
+log = op("log", hushed(np.log), lambda g, out, x: g / x)
+log1p = op("log1p", hushed(np.log1p), lambda g, out, x: g / (1 + x))
+sqrt = op("sqrt", hushed(np.sqrt), lambda g, out, x: g / (2 * out))
 sin = op("sin", np.sin, lambda g, out, x: g * np.cos(x))
 cos = op("cos", np.cos, lambda g, out, x: -g * np.sin(x))
 tan = op("tan", np.tan, lambda g, out, x: g * (1 + out**2))
 arctan = op("arctan", np.arctan, lambda g, out, x: g / (1 + x**2))
-sinh = op("sinh", quiet(np.sinh), lambda g, out, x: g * np.cosh(x))
-cosh = op("cosh", quiet(np.cosh), lambda g, out, x: g * np.sinh(x))
+sinh = op("sinh", hushed(np.sinh), lambda g, out, x: g * np.cosh(x))
+cosh = op("cosh", hushed(np.cosh), lambda g, out, x: g * np.sinh(x))
 sign = op("sign", np.sign, lambda g, out, x: g * 0)
 absolute = op("abs", np.abs, lambda g, out, x: g * np.sign(x))
 
@@ -151,7 +149,7 @@ leaky_relu = op(
 )
 elu = op("elu", lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), lambda g, out, x: g * np.exp(np.minimum(x, 0)))
 # Textbooks write out × (1 − out). sigmoid(−x) equals 1 − out, and stays exact when out rounds to 1.
-sigmoid: Op = op("sigmoid", quiet(lambda x: 1.0 / (1.0 + np.exp(-x))), lambda g, out, x: g * out * sigmoid(-x))
+sigmoid: Op = op("sigmoid", hushed(lambda x: 1.0 / (1.0 + np.exp(-x))), lambda g, out, x: g * out * sigmoid(-x))
 # silu is x × σ(x), so its slope is σ + x × σ′ by the product rule. softplus is log(1 + eˣ).
 silu = op("silu", lambda x: x * sigmoid(x), lambda g, out, x: g * (sigmoid(x) + out * sigmoid(-x)))
 softplus = op("softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), lambda g, out, x: g * sigmoid(x))
@@ -204,7 +202,7 @@ def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: b
 total = op("sum", summed, _sum_rule)
 mean = op(
     "mean",
-    quiet(lambda x, axis=None, keepdims=False: summed(x, axis, keepdims) / _count(x, axis)),
+    hushed(lambda x, axis=None, keepdims=False: summed(x, axis, keepdims) / _count(x, axis)),
     lambda g, out, x, axis=None, keepdims=False: _sum_rule(g / _count(x, axis), out, x, axis),
 )
 largest = op("max", lambda x, axis=None, keepdims=False: np.max(x, axis, keepdims=keepdims), _extreme_rule)
@@ -223,13 +221,13 @@ def _top(x: Array, axis: Axis) -> Array:
     return np.maximum.reduce(x, axis=axis, keepdims=True, initial=-np.inf)
 
 
-@quiet
+@hushed
 def _softmax(x: Array, axis: Axis = -1) -> Array:
     powers = np.exp(x - _top(x, axis))
     return powers / summed(powers, axis, keepdims=True)
 
 
-@quiet
+@hushed
 def _log_softmax(x: Array, axis: Axis = -1) -> Array:
     """log Σ is log(1 + rest), where the 1 is a largest term. Adding that in would round a tiny rest away."""
     shifted = x - _top(x, axis)
@@ -239,7 +237,7 @@ def _log_softmax(x: Array, axis: Axis = -1) -> Array:
     return shifted - np.log1p(rest)
 
 
-@quiet
+@hushed
 def _logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     top = _top(x, axis)
     top = np.where(np.isfinite(top), top, 0)
@@ -264,13 +262,29 @@ logsumexp = op(
     "logsumexp", _logsumexp, lambda g, out, x, axis=None, keepdims=False: _lined_up(g, x, axis) * softmax(x, axis=axis)
 )
 
+# What else is known about these ops; see `Op`. --------------------------------------------------------
 
-def squashed(inputs: tuple[Value, ...]) -> bool:
-    """Whether these are all probabilities that came from a sigmoid or a softmax, perhaps reshaped.
+sigmoid.squashes = softmax.squashes = True
 
-    The cross-entropies look behind such a Value for its logits, so it keeps its inputs even under `no_grad`.
-    """
-    return all(x.inputs and x.op and x.op.traceable for x in inputs)
+add.notation, sub.notation, mul.notation, div.notation = np.add, np.subtract, np.multiply, np.divide
+neg.notation, power.notation, matmul.notation = np.negative, np.power, np.matmul
+linear.notation = lambda x, weight, bias: x @ weight + bias
 
+add.letter = linear.letter = "z"
+mul.letter = matmul.letter = "m"
+sub.letter, div.letter, total.letter = "e", "q", "s"
+for _activation in (step, tanh, relu, leaky_relu, elu, sigmoid, silu, softplus, gelu, softmax, log_softmax):
+    _activation.letter = "a"
 
-sigmoid.traceable = softmax.traceable = lambda inputs: True
+log.advice = "log needs a positive input."
+log1p.advice = "log1p needs an input above -1."
+sqrt.advice = "sqrt, also inside std, has an infinite slope at 0 and no value below: add a small constant first."
+power.advice = "A fractional power needs a positive base, and a negative power needs a base other than 0."
+div.advice = "The divisor is 0 or close to it: add a small constant to it."
+exp.advice = "exp overflows on large inputs: softmax, logsumexp and softplus do not."
+
+matmul.shape_advice = lambda a, b: (
+    "the left one needs as many columns as the right one has rows; is a .T missing?"
+    if a.ndim and b.ndim
+    else "@ is for vectors and matrices; multiply by a scalar with *"
+)

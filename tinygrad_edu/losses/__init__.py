@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value
-from ..engine.arrays import holds
-from ..engine.operands import as_value
+from ..engine import NonFiniteError, Value, access
 from ..engine.ops import sigmoid, softmax
+from ..engine.support.access import as_value, numbers
+from ..engine.support.arrays import holds
 from . import table
-from .logits import logits_behind, skipped_gradients
+from .logits import Bypassed, logits_behind
 from .targets import binary_pair, demand, pair, probabilities
 
 __all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "hinge", "mae", "mse"]
@@ -24,7 +23,7 @@ def mse(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     >>> mse(Value([1, 2]), [1, 4])
     Value(2.0)
     """
-    return table.mse(*pair("mse", prediction, target), reduction)
+    return table.applied(table.mse, *pair("mse", prediction, target), reduction)
 
 
 def mae(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -33,7 +32,7 @@ def mae(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     >>> mae(Value([1, 2]), [1, 4])
     Value(1.0)
     """
-    return table.mae(*pair("mae", prediction, target), reduction)
+    return table.applied(table.mae, *pair("mae", prediction, target), reduction)
 
 
 def hinge(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -43,8 +42,8 @@ def hinge(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     Value(0.25)
     """
     score, y = pair("hinge", prediction, target)
-    demand(abs(y._data) == 1, y._data, "hinge needs labels of -1 and +1", "for 0 and 1, pass 2 * y - 1")
-    return table.hinge(score, y, reduction)
+    demand(abs(numbers(y)) == 1, numbers(y), "hinge needs labels of -1 and +1", "for 0 and 1, pass 2 * y - 1")
+    return table.applied(table.hinge, score, y, reduction)
 
 
 def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -58,13 +57,13 @@ def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") 
     p, y = binary_pair("binary_cross_entropy", prediction, target)
     logits = logits_behind(p, sigmoid)
     if logits is not None:
-        loss = table.sigmoid_bce(logits, y, reduction)
-        if p._tracked and loss._tracked:
-            loss._skipped = partial(skipped_gradients, p, loss._saved[2], reduction)
+        loss = table.applied(table.sigmoid_bce, logits, y, reduction)
+        if p.requires_grad and loss.requires_grad:
+            access.note(loss, Bypassed(p))
         return loss
     needed = "binary_cross_entropy needs probabilities from 0 to 1"
-    demand(~((p < 0) | (p > 1)), p._data, needed, "for logits, use binary_cross_entropy_with_logits")
-    return table.bce(p, y, reduction)
+    demand(~((p < 0) | (p > 1)), numbers(p), needed, "for logits, use binary_cross_entropy_with_logits")
+    return table.applied(table.bce, p, y, reduction)
 
 
 def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -79,7 +78,7 @@ def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: st
             "binary_cross_entropy_with_logits applies sigmoid itself, but got a sigmoid's output; "
             "pass the logits, or use binary_cross_entropy"
         )
-    return table.bce_with_logits(logits, y, reduction)
+    return table.applied(table.bce_with_logits, logits, y, reduction)
 
 
 def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -98,8 +97,8 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Valu
         )
     if logits_behind(logits, softmax) is not None:
         raise ValueError("cross_entropy applies softmax itself, but got a softmax's output; pass the logits")
-    loss = table.cross_entropy(logits, probabilities(target, logits), reduction)
-    is_nan = not holds(loss._data == loss._data)
+    loss = table.applied(table.cross_entropy, logits, probabilities(target, logits), reduction)
+    is_nan = not holds(numbers(loss) == numbers(loss))
     if is_nan and (logits == -np.inf).all(axis=-1).any():
         raise NonFiniteError("cross_entropy got a row of logits that is all -inf; leave one class unmasked")
     return loss

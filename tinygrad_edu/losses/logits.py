@@ -2,41 +2,51 @@
 
 from __future__ import annotations
 
-from ..engine import Op, Value, ops
-from ..engine.arrays import Array
+from typing import NamedTuple
+
+from ..engine import Op, Value, access
 from ..engine.backward import backpropagate, unbroadcast
-from ..engine.functional import as_it_was
-from ..engine.ops import sigmoid, softmax
+from ..engine.support.arrays import Array
+from ..nn.module import Call
+from . import table
 
 
-def logits_behind(p: Value, squash: Op, depth: int = 0) -> Value | None:
+def logits_behind(p: Value, squash: Op) -> Value | None:
     """If p is `squash(z)`, perhaps reshaped, indexed or stacked since, then z treated in the same way."""
-    if not (p.op and p.op.traceable and p.inputs) or depth > 50 or as_it_was(p, p._saved[0]) is not p:
+    if not (p.op and p.inputs and (p.op is squash or p.op.rearranges)):
         return None
-    if p.op is squash:
-        logits = as_it_was(p.inputs[0], p._saved[1])
-    elif p.op in (sigmoid, softmax):
+    sources, steps = access.behind_rearranging(p)
+    if not all(x.op is squash and x.inputs for x in sources):
         return None
-    else:
-        parts = []
-        for x, numbers in zip(p.inputs, p._saved[1:]):
-            parts.append(logits_behind(as_it_was(x, numbers), squash, depth + 1))
-            if parts[-1] is None:
-                return None
-        logits = p.op(*parts, **p._settings or {})
-    if p._calls and logits.op is not None:  # in a picture, the logits now end the layer
-        logits._calls = p._calls
-    return logits if p._tracked else logits.detach()
+    logits: dict[Value, Value] = {}
+    for x in (*sources, *steps):
+        out, *inputs = access.saved(x)
+        if x.op is None or access.as_it_was(x, out) is not x:  # its numbers have been changed by hand
+            return None
+        if x.op is squash:
+            logits[x] = access.as_it_was(x.inputs[0], inputs[0])
+        else:
+            logits[x] = x.op(*(logits[source] for source in x.inputs), **access.settings(x))
+        if logits[x].op is not None and not access.notes(logits[x], Call):  # in a picture, they now end the layer
+            access.note(logits[x], *access.notes(x, Call))
+    return logits[p] if p.requires_grad else logits[p].detach()
 
 
-def skipped_gradients(p: Value, y: Array, reduction: str, upstream: Array) -> dict[Value, Array]:
-    """A fused loss goes round p, and round any reshaping since the sigmoid. These are their gradients from it."""
-    skipped, waiting = {p}, [p]
-    while waiting:
-        node = waiting.pop()
-        if node.op is not sigmoid:
-            waiting += set(node.inputs) - skipped
-            skipped.update(node.inputs)
-    rule = ops.TABLE["binary_cross_entropy"].rules[0]
-    assert rule is not None
-    return backpropagate(p, unbroadcast(rule(upstream, None, p._saved[0], y, reduction), p._data), within=skipped)
+class Bypassed(NamedTuple):
+    """A note on a fused loss: the probabilities that it went round."""
+
+    p: Value
+
+
+def _bypassed_gradients(loss: Value, upstream: Array) -> dict[Value, Array]:
+    """The gradients of those probabilities, and of any reshaping since the sigmoid."""
+    notes, rule = access.notes(loss, Bypassed), table.bce.rules[0]
+    if not (notes and rule):
+        return {}
+    p, y = notes[0].p, access.saved(loss)[2]
+    gradient = unbroadcast(rule(upstream, None, access.saved(p)[0], y, **access.settings(loss)), access.numbers(p))
+    sources, steps = access.behind_rearranging(p)
+    return backpropagate(p, gradient, within={*sources, *steps})
+
+
+table.sigmoid_bce.bypassed = _bypassed_gradients

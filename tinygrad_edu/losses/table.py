@@ -6,21 +6,23 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import Value, checks, ops
-from ..engine.arrays import Array, quiet
-from ..engine.kernels import summed
+from ..engine import Op, Value, access, checks, ops
 from ..engine.ops import corrected, log_softmax, sigmoid, softmax
+from ..engine.support.arrays import Array, hushed
+from ..engine.support.kernels import summed
 
 Formula = Callable[[Array, Array], Array]
 
+LOSSES: set[Op] = set()
 
-def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = False) -> Callable[..., Value]:
+
+def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = False) -> Op:
     """An op from the loss of `each` element, or row, and its slopes. The reduction is dealt with here, once."""
 
     def count(prediction: Array) -> int:
         return prediction.size // prediction.shape[-1] if per_row else prediction.size
 
-    @quiet
+    @hushed
     def forward(prediction: Array, y: Array, reduction: str = "mean") -> Array:
         losses = each(prediction, y)
         if reduction == "mean":
@@ -40,7 +42,13 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
         return rule
 
     op = ops.op(name, forward, *(None if slope is None else chained(slope) for slope in slopes))
-    return lambda p, y, reduction: op.apply((p, y), None if reduction == "mean" else {"reduction": reduction})
+    op.letter = "loss"
+    LOSSES.add(op)
+    return op
+
+
+def applied(loss: Op, prediction: Value, y: Value, reduction: str) -> Value:
+    return access.forward(loss, (prediction, y), None if reduction == "mean" else {"reduction": reduction})
 
 
 def _apart(p: Array, y: Array) -> Array:
@@ -79,3 +87,6 @@ cross_entropy = _loss(
     lambda z, y: -log_softmax(z),
     per_row=True,
 )
+
+bce.advice = "A probability is exactly 0 or 1: use binary_cross_entropy_with_logits."
+sigmoid_bce.remark = "sigmoid fused with cross-entropy"

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.arrays import Array, as_numbers, holds, position
-from ..engine.operands import as_value, constant, has_values
+from ..engine import Value, access
+from ..engine.support.access import as_value, constant, has_values
+from ..engine.support.arrays import Array, as_numbers, holds, position
 
 
 def pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:
     """Prediction and target with one shape. Broadcasting (n, 1) against (n,) would compare all n² pairs."""
     p = as_value(prediction, "the prediction")
-    y = as_value(target, "the target", p._data.dtype)
-    if p._data.shape == y._data.shape:
+    predicted = access.numbers(p)
+    y = as_value(target, "the target", predicted.dtype)
+    if predicted.shape == access.numbers(y).shape:
         return p, y
     if p.shape != (*y.shape, 1) and y.shape != (*p.shape, 1):
         hint = "; for class numbers, use cross_entropy" if y.shape == p.shape[:-1] else ""
@@ -28,7 +29,7 @@ def pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:
 
 def binary_pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:
     p, y = pair(name, prediction, target)
-    t = y._data
+    t = access.numbers(y)
     demand((t >= 0) & (t <= 1), t, f"{name} needs targets from 0 to 1", "for -1 and +1, pass (y + 1) / 2")
     return p, y
 
@@ -37,8 +38,8 @@ def probabilities(target: Any, logits: Value) -> Value:
     """The target of `cross_entropy` as rows of probabilities: class 2 of 3 is [0, 0, 1]."""
     if has_values(target):
         target = as_value(target, "the target")
-    y = target._data if isinstance(target, Value) else as_numbers(target, "the target")
-    shape, dtype = logits._data.shape, logits._data.dtype
+    y = access.numbers(target) if isinstance(target, Value) else as_numbers(target, "the target")
+    shape, dtype = access.numbers(logits).shape, access.numbers(logits).dtype
     if y.shape == shape:
         needed, fix = "cross_entropy needs rows of probabilities", "or pass one class number for each row"
         demand(y >= 0, y, f"{needed}, none negative", fix)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import checks
-from ..engine.arrays import as_float
+from ..engine.support.arrays import as_float
 
 Shape = tuple[int, int]
 Init = str | Callable[[Shape, Any], Any] | None

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from ..engine import Value, checks, ops
-from ..engine.operands import as_value, constant, is_list_with_values
-from ..engine.random import generator, uniform
+from ..engine import Value, access, checks, ops, uniform
+from ..engine.support.access import as_value, forward, is_list_with_values, numbers
+from ..engine.support.arrays import Data
+from ..engine.support.random import generator
 from .init import Init, initial_weights
 from .module import Module
+from .part import Part, is_part
 
 Activation = str | Callable[[Value], Value] | None
 
@@ -51,9 +53,9 @@ def checked_activation(activation: Activation) -> Activation:
 
 def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
     """The input of a module, with `nin` numbers along the last axis."""
-    if type(x) is not Value or x._data.dtype is not dtype:
-        x = as_value(x, "the input", dtype)
-    shape = x._data.shape
+    if type(x) is not Value or (held := numbers(x)).dtype is not dtype:
+        held = numbers(x := as_value(x, "the input", dtype))
+    shape = held.shape
     if shape and shape[-1] == nin:
         return x
     if nin == 1 and len(shape) < 2:  # one number, or a flat vector of one-number samples
@@ -65,13 +67,17 @@ def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
     )
 
 
-class Neuron(Module):
+class Neuron(Part):
     """activation(w₀x₀ + w₁x₁ + … + b), with a scalar Value for each weight, so that pictures show them all.
 
     >>> neuron = Neuron(2, "tanh")
     >>> len(neuron.w), neuron([0.0, 0.0])
     (2, Value(0.0))
     """
+
+    activation: Activation
+    w: list[Value]
+    b: Value
 
     def __init__(self, nin: int, activation: Activation = "relu", *, init: Init = None, rng: Any = None) -> None:
         self.activation = checked_activation(activation)
@@ -87,16 +93,26 @@ class Neuron(Module):
         first, *others = (wi * xi for wi, xi in zip(self.w, x))
         return activate(self.activation, sum(others, first) + self.b)
 
+    def outline(self) -> list[str]:
+        return [f"Neuron({activation_name(self.activation)})"]
+
+    def check_fields(self) -> None:
+        checked_activation(self.activation)
+
     def __repr__(self) -> str:
         return f"Neuron({len(self.w)}, {activation_name(self.activation)})"
 
 
-class Layer(Module):
+class Layer(Part):
     """`nout` neurons side by side: activation(x @ weight + bias), with `weight` of shape (nin, nout).
 
     >>> Layer(3, 2, "relu")([[1, 2, 3], [4, 5, 6]]).shape
     (2, 2)
     """
+
+    activation: Activation
+    weight: Value
+    bias: Value
 
     def __init__(
         self,
@@ -113,60 +129,86 @@ class Layer(Module):
         self.weight = Value(initial_weights(init, activation, shape, dtype, generator(rng)))
         self.bias = Value(np.zeros(nout), dtype=self.weight.dtype)
 
-    def forward(self, x: Any) -> Value:
-        weight = self.weight._data
-        z = ops.linear.apply((samples(self, x, len(weight), weight.dtype), self.weight, self.bias))
+    def forward(self, x: Data) -> Value:
+        weight = numbers(self.weight)
+        z = forward(ops.linear, (samples(self, x, len(weight), weight.dtype), self.weight, self.bias))
         return activate(self.activation, z)
+
+    def outline(self) -> list[str]:
+        return [f"Layer({activation_name(self.activation)})"]
+
+    def check_fields(self) -> None:
+        checked_activation(self.activation)
+        if self.weight.ndim != 2 or self.bias.shape != self.weight.shape[1:]:
+            raise ValueError(f"a layer's weight has shape {self.weight.shape} and its bias {self.bias.shape}")
 
     def __repr__(self) -> str:
         return f"Layer({self.weight.shape[0]}, {self.weight.shape[1]}, {activation_name(self.activation)})"
 
 
-class Dropout(Module):
+class Dropout(Part):
     """In training, zero each number with probability `p` and scale up the rest. In eval mode, do nothing.
 
     >>> Dropout(0.5, rng=0)(Value([1, 1, 1, 1]))
     Value([2., 0., 0., 0.])
     """
 
+    p: float
+    rng: Any
+
     def __init__(self, p: float = 0.5, *, rng: Any = None) -> None:
         self.p = checks.real("the dropout rate", p, below=1)
         self.rng = None if rng is None else generator(rng)
 
-    def forward(self, x: Any) -> Value:
+    def forward(self, x: Data) -> Value:
         x = as_value(x, "the input")
         if not (self.training and self.p):
             return x
-        kept = uniform(x._data, self.rng) >= self.p
-        return x * constant(kept.astype(x.dtype) / (1 - self.p))
+        kept = numbers(uniform(x.shape, self.rng, dtype=x.dtype)) >= self.p
+        return x * access.constant(kept.astype(x.dtype) / (1 - self.p))
+
+    def outline(self) -> list[str]:
+        return []  # the rate is the user's choice, whatever the weights
+
+    def check_fields(self) -> None:
+        checks.real("the dropout rate", self.p, below=1)
 
     def __repr__(self) -> str:
         return f"Dropout({self.p:g})"
 
 
-class Sequential(Module):
+class Sequential(Part):
     """Modules, functions or activation names, applied one after another.
 
     >>> Sequential(Layer(2, 8), "tanh", Dropout(0.1), Layer(8, 1))([0.5, 1.0]).shape
     (1,)
     """
 
+    layers: list[Any]
+
     def __init__(self, *layers: Any) -> None:
         if len(layers) == 1 and isinstance(layers[0], list | tuple):
             layers = tuple(layers[0])
-        self.layers: list[Any] = [checked_activation(layer) for layer in layers]
+        self.layers = [checked_activation(layer) for layer in layers]
 
-    def forward(self, x: Any) -> Value:
+    def forward(self, x: Data) -> Value:
         for layer in self.layers:
             x = layer(x) if isinstance(layer, Module) else activate(layer, as_value(x, "the input"))
-        return x
+        return cast(Value, x)
+
+    def outline(self) -> list[str]:
+        return _outline(self.layers)
+
+    def check_fields(self) -> None:
+        for layer in self.layers:
+            checked_activation(layer)
 
     def __repr__(self) -> str:
         parts = (repr(x) if isinstance(x, Module) else activation_name(x) for x in self.layers)
         return f"Sequential({', '.join(parts)})"
 
 
-class MLP(Module):
+class MLP(Part):
     """A multilayer perceptron. `sizes` are the widths of its layers, and the last is the output's.
 
     `activation` is for the hidden layers (one for all, or a list), and `output` for the last.
@@ -175,6 +217,9 @@ class MLP(Module):
     >>> model, sum(p.size for p in model.parameters())
     (MLP(2-3-1), 13)
     """
+
+    layers: list[Layer]
+    dropout: Dropout
 
     def __init__(
         self,
@@ -203,13 +248,24 @@ class MLP(Module):
         ]
         self.dropout = Dropout(dropout, rng=rng)
 
-    def forward(self, x: Any) -> Value:
-        for layer in self.layers[:-1]:
+    def forward(self, x: Data) -> Value:
+        *hidden, last = self.layers
+        for layer in hidden:
             x = layer(x)
             if self.dropout.p:
                 x = self.dropout(x)
-        return self.layers[-1](x)
+        return last(x)
+
+    def outline(self) -> list[str]:
+        return _outline(self.layers)
 
     def __repr__(self) -> str:
         widths = [self.layers[0].weight.shape[0], *(layer.weight.shape[1] for layer in self.layers)]
         return f"MLP({'-'.join(map(str, widths))})"
+
+
+def _outline(layers: list[Any]) -> list[str]:
+    """Each of the library's parts once, and then the functions between them."""
+    parts = dict.fromkeys(layer for layer in layers if is_part(layer))
+    functions = [activation_name(layer) for layer in layers if layer is not None and not isinstance(layer, Module)]
+    return [word for part in parts for word in part.outline()] + functions

@@ -3,19 +3,35 @@
 from __future__ import annotations
 
 from abc import ABCMeta
-from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 
-from ..engine import Value, no_grad
-from ..engine.arrays import as_float
-from ..engine.backward import ancestry
-from ..engine.operands import is_list_with_values
-from ..engine.value import clock
+from ..engine import Value, access, no_grad, ops
+from ..engine.support import shaping
+from ..engine.support.arrays import Numbers
+from . import walk
 from .data import check_columns
+from .kinds import Holder
+from .state import Carried, load_state_dict, state_dict
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+
+
+class _Forward(Protocol[P, R]):
+    """For editors and type checkers: calling a module takes and gives what its `forward` does."""
+
+    def forward(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+
+class Call(NamedTuple):
+    """A note on a result: this module returned it, from a call that began at this time."""
+
+    module: Module
+    start: int
 
 
 class _Checked(ABCMeta):
@@ -25,19 +41,19 @@ class _Checked(ABCMeta):
         module = super().__call__(*args, **keywords)
         if vars(cls).get("__hash__", True) is None:  # @dataclass has taken that away
             cls.__hash__ = object.__hash__  # type: ignore[assignment, method-assign]
-        for path, part in module._parts():
-            if isinstance(part, Value) and part.op is not None and part.requires_grad:
+        for place in walk.walk(module):
+            if isinstance(part := place.thing, Value) and part.op is not None and part.requires_grad:
                 raise ValueError(
-                    f"{cls.__name__}.{path} is the result of {part.op.name}, so it cannot be a parameter; "
+                    f"{cls.__name__}.{place.path} is the result of {part.op.name}, so it cannot be a parameter; "
                     "do the arithmetic on the array, as in Value(array * 0.1), or do it in forward"
                 )
         return module
 
 
-class Module(metaclass=_Checked):
+class Module(Holder, metaclass=_Checked):
     """A model, or a part of one. Subclass it and write `forward`.
 
-    Its parameters are the Values in its attributes, also inside lists, dicts and other modules.
+    Its parameters are the Values in its attributes, also inside lists, dicts, other modules and plain objects.
 
     >>> class Line(Module):
     ...     def __init__(self):
@@ -59,22 +75,25 @@ class Module(metaclass=_Checked):
         """
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x)")
 
-    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
-        if self._columns and inputs:
-            check_columns(self._columns, inputs[0], "the input")
-        start = next(clock)
+    def __call__(self: _Forward[P, R], *inputs: P.args, **keywords: P.kwargs) -> R:
+        module: Any = self
+        if module._columns and inputs:
+            check_columns(module._columns, inputs[0], "the input")
+        start = next(access.clock)
         out = self.forward(*inputs, **keywords)
-        if type(out) is Value and out._order > start and out.inputs:  # so that pictures can group and name
-            out._calls = (*out._calls, (self, start))
+        access.note_if_made_since(start, out, Call, module, start)  # so that pictures can group and name
         return out
 
     def __setattr__(self, name: str, new: Any) -> None:
         old = vars(self).get(name)
-        if isinstance(old, Value) and old._tracked and old.op is None and _is_new_numbers_for(old, new):
-            raise TypeError(
-                f"{type(self).__name__}.{name} is a parameter, and would be replaced by something that cannot be "
-                f"trained; change its numbers instead, as in .{name}.data *= 0.1 or .{name}.data = array"
-            )
+        if isinstance(old, Value):
+            if old.requires_grad and old.op is None and _is_new_numbers_for(old, new):
+                raise TypeError(
+                    f"{type(self).__name__}.{name} is a parameter, and would be replaced by something that cannot be "
+                    f"trained; change its numbers instead, as in .{name}.data *= 0.1 or .{name}.data = array"
+                )
+            if isinstance(new, Value) and (not old.requires_grad or access.notes(old, Carried)):
+                access.note(new, Carried())
         super().__setattr__(name, new)
 
     def named_parameters(self) -> list[tuple[str, Value]]:
@@ -83,10 +102,7 @@ class Module(metaclass=_Checked):
         >>> [path for path, p in nn.MLP(2, [1]).named_parameters()]
         ['layers.0.weight', 'layers.0.bias']
         """
-        named = [(path, part) for path, part in self._parts() if isinstance(part, Value) and part.op is None]
-        if len(dict(named)) != len(named):
-            raise ValueError("two parameters have the same path; give the keys of their dicts distinct names")
-        return named
+        return [(path, place.thing) for path, place in walk.parameters(walk.walk(self)).items()]
 
     def parameters(self) -> list[Value]:
         """Each parameter once, for an optimizer.
@@ -102,15 +118,14 @@ class Module(metaclass=_Checked):
         >>> nn.Sequential(nn.Dropout()).named_modules()[1]
         ('layers.0', Dropout(0.5))
         """
-        return [(path, part) for path, part in self._parts() if isinstance(part, Module)]
+        return [(place.path, place.thing) for place in walk.modules(walk.walk(self))]
 
     def zero_grad(self) -> None:
         """Clear every parameter's gradient.
 
         >>> nn.Layer(2, 3).zero_grad()
         """
-        for parameter in self.parameters():
-            parameter.grad = None
+        access.clear_gradients(self.parameters())
 
     def train(self, mode: bool = True) -> Self:
         """Switch dropout on, throughout the model.
@@ -147,34 +162,20 @@ class Module(metaclass=_Checked):
             for module, mode in modes:
                 module.training = mode
 
-    def state_dict(self) -> dict[str, np.ndarray]:
-        """A copy of every parameter's numbers, by path.
+    def state_dict(self) -> dict[str, Numbers]:
+        """A copy of every parameter's numbers, and of every other array and constant in the model, by path.
 
         >>> nn.Layer(3, 2).state_dict()["bias"]
         array([0., 0.])
         """
-        return {path: np.array(parameter._data) for path, parameter in self.named_parameters()}
+        return state_dict(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the numbers from `state_dict()`. If any does not fit, nothing is changed.
 
         >>> nn.Layer(1, 1).load_state_dict({"weight": [[2]], "bias": [1]})
         """
-        for parameter, numbers in zip(self.parameters(), self._checked_state(state).values()):
-            parameter._data, parameter._writer = numbers, None
-
-    def _checked_state(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        own = dict(self.named_parameters())
-        if own.keys() != state.keys():
-            raise ValueError(
-                f"the weights are for another kind of model: missing {sorted(own.keys() - state.keys())}, "
-                f"unexpected {sorted(state.keys() - own.keys())}"
-            )
-        new = {path: as_float(state[path], parameter.dtype, path) for path, parameter in own.items()}
-        for path, numbers in new.items():
-            if numbers.shape != own[path].shape:
-                raise ValueError(f"{path} has shape {own[path].shape}, but the weights have {numbers.shape}")
-        return new
+        load_state_dict(self, state)
 
     def summary(self) -> str:
         """A table of the parameters, to print.
@@ -193,37 +194,13 @@ class Module(metaclass=_Checked):
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
-    def _parts(self) -> Iterator[tuple[str, Value | Module]]:
-        """Every Value and module in here, once each, in the order in which they were assigned."""
-        seen = set()
-        waiting: list[tuple[str, Any]] = [("", self)]
-        while waiting:
-            path, part = waiting.pop()
-            if id(part) in seen:
-                continue
-            seen.add(id(part))
-            if isinstance(part, Value | Module):
-                yield path, part
-            elif isinstance(part, set | frozenset) and any(isinstance(x, Value | Module) for x in part):
-                raise TypeError(f"{path} is a set, so its parameters would have no order; use a list")
-            inside = [(key, x) for key, x in _entries(part) if not isinstance(x, int | float | str)]
-            waiting += [(f"{path}.{key}" if path else str(key), x) for key, x in reversed(inside)]
-
 
 def _is_new_numbers_for(parameter: Value, new: Any) -> bool:
     """Whether `new` is plain numbers, or is computed from this parameter and constants alone."""
     if not isinstance(new, Value):
-        return isinstance(new, np.ndarray | np.number | int | float | list) and not is_list_with_values(new)
-    if new.op is None or new.op.name == "identity":  # tg.grad's stand-in for the parameter
+        return isinstance(new, np.ndarray | np.number | int | float | list) and not access.is_list_with_values(new)
+    if new.op is None or new.op is shaping.identity:  # tg.grad's stand-in for the parameter
         return False
-    if not new._tracked:  # made under no_grad, so there is only its op to go by
-        return new.op.name in ("add", "sub", "mul", "div")
-    return all(x is parameter for x in ancestry(new) if x._tracked and x.op is None)
-
-
-def _entries(part: Any) -> Any:
-    if isinstance(part, Module):
-        return vars(part).items()
-    if isinstance(part, Mapping):
-        return part.items()
-    return enumerate(part) if isinstance(part, list | tuple | deque) else ()
+    if not new.requires_grad:  # made under no_grad, so there is only its op to go by
+        return new.op in (ops.add, ops.sub, ops.mul, ops.div)
+    return all(x is parameter for x in access.ancestry(new) if x.requires_grad and x.op is None)

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine import Value, checks, no_grad
-from ..engine.arrays import position
-from ..engine.random import generator
+from ..engine.support.arrays import Numbers, position
+from ..engine.support.random import generator
 from .data import check_columns, column_names, dataset, table
 from .layers import samples
-from .module import Module
+from .part import Part
 
 
-class Perceptron(Module):
+class Perceptron(Part):
     """Outputs 1 if x·weight + bias > 0, otherwise 0. Weights and bias start uniform in ±1.
 
     After `fit`, `.errors` counts the mistakes of each epoch, and `.converged` says if the last had none.
@@ -24,11 +24,17 @@ class Perceptron(Module):
     (True, array([1, 0]))
     """
 
+    lr: float
+    weight: Value
+    bias: Value
+    errors: list[int]
+    learned = ("lr", "errors")
+
     def __init__(self, nin: int, lr: float = 0.1, *, rng: Any = None) -> None:
         self.lr = checks.real("lr", lr)
         *weights, bias = generator(rng).uniform(-1, 1, checks.whole("nin", nin) + 1)
         self.weight, self.bias = Value(weights), Value(bias)
-        self.errors: list[int] = []
+        self.errors = []
 
     @property
     def converged(self) -> bool:
@@ -43,7 +49,7 @@ class Perceptron(Module):
         return (samples(self, x, self.weight.size, None) @ self.weight + self.bias).step()
 
     @no_grad()
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> Numbers:
         """0 or 1 for one sample, or an array of them for a batch.
 
         >>> Perceptron(1).fit([0, 1], [1, 0]).predict([0, 1])
@@ -78,6 +84,14 @@ class Perceptron(Module):
             self.weight.data, self.bias.data = weight, bias
             self.errors.append(mistakes)
         return self
+
+    def outline(self) -> list[str]:
+        """Its kind alone, for it has no settings that change what it computes.
+
+        >>> Perceptron(2).outline()
+        ['Perceptron']
+        """
+        return ["Perceptron"]
 
     def __repr__(self) -> str:
         if not self.errors:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, checks
-from ..engine.arrays import Array, F, as_float, quiet
+from ..engine import Value, access, checks
+from ..engine.support.arrays import Array, F, as_float, quiet
 from .bundle import Bundle, Memory, State, bundled
 
 Parameters = Iterable[Value]
@@ -91,14 +91,14 @@ class Optimizer:
         >>> w.item()
         -1.0
         """
-        active = [p for p in self.params if p._tracked and p._gradient() is not None]
-        if not active:
+        grads = access.gradients(self.params)
+        if not grads:
             raise RuntimeError(
                 "no parameter has a gradient; call loss.backward() after zero_grad() and before step(), "
                 "and check that the loss comes from this optimizer's parameters"
             )
         # All new weights are worked out before any is handed out, in case an update fails.
-        stepped = [(bundle, bundle.stepped(self.update)) for bundle in self._bundled(active)]
+        stepped = [(bundle, bundle.stepped(self.update, grads)) for bundle in self._bundled(grads)]
         for bundle, weights in stepped:
             bundle.hand_out(weights)
 
@@ -107,12 +107,11 @@ class Optimizer:
 
         >>> optim.SGD([Value(1.0)], lr=0.5).zero_grad()
         """
-        for p in self.params:
-            p._grad = p._grad_is = None
+        access.clear_gradients(self.params)
 
-    def _bundled(self, active: list[Value]) -> list[Bundle]:
-        """These parameters, sorted into the groups that one call of `update` can serve."""
-        key = [(id(p), p._data.dtype) for p in active]
+    def _bundled(self, active: Mapping[Value, Array]) -> list[Bundle]:
+        """These parameters, each with an array of its dtype, sorted into the groups that one `update` can serve."""
+        key = [(id(p), like.dtype) for p, like in active.items()]
         if key != self._active:
             memories = self._memories()
             self._bundles = bundled(active, memories, hasattr(self.update, "elementwise"))

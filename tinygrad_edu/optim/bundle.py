@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.arrays import Array, as_float
+from ..engine import Value, access
+from ..engine.support.arrays import Array, as_float
 
 Memory = dict[str, Any]  # one parameter's state, by name
 
@@ -43,6 +43,7 @@ class Bundle:
         self.dtype, self.t = params[0].dtype, int(memories[0].get("t", 0))
         ends = list(itertools.accumulate((p.size for p in params), initial=0))
         self.places = [(p, slice(*span), p.shape) for p, span in zip(params, itertools.pairwise(ends))]
+        self._cuts = [(span if shape else span.start, shape if shape[1:] else None) for _, span, shape in self.places]
         self.shape = (ends[-1],) if flat else params[0].shape
         self._whole: Array = None  # the weights that it last made, and each parameter's part of them
         self._handed_out: list[Array] = [None]
@@ -72,10 +73,10 @@ class Bundle:
         for i, p in enumerate(self.params):
             yield p, {"t": self.t} | {name: arrays[i] for name, arrays in parts.items()}
 
-    def stepped(self, update: Callable[[Array, Array, State], Array]) -> Array:
+    def stepped(self, update: Callable[[Array, Array, State], Array], grads: Mapping[Value, Array]) -> Array:
         """The new weights, in a new array: a graph may still be reading the old ones."""
         self.state.t = self.t + 1
-        new = update(*self._weight_and_grad(), self.state)
+        new = update(*self._weight_and_grad(grads), self.state)
         if not self.flat:  # a user's own update
             if new is None or np.shape(new) != self.shape:
                 got = "nothing" if new is None else f"shape {np.shape(new)}"
@@ -84,25 +85,26 @@ class Bundle:
         self.t += 1
         return new.astype(self.dtype, copy=False)
 
-    def _weight_and_grad(self) -> tuple[Array, Array]:
+    def _weight_and_grad(self, grads: Mapping[Value, Array]) -> tuple[Array, Array]:
         if len(self.params) == 1 and self.flat:
-            return self.params[0]._data.ravel(), self.params[0]._grad.ravel()
-        numbers = [p._data for p in self.params]
+            return access.numbers(self.params[0]).ravel(), grads[self.params[0]].ravel()
+        numbers = list(map(access.numbers, self.params))
         untouched = self.flat and all(map(operator.is_, numbers, self._handed_out))
-        return self._whole if untouched else self.join(numbers), self.join([p._grad for p in self.params])
+        return self._whole if untouched else self.join(numbers), self.join([grads[p] for p in self.params])
 
     def hand_out(self, weights: Array) -> None:
         """Give each parameter its part of the new weights."""
-        self._whole, self._handed_out = weights, []
-        for p, span, shape in self.places:
-            part = weights[span] if self.flat else weights
-            if len(shape) != 1:
-                part = part.reshape(shape) if shape else part.flat[0]
-            p._data, p._writer = part, None
-            self._handed_out.append(part)
+        self._whole = weights
+        if not self.flat:
+            self._handed_out = [weights[()]]
+        else:
+            self._handed_out = [
+                weights[at] if shape is None else weights[at].reshape(shape) for at, shape in self._cuts
+            ]
+        access.assign(self.params, self._handed_out)
 
 
-def bundled(params: list[Value], memories: dict[Value, Memory], flat: bool) -> list[Bundle]:
+def bundled(params: Iterable[Value], memories: dict[Value, Memory], flat: bool) -> list[Bundle]:
     """Small parameters go together if they are alike in dtype and history. The rest go alone."""
     groups: dict[Any, list[Value]] = {}
     for p in params:

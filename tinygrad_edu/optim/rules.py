@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..engine import checks
-from ..engine.arrays import Array
+from ..engine.support.arrays import Array
 from .base import Optimizer, Parameters, elementwise
 from .bundle import State
 

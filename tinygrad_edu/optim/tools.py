@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import NonFiniteError, checks
-from ..engine.arrays import Array, holds, quiet
+from ..engine import NonFiniteError, access, checks
+from ..engine.support.arrays import Array, holds, quiet
 from .base import Parameters, distinct
 
 
@@ -21,10 +21,9 @@ def clip_grad_norm(params: Parameters, max_norm: float) -> float:
     >>> clip_grad_norm([w], 1.0), w.grad.round(3)
     (5.0, array([0.6, 0.8]))
     """
-    params = [p for p in distinct(params) if p._gradient() is not None]
-    norm, grads = clipped([p._grad for p in params], checked_norm(max_norm))
-    for p, grad in zip(params, grads):
-        p._grad, p._grad_is = grad, None
+    params = [p for p in distinct(params) if access.gradient(p) is not None]
+    norm, grads = clipped(list(map(access.gradient, params)), checked_norm(max_norm))
+    access.set_gradients(zip(params, grads))
     return float(norm)
 
 

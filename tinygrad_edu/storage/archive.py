@@ -16,7 +16,8 @@ import numpy as np
 
 from ..engine import checks
 
-FORMAT, VERSION = "tinygrad_edu", 2  # version 1 is a subset, and is read as it is
+FORMAT, VERSION = "tinygrad_edu", 3
+ARRAY_KINDS = "fiubUScmM"
 MAX_HEADER = 2**24  # bytes
 _FOREIGN = "it was not written by tinygrad_edu.save"
 
@@ -70,7 +71,7 @@ def _array(zipped: zipfile.ZipFile, name: str, size: int) -> np.ndarray:
     if np.lib.format.read_magic(stream) != (1, 0):
         raise ValueError(f"{name} is not in the form that tinygrad_edu.save writes")
     shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in "fiubU":
+    if dtype.kind not in ARRAY_KINDS:
         raise ValueError(f"{name} holds {dtype}, not numbers")
     if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
         raise ValueError(f"{name} declares the shape {shape}, which is not what it holds")

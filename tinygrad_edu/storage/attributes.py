@@ -1,110 +1,144 @@
-"""What a module holds besides parameters, such as the mean of the inputs or a vocabulary."""
+"""Describing what a module holds: each attribute becomes an entry of the header, and its arrays go beside that."""
 
 from __future__ import annotations
 
-import ast
-import copy
 import math
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from ..engine import Value, shaping
-from ..engine.arrays import as_text
-from ..nn import Module, Perceptron
-from .blueprint import FIELDS
+from ..engine import access
+from ..engine.support.arrays import as_text
+from ..nn.kinds import Kind, entries, generator_state, is_mapping
+from ..nn.walk import Place, walk
+from . import code, tables
+from .archive import ARRAY_KINDS
 
-_CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, dict, Counter, OrderedDict)}
-_SCALARS = {np.dtype(code).name: np.dtype(code).type for code in "?bhiqlBHIQLefdU"}
+Entry = dict[str, Any]
 
-
-class _NotData(Exception):
-    """It is, or it holds, a parameter, a module, a function or some other object."""
-
-
-def describe(module: Module, arrays: dict[str, Any]) -> dict[str, Any]:
-    """An entry for each attribute that is plain data. The arrays among them are added to `arrays`."""
-    # What a part of the library is built with belongs to the blueprint. A Perceptron's are its record of training.
-    built_with = () if type(module) is Perceptron else FIELDS.get(type(module), ())
-    entries: dict[str, Any] = {}
-    for name, x in vars(module).items():
-        if name != "training" and name not in built_with and _is_data(x):
-            entries[name] = _entry(x, arrays)
-    return entries
+CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque, dict, Counter, OrderedDict)}
+SCALARS = "?bhiqlBHIQLefdU"
 
 
-def read(entries: dict[str, Any], arrays: dict[str, Any], module: Module) -> dict[str, Any]:
-    """The attributes to give `module`. Where it has a richer kind of object than the file can, that kind stays."""
-    found = {}
-    for name, entry in entries.items():
-        x, own = _data(entry, arrays), vars(module).get(name)
-        if x is None and not _is_data(own):  # such as a function that only this model was given
-            continue
-        if _is_pandas(own) and _is_data(own) and np.array_equal(_as_array(own), x):
-            continue
-        if isinstance(own, dict) and type(x) is dict:  # such as a defaultdict
-            x, pairs = copy.copy(own), x
-            x.clear()
-            x |= pairs
-        found[name] = x
-    return found
+class Describer:
+    """The arrays that it meets are added to `arrays`. It leaves out the paths in `skip`."""
+
+    def __init__(self, arrays: dict[str, Any], skip: Collection[str]) -> None:
+        self.arrays, self.skip = arrays, skip
+        self._done: dict[Place, Entry] = {}
+        self._shared = 0
+
+    def attributes(self, place: Place) -> dict[str, Entry]:
+        held = (item for drawer in place.drawers for item in entries(drawer))
+        ours = ("training", "_progress") if place.kind is Kind.MODULE else ()  # the header has these elsewhere
+        return {name: self._inner(place, name, x) for name, x in held if name not in ours}
+
+    def _inner(self, holder: Place, key: Any, x: Any) -> Entry:
+        if self.skip and is_skipped(f"{holder.path}.{key}".lstrip("."), self.skip):
+            return {"left out": None}
+        return self._entry(holder.inside[key]) if key in holder.inside else self._plain(x)
+
+    def _entry(self, place: Place) -> Entry:
+        place = place.first or place
+        x = place.thing
+        if place.kind is Kind.MODULE or place.is_parameter:
+            return {"parameter" if place.is_parameter else "module": place.path}
+        if _is_literal(x):
+            return {"literal": repr(x)}
+        if place.kind in (Kind.CODE, Kind.OTHER):
+            return code.entry(x) if place.kind is Kind.CODE else {"left out": None}
+        if place in self._done:  # what is shared stays shared
+            self._shared += 1
+            return {"same": self._done[place].setdefault("id", self._shared)}
+        entry = self._done[place] = {}
+        try:
+            entry |= self._described(place)
+        except tables.Unstorable:
+            raise ValueError(
+                f"cannot save {place.path}, a {type(x).__name__} whose numbers cannot be stored; hold them in a NumPy "
+                f"array, or leave it out with skip=[{place.path!r}]"
+            ) from None
+        return entry
+
+    def _described(self, place: Place) -> Entry:
+        x, kind = place.thing, place.kind
+        if kind is Kind.VALUE:
+            return {"constant": self._array(access.peek(x))}
+        if kind is Kind.ARRAY:
+            return self._array(x)
+        if kind is Kind.TABLE:
+            return {"table": self._data(tables.taken_apart(x))}
+        if kind is Kind.GENERATOR:
+            return {"generator": type(x).__name__, "state": self._data(generator_state(x))}
+        if kind is Kind.OPAQUE:
+            raise tables.Unstorable
+        if kind is not Kind.CONTAINER:
+            return {"object": type(x).__name__, "attributes": self.attributes(place)}
+        parts = [self._inner(place, key, inner) for key, inner in entries(x)]
+        if is_mapping(x):
+            parts = [{"container": "tuple", "parts": [self._key(key), part]} for key, part in zip(x, parts)]
+        family = next((name for name, cls in reversed(CONTAINERS.items()) if isinstance(x, cls)), None)
+        return {"container": family or ("dict" if is_mapping(x) else "list"), "parts": parts}
+
+    def _key(self, key: Any) -> Entry:
+        plain = all(place.kind in (Kind.PLAIN, Kind.ARRAY, Kind.CONTAINER) for place in walk(key))
+        return self._data(key) if plain else {"named": str(key)}
+
+    def _data(self, x: Any) -> Entry:
+        """Something that the model does not hold as it is, such as a generator's state."""
+        place = walk(x)[0]
+        try:
+            return self._plain(x) if place.kind is Kind.PLAIN else Describer(self.arrays, ())._entry(place)
+        except ValueError:
+            raise tables.Unstorable from None
+
+    def _plain(self, x: Any) -> Entry:
+        if _is_literal(x):
+            return {"literal": repr(x)}
+        if isinstance(x, int | str) and not isinstance(x, np.generic):  # a subclass
+            return {"literal": repr(int(x)) if isinstance(x, int) else str.__repr__(x)}
+        return self._array(x)
+
+    def _array(self, x: Any) -> Entry:
+        array, more = np.asarray(x), {}
+        if isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap) and x.flags.writeable:
+            raise tables.Unstorable  # such as a masked array, which is more than its numbers
+        if array.dtype.kind in "OT":
+            if (text := as_text(array)) is None or array.ravel().tolist() != text.ravel().tolist():
+                parts = self._data(array.ravel().tolist())
+                if not is_data(parts):
+                    raise tables.Unstorable
+                return {"objects": parts, "shape": array.shape}
+            array, more = text, {"as": "object"}
+        if array.dtype.kind not in ARRAY_KINDS:
+            raise tables.Unstorable
+        if not (array.ndim or isinstance(x, np.ndarray)) and array.dtype.char in SCALARS and _is_literal(array.item()):
+            # An array each would make a long list of these slow.
+            return {"literal": repr(array.item()), "dtype": np.dtype(array.dtype.char).name}
+        name = f"attribute{len(self.arrays)}"
+        self.arrays[name] = array
+        return {"array": name} | more | ({"as": "array"} if isinstance(x, np.ndarray) and not array.ndim else {})
 
 
-def _is_data(x: Any) -> bool:
-    try:
-        return bool(_entry(x, {}))
-    except _NotData:
-        return False
+def is_skipped(path: str, skip: Collection[str]) -> bool:
+    return any(path == name or path.startswith(f"{name}.") for name in skip)
 
 
-def _entry(x: Any, arrays: dict[str, Any]) -> dict[str, Any]:
-    if _is_literal(x):
-        return {"literal": repr(x)}
-    if isinstance(x, Value) and x.op is not None and not x.requires_grad:
-        return {"constant": _entry(x._snapshot(), arrays)}
-    if type(x) in _CONTAINERS.values() or isinstance(x, dict):
-        kind = type(x) if type(x) in _CONTAINERS.values() else dict
-        parts = x.items() if isinstance(x, dict) else x
-        return {"container": kind.__name__, "parts": [_entry(part, arrays) for part in parts]}
-    array = _as_array(x)
-    if not array.ndim and _is_literal(array.item()):  # an array each would make a long list of these slow
-        return {"literal": repr(array.item()), "dtype": np.dtype(array.dtype.char).name}
-    name = f"attribute{len(arrays)}"
-    arrays[name] = array
-    return {"array": name}
+def inner_entries(entry: Entry) -> list[Entry]:
+    return [*entry.get("parts", ()), *entry.get("attributes", {}).values()]
 
 
-def _data(entry: dict[str, Any], arrays: dict[str, Any]) -> Any:
-    if "container" in entry:
-        kind, parts = _CONTAINERS[entry["container"]], [_data(part, arrays) for part in entry["parts"]]
-        return kind(dict(parts) if issubclass(kind, dict) else parts)
-    if "constant" in entry:  # a result again, for a leaf would count as a frozen parameter
-        return shaping.identity(Value(_data(entry["constant"], arrays), requires_grad=False))
-    if "array" in entry:
-        return arrays[entry["array"]].copy()[()]
-    x = ast.literal_eval(entry["literal"])
-    return _SCALARS[entry["dtype"]](x) if "dtype" in entry else x
-
-
-def _as_array(x: Any) -> np.ndarray:
-    if not (isinstance(x, np.ndarray | np.generic | float) or _is_pandas(x)):
-        raise _NotData
-    array = np.asarray(x)
-    if array.dtype == object and all(isinstance(entry, int | float | np.number | np.bool_) for entry in array.flat):
-        array = np.array(array.tolist())  # a table with columns of several kinds
-    if array.dtype.kind in "fiubU":
-        return array
-    if (text := as_text(array)) is None:
-        raise _NotData
-    return text
-
-
-def _is_pandas(x: Any) -> bool:
-    return type(x).__module__.partition(".")[0] == "pandas" and hasattr(type(x), "to_numpy")
+def is_data(entry: Entry) -> bool:
+    """Whether it can be made again from the file alone."""
+    return entry.keys().isdisjoint(("left out", "code", "named", "object")) and all(map(is_data, inner_entries(entry)))
 
 
 def _is_literal(x: Any) -> bool:
     if type(x) in (list, tuple, dict):
-        return all(map(_is_literal, x.items() if type(x) is dict else x))
+        try:
+            return all(map(_is_literal, x.items() if type(x) is dict else x))
+        except RecursionError:  # it holds itself
+            return False
     return x is None or type(x) in (bool, int, str) or (type(x) is float and math.isfinite(x))

@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from collections.abc import Collection
+from typing import Any, TypeVar, overload
 
-import numpy as np
-
-from ..engine import checks
-from ..nn import Dropout, Module
+from ..engine import Value, access, checks
+from ..nn import Module, fitted, state
+from ..nn.kinds import Kind
+from ..nn.part import PARTS, Part, is_part
+from ..nn.snapshot import all_or_nothing
+from ..nn.walk import Place, modules, parameters, walk
 from ..optim import Optimizer
-from . import archive, attributes, blueprint
+from . import archive, code, optimizers
+from .attributes import Describer, is_skipped
+from .migration import upgraded
+from .restoring import Restorer
+
+Path = str | os.PathLike[str]
+Model = TypeVar("Model", bound=Module)
 
 
-def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | None = None) -> None:
+def save(path: Path, model: Module, optimizer: Optimizer | None = None, *, skip: Collection[str] = ()) -> None:
     """Write a model, and its optimizer if given, to exactly `path`. An old file there is replaced atomically.
+
+    An attribute whose numbers cannot be stored is an error. `skip` lists the paths of attributes to leave out.
 
     >>> import tempfile
     >>> from tinygrad_edu import nn
@@ -25,40 +36,50 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
     """
     if not isinstance(model, Module):
         raise TypeError(f"save needs an nn.Module, not a {type(model).__name__}; for an estimator, use pickle")
-    weights = model.state_dict()
-    arrays = {f"weight{i}": array for i, array in enumerate(weights.values())}
-    plan = blueprint.describe(model)
+    places, skip = walk(model), _paths(skip)
+    named = parameters(places)
+    arrays = {f"weight{i}": access.peek(place.thing) for i, place in enumerate(named.values())}
+    describer, done = Describer(arrays, skip), fitted.progress(model)
     header: dict[str, Any] = {
         "class": type(model).__name__,
-        "blueprint": plan,
-        "outlines": {} if plan else blueprint.outlines(model),
+        "whole": not skip and all(map(_can_be_rebuilt, places)),
         "parameters": [
-            {"path": path, "label": p.label, "frozen": not p.requires_grad} for path, p in model.named_parameters()
+            {"path": path, "label": x.thing.label, "frozen": not x.thing.requires_grad} for path, x in named.items()
         ],
         "modules": {
-            path: {
-                "training": module.training,
-                "rng": _generator_state(module),
-                "attributes": attributes.describe(module, arrays),
+            place.path: {
+                "part": type(place.thing).__name__ if is_part(place.thing) else None,
+                "training": place.thing.training,
+                "attributes": describer.attributes(place),
             }
-            for path, module in model.named_modules()
+            for place in modules(places)
         },
-        "optimizer": None if optimizer is None else _describe_optimizer(optimizer, model, arrays),
+        "outlines": _outlines(places),
+        "progress": {"epochs": done.epochs, "scheduled": done.scheduled},
+        "optimizer": None if optimizer is None else optimizers.described(optimizer, model, arrays),
     }
     archive.write(path, header, arrays)
 
 
+@overload
+def load(path: Path, *, max_bytes: int = ...) -> Part: ...
+@overload
 def load(
-    path: str | os.PathLike[str],
+    path: Path, model: Model, optimizer: Optimizer | None = None, *, skip: Collection[str] = (), max_bytes: int = ...
+) -> Model: ...
+def load(
+    path: Path,
     model: Module | None = None,
     optimizer: Optimizer | None = None,
     *,
+    skip: Collection[str] = (),
     max_bytes: int = 2**31,
-) -> Any:
+) -> Module:
     """Read what `save` wrote, and return the model. If anything is wrong with the file, nothing is changed.
 
     A model made of the library's parts is rebuilt from the file alone. For any other, and to resume an
-    optimizer, pass them in to be filled. A file whose arrays come to more than `max_bytes` is refused.
+    optimizer, pass them in to be filled; `skip` lists the paths of attributes to leave as they are.
+    A file whose arrays come to more than `max_bytes` is refused.
 
     >>> load("no-such-file.npz")
     Traceback (most recent call last):
@@ -67,101 +88,104 @@ def load(
     if not isinstance(model, Module | None) or (optimizer is not None and model is None):
         raise TypeError("write load(path), load(path, model) or load(path, model, optimizer)")
     checks.whole("max_bytes", max_bytes)
+    skip = _paths(skip)
     try:
         header, arrays = archive.read(path, max_bytes)
-        return _filled(header, arrays, model, optimizer)
+        header = upgraded(header)
+        if model is None:
+            return _rebuilt(header, arrays)
+        with all_or_nothing(model):
+            _fill(header, arrays, model, optimizer, skip)
+        return model
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError, SyntaxError) as error:
         cause = error if type(error) is ValueError else f"it is damaged ({type(error).__name__}: {error})"
         raise ValueError(f"cannot load {os.fspath(path)}: {cause}") from None
 
 
-def _filled(
-    header: dict[str, Any], arrays: dict[str, Any], model: Module | None, optimizer: Optimizer | None
-) -> Module:
-    weights = {entry["path"]: arrays[f"weight{i}"] for i, entry in enumerate(header["parameters"])}
-    plan = header["blueprint"]
-    if model is None:
-        if plan is None:
-            raise ValueError(
-                f"it holds a {header['class']} with code of your own; build one, and call load(path, model)"
-            )
-        model = blueprint.build(plan, header["parameters"], list(weights.values()))
-    else:
-        _check_outlines({"": blueprint.outline(plan)} if plan else header.get("outlines", {}), model)
-    extras = [
-        (module, _module_extras(module, header["modules"][path], arrays))
-        for path, module in model.named_modules()
-        if path in header["modules"]
-    ]
-    weights = model._checked_state(weights)
-    frozen = {entry["path"] for entry in header["parameters"] if entry["frozen"]}
+def _rebuilt(header: dict[str, Any], arrays: dict[str, Any]) -> Module:
+    if not header["whole"]:
+        raise ValueError(f"it holds a {header['class']} with code of your own; build one, and call load(path, model)")
+    kinds = {path: PARTS[checks.choice("a part", saved["part"], PARTS)] for path, saved in header["modules"].items()}
+    parts = {path: object.__new__(kind) for path, kind in kinds.items()}  # a constructor would draw weights
+    restorer = Restorer(arrays, parts | _made_parameters(header, arrays), ())
+    for path, saved in header["modules"].items():
+        restorer.fill(walk(parts[path])[0], saved["attributes"])
+        parts[path].training = bool(saved["training"])
+    for part in parts.values():
+        if lacking := [name for name in part.fields if name not in vars(part)]:
+            raise ValueError(f"it is damaged: a {type(part).__name__} has no {lacking[0]}")
+        part.check_fields()
+    _resume(header, parts[""])
+    return parts[""]
+
+
+def _fill(
+    header: dict[str, Any], arrays: dict[str, Any], model: Module, optimizer: Optimizer | None, skip: Collection[str]
+) -> None:
+    places, made = walk(model), _made_parameters(header, arrays)
+    frozen = {path: p for path, p in made.items() if not p.requires_grad}  # these may be constants in the model
+    trained = [path for path, place in parameters(places).items() if place.thing.requires_grad]
+    state.demand_paths(places, trained, made, sorted(made.keys() - frozen.keys() - parameters(places).keys()))
+    _check_outlines(header, places, skip)
+    restorer = Restorer(arrays, frozen, skip)
+    for place in modules(places):
+        if (saved := header["modules"].get(place.path)) and not is_skipped(place.path, skip):
+            if fitted.columns(place.thing):
+                fitted.set_columns(place.thing, ())
+            restorer.fill(place, saved["attributes"])
+            place.thing.training = bool(saved["training"])
+    own = parameters(places := walk(model))
+    state.demand_paths(places, own, made, sorted(made.keys() - own.keys()))
+    for path, p in made.items():
+        state.fill(path, own[path].thing, access.numbers(p))
     if optimizer is not None:  # the last thing that can fail; it too changes all or nothing
-        optimizer.load_state_dict(_optimizer_state(header["optimizer"], arrays, weights, _paths(model, optimizer)))
-        for path, parameter in model.named_parameters():  # training is to go on as it was
-            if path in frozen:
-                parameter.requires_grad = False
-    model.load_state_dict(weights)
-    for module, found in extras:
-        vars(module).update(found)
-    return model
+        for path in frozen:  # training is to go on as it was
+            own[path].thing.requires_grad = False
+        optimizer.load_state_dict(optimizers.state(header["optimizer"], arrays, optimizer, model))
+    _resume(header, model)
 
 
-def _check_outlines(saved: dict[str, str], model: Module) -> None:
-    """Weights of the right shapes mean something else under other activations."""
-    for path, module in model.named_modules():
-        if path in saved and (plan := blueprint.describe(module)) and (own := blueprint.outline(plan)) != saved[path]:
-            raise ValueError(f"it holds {saved[path]}, but {path or 'the model'} is {own}")
-
-
-def _module_extras(module: Module, saved: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
-    """The module's attributes other than its parameters."""
-    found = {"_columns": (), "training": bool(saved["training"])} | attributes.read(saved["attributes"], arrays, module)
-    if isinstance(module, Dropout):
-        found["rng"] = saved["rng"] and _generator(saved["rng"])
-    return found
-
-
-def _describe_optimizer(optimizer: Optimizer, model: Module, arrays: dict[str, Any]) -> dict[str, Any]:
-    """Its part of the header. What it remembers is added to `arrays`."""
-    state = optimizer.state_dict()
-    for i, memory in enumerate(state["state"]):
-        arrays |= {f"state{i}_{j}": array for j, array in enumerate(memory.values())}
+def _made_parameters(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Value]:
     return {
-        "kind": state["kind"],
-        "settings": {name: x for name, x in state["settings"].items() if not callable(x)},
-        "paths": _paths(model, optimizer),
-        "state": [list(memory) for memory in state["state"]],
+        entry["path"]: Value(arrays[f"weight{i}"], entry["label"], requires_grad=not entry["frozen"])
+        for i, entry in enumerate(header["parameters"])
     }
 
 
-def _optimizer_state(saved: Any, arrays: dict[str, Any], weights: dict[str, Any], paths: list[str]) -> dict[str, Any]:
-    if saved is None:
-        raise ValueError("it was saved without an optimizer")
-    if saved["paths"] != paths:
-        raise ValueError(f"its optimizer trains {saved['paths']}, but this one trains {paths}")
-    return {
-        "kind": saved["kind"],
-        "settings": {name: tuple(x) if isinstance(x, list) else x for name, x in saved["settings"].items()},
-        "shapes": [weights[path].shape for path in paths],
-        "state": [
-            {name: arrays[f"state{i}_{j}"] for j, name in enumerate(names)} for i, names in enumerate(saved["state"])
-        ],
-    }
+def _resume(header: dict[str, Any], model: Module) -> None:
+    saved, done = header["progress"] or {"epochs": 0, "scheduled": False}, fitted.progress(model)
+    done.epochs, done.scheduled, done.loaded = saved["epochs"], saved["scheduled"], True
 
 
-def _paths(model: Module, optimizer: Optimizer) -> list[str]:
-    paths = {p: path for path, p in model.named_parameters()}
-    if not all(p in paths for p in optimizer.params):
-        raise ValueError("the optimizer has parameters that are not this model's; make it from model.parameters()")
-    return [paths[p] for p in optimizer.params]
+def _can_be_rebuilt(place: Place) -> bool:
+    x = place.thing
+    if place.kind is Kind.MODULE:
+        return is_part(x) and vars(x).keys() - fitted.BOOKKEEPING == set(x.fields)
+    if place.kind is Kind.CODE:
+        return "activation" in code.entry(x)
+    return place.kind not in (Kind.OBJECT, Kind.WRAPPER, Kind.OTHER) or place.key in fitted.BOOKKEEPING
 
 
-def _generator_state(module: Module) -> Any:
-    return module.rng.bit_generator.state if isinstance(module, Dropout) and module.rng else None
+def _outlines(places: list[Place]) -> dict[str, str]:
+    """Weights of the right shapes mean something else under other activations. This says what they mean."""
+    parts = (place for place in modules(places) if is_part(place.thing))
+    return {place.path: ", ".join(place.thing.outline()) or type(place.thing).__name__ for place in parts}
 
 
-def _generator(state: dict[str, Any]) -> np.random.Generator:
-    kinds = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
-    bits = getattr(np.random, checks.choice("the generator", state["bit_generator"], kinds))(0)
-    bits.state = state
-    return np.random.Generator(bits)
+def _check_outlines(header: dict[str, Any], places: list[Place], skip: Collection[str]) -> None:
+    outlines = dict(header["outlines"])
+    if header["version"] == 2 and not header["whole"] and header["class"] == type(places[0].thing).__name__:
+        for place in modules(places):  # that gave no outline to a layer with a function of the user's own
+            plain = header["modules"].get(place.path, {}).get("attributes", {}).keys() == {"_columns"}
+            if plain and hasattr(place.thing, "activation") and all(map(_can_be_rebuilt, walk(place.thing))):
+                outlines.setdefault(place.path, "a layer with an activation of your own")
+    for path, own in _outlines(places).items():
+        if (saved := outlines.get(path, own)) != own and not is_skipped(path, skip):
+            raise ValueError(f"it holds {saved}, but {path or 'the model'} is {own}")
+
+
+def _paths(skip: Collection[str]) -> list[str]:
+    paths = [skip] if isinstance(skip, str) else list(skip)
+    if not all(isinstance(path, str) and path for path in paths):
+        raise TypeError(f'skip lists the paths of attributes, such as ["scaler"], but got {skip!r}')
+    return paths

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, checks, concatenate, faults
-from ..engine.arrays import as_float, quiet
-from ..engine.backward import ancestry, downstream
-from ..engine.op import recording
-from ..engine.operands import as_value, is_list_with_values
-from ..engine.random import generator
+from ..engine import Value, access, checks, concatenate
+from ..engine.support.access import ancestry, as_value, downstream, is_list_with_values, tracking
+from ..engine.support.arrays import as_float, quiet
+from ..engine.support.random import generator
 from ..nn import Module
+from ..nn.kinds import global_generators
+from ..nn.snapshot import Snapshot
 from .blame import comparison, culprit
 from .problem import Problem
 
@@ -84,14 +83,17 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
 @quiet
 def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
     modules = [x for x in (f, getattr(f, "__self__", None), *args) if isinstance(x, Module)]
-    with recording(True), _same_randomness(modules) as rewind, ExitStack() as stack:
+    with tracking(True), _left_as_found(modules), ExitStack() as stack:
         leaves: dict[str, Value] = {}
         for module in modules:
             for path, parameter in module.named_parameters():
                 stack.enter_context(_in_float64(parameter))
-                if parameter._tracked:
+                if parameter.requires_grad:
                     leaves[path if path not in leaves else f"{path} ({len(leaves)})"] = parameter
         arguments = _arguments(args, leaves, stack)
+        rewind = Snapshot.of(
+            [*modules, generator()], but=leaves.values()
+        ).restore  # the same dropout and means each run
 
         def run() -> Value:
             rewind()
@@ -105,7 +107,7 @@ def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
                 problems.append(problems[-1].derivative())
             _judge(problems, report)
         out = problems[0].out
-        if out._is_result and set(ancestry(out)).isdisjoint(leaves.values()):
+        if access.is_result(out) and set(ancestry(out)).isdisjoint(leaves.values()):
             raise ValueError(
                 "f uses none of what gradcheck varies, so nothing is proved; "
                 "pass the model, or the Values that f depends on, as arguments"
@@ -119,7 +121,7 @@ def _judge(problems: list[Problem], report: Report) -> None:
     with _rules_running():
         gradients = problem.gradients(problem.upstream)
     if not all(np.isfinite(gradients[x]).all() for x in problem.leaves.values()):
-        raise GradientError(faults.fault(problem.out, problem.upstream)[1])
+        raise GradientError(access.fault(problem.out, problem.upstream)[1])
     findings, kinked = [], False
     for finding in problem.findings():
         findings.append(finding)
@@ -134,7 +136,7 @@ def _judge(problems: list[Problem], report: Report) -> None:
         if accusation:
             raise GradientError(accusation)
     if "wrong" in kinds:  # every op is right: so it is a kink, or rounding inside, or a path round the graph
-        inside = sum(np.abs(gradient * node._data).sum() for node, gradient in gradients.items())
+        inside = sum(np.abs(gradient * access.snapshot(node)).sum() for node, gradient in gradients.items())
         findings = list(replace(problem, hidden_noise=float(inside)).findings())
     for finding in findings:
         kind = finding.verdict.kind
@@ -154,8 +156,9 @@ def _passes_nearby(problem: Problem) -> bool:
     """Kinks can cancel, as in relu(x) − relu(−x) at 0. Then the trouble ends a small step away."""
     with ExitStack() as stack:
         for x in problem.leaves.values():
-            stack.enter_context(_in_float64(x))
-            x._data = x._data + problem.rng.uniform(1e-4, 2e-4, x.shape)[()] * (np.abs(x._data) + (x._data == 0))
+            here = access.numbers(x)
+            nudge = problem.rng.uniform(1e-4, 2e-4, x.shape)[()] * (np.abs(here) + (here == 0))
+            stack.enter_context(access.swapped({x: here + nudge}))
         return all(finding.verdict.kind != "wrong" for finding in replace(problem).findings())
 
 
@@ -169,11 +172,11 @@ def _arguments(args: tuple[Any, ...], leaves: dict[str, Value], stack: ExitStack
             return [widened(part, f"{name}[{i}]") for i, part in enumerate(x)]
         if not isinstance(x, Value):
             x = Value(as_float(x, what=name))
-        if x._tracked and x.op is None:  # vary the leaf itself, for f may reach it by way of a model
+        if x.requires_grad and x.op is None:  # vary the leaf itself, for f may reach it by way of a model
             leaf = stack.enter_context(_in_float64(x))
         else:
-            leaf = Value(x._data, x.label, requires_grad=x._tracked, dtype=np.float64)
-        if leaf._tracked:
+            leaf = Value(access.snapshot(x), x.label, requires_grad=x.requires_grad, dtype=np.float64)
+        if leaf.requires_grad:
             leaves[f"{name} ({x.label})" if x.label else name] = leaf
         return leaf
 
@@ -191,9 +194,9 @@ def _checked_problem(run: Callable[[], Value], leaves: dict[str, Value]) -> Prob
         raise ValueError("gradcheck has nothing to vary; pass the numbers, or the model, as arguments of f")
     problem = Problem(run, leaves)
     out = problem.out
-    if not np.isfinite(out._data).all():
-        raise ValueError(f"f must be finite at the point to be checked. {faults.fault(out, problem.upstream)[1]}")
-    if not np.array_equal(out._data, run()._data):
+    if not access.is_healthy(out):
+        raise ValueError(f"f must be finite at the point to be checked. {access.fault(out, problem.upstream)[1]}")
+    if not np.array_equal(access.as_computed(out), access.snapshot(run())):
         raise ValueError("f gave two results for the same input; draw its random numbers beforehand")
     nodes = ancestry(out)
     varied = downstream(leaves.values(), nodes)
@@ -221,29 +224,15 @@ def with_notes(error: Exception) -> str:
 @contextmanager
 def _in_float64(x: Value) -> Iterator[Value]:
     """For a block, x holds a float64 copy of its numbers and no gradient."""
-    before = x._data, x._writer, x._grad, x._grad_is
-    x._data, x._writer, x._grad, x._grad_is = as_float(x._data, np.float64), None, None, None
-    try:
+    with access.swapped({x: as_float(access.snapshot(x), np.float64)}):
         yield x
-    finally:
-        x._data, x._writer, x._grad, x._grad_is = before
 
 
 @contextmanager
-def _same_randomness(modules: list[Module]) -> Iterator[Callable[[], None]]:
-    """Gives a function that rewinds the random generators, so that each run of f gets the same dropout."""
-    held = (x for model in modules for _, module in model.named_modules() for x in vars(module).values())
-    sources = [x.bit_generator for x in (generator(), *held) if isinstance(x, np.random.Generator)]
-    states = [source.state for source in sources]
-    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002  (f may use these, so put them back too)
-
-    def rewind() -> None:
-        for source, state in zip(sources, states):
-            source.state = state
-
+def _left_as_found(modules: list[Module]) -> Iterator[None]:
+    """Afterwards the models are as they were, and so are the global generators, which f may use."""
+    before = Snapshot.of([*modules, generator(), *global_generators()])
     try:
-        yield rewind
+        yield
     finally:
-        rewind()
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002
+        before.restore()

@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value, concatenate
-from ..engine.arrays import Array
+from ..engine import Value, access, concatenate
 from ..engine.backward import backpropagate
-from ..engine.functional import saved_values
-from ..engine.op import recording
-from ..engine.operands import as_value
+from ..engine.support.access import as_value, saved_values, tracking
+from ..engine.support.arrays import Array
 from .slopes import Sample, Verdict, judge
 
 ONE_BY_ONE = 64  # a larger leaf is checked along random directions
@@ -50,11 +48,11 @@ class Problem:
     @classmethod
     def of_node(cls, node: Value, scale: float = 1.0) -> Problem:
         """One op of a graph on its own, at the numbers that it saw (times `scale`)."""
-        op, settings = node.op, node._settings or {}
+        op, settings = node.op, access.settings(node)
         assert op is not None
-        arguments, leaves = list(node._saved[1:]), {}
+        arguments, leaves = list(access.saved(node)[1:]), {}
         for i, (x, rule) in enumerate(zip(node.inputs, op.rules)):
-            if x._tracked and rule is not None:
+            if x.requires_grad and rule is not None:
                 name = f"input {i + 1}" + (f" ({x.label})" if x.label else "")
                 arguments[i] = leaves[name] = Value(arguments[i] * scale, dtype=np.float64)
         return cls(lambda: op(*arguments, **settings), leaves)
@@ -64,9 +62,9 @@ class Problem:
         upstream = Value(self.upstream)
 
         def run() -> Value:
-            with recording(True):
+            with tracking(True):
                 out = self.run()
-                found = backpropagate(out, upstream, read=saved_values) if out._tracked else {}
+                found = backpropagate(out, upstream, read=saved_values) if out.requires_grad else {}
                 parts = [found[x] if x in found else np.zeros(x.shape) for x in self.leaves.values()]
                 return concatenate([as_value(part, "a gradient") for part in parts], axis=None)
 
@@ -75,7 +73,7 @@ class Problem:
 
     def gradients(self, upstream: Array) -> dict[Value, Array]:
         """What backpropagation claims, for every node."""
-        found = backpropagate(self.out, upstream) if self.out._tracked else {}
+        found = backpropagate(self.out, upstream) if self.out.requires_grad else {}
         return {x: np.zeros(x.shape) for x in self.leaves.values()} | found
 
     def findings(self) -> Iterator[Finding]:
@@ -90,12 +88,12 @@ class Problem:
         x = self.leaves[name]
         direction = np.zeros(x.shape)
         direction[place] = 1
-        return Finding(name, place, *self._along(x, gradient, direction, (abs(x._data[place]) or 1.0, 1.0)))
+        return Finding(name, place, *self._along(x, gradient, direction, (abs(access.numbers(x)[place]) or 1.0, 1.0)))
 
     def _along_random(self, name: str, gradient: Array) -> Finding:
         x = self.leaves[name]
-        typical = float(np.abs(x._data).mean()) or 1.0
-        direction = self.rng.normal(size=x.shape) * np.where(x._data == 0, typical, np.abs(x._data))
+        typical = float(np.abs(access.numbers(x)).mean()) or 1.0
+        direction = self.rng.normal(size=x.shape) * np.where(access.numbers(x) == 0, typical, np.abs(access.numbers(x)))
         scales = (1.0, 1 / typical)
         whole = Finding(name, None, *self._along(x, gradient, direction, scales))
         if whole.verdict.kind != "wrong":
@@ -111,8 +109,8 @@ class Problem:
 
     def _along(self, x: Value, gradient: Array, direction: Array, scales: Any) -> tuple[float, Verdict]:
         """The slope of `sum(upstream * output)` that the gradient claims in this direction, and the verdict on it."""
-        base, weights = self.out._data, np.abs(self.upstream)
-        in_the_input = float(np.sum(np.abs(gradient * x._data)[direction != 0])) + self.hidden_noise
+        base, weights = access.as_computed(self.out), np.abs(self.upstream)
+        in_the_input = float(np.sum(np.abs(gradient * access.numbers(x))[direction != 0])) + self.hidden_noise
 
         def sample(h: float) -> Sample:
             low, high = self.moved(x, -h * direction), self.moved(x, h * direction)
@@ -128,13 +126,9 @@ class Problem:
 
     def moved(self, x: Value, change: Array) -> Array:
         """The output when x is moved by `change`; NaN if that leaves the function's domain."""
-        start = x._data
-        x._data, x._writer = (start + change)[()], None
         try:
-            with recording(False):
-                out = self.run()._data
-            return out if out.shape == self.out.shape else math.nan
+            with access.swapped({x: (access.numbers(x) + change)[()]}), tracking(False):
+                out = access.snapshot(self.run())
         except (ValueError, ArithmeticError):
             return math.nan
-        finally:
-            x._data, x._writer = start, None
+        return out if out.shape == self.out.shape else math.nan

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Op, Value, checks
-from ..engine.arrays import quiet
+from ..engine.support.arrays import quiet
 from ..extras import needs
 from .check import GradientError, Report, examine, with_notes
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..engine import NonFiniteError, Value
-from ..engine.backward import ancestry
+from ..engine.support.access import ancestry
 from .data import Data
 
 
@@ -38,8 +38,8 @@ def refuse_all_pairs(loss: Value, rows: int) -> None:
     """In a loss of the user's own, `prediction - y` with shapes (n, 1) and (n,) compares all n² pairs."""
     for node in ancestry(loss):
         if node.shape == (rows, rows) and {x.shape for x in node.inputs} == {(rows, 1), (rows,)}:
-            target, *_, prediction = sorted(node.inputs, key=lambda x: x._tracked)
-            if not target._tracked:
+            target, *_, prediction = sorted(node.inputs, key=lambda x: x.requires_grad)
+            if not target.requires_grad:
                 raise TypeError(
                     f"the loss combines predictions of shape {prediction.shape} with targets of shape {target.shape}, "
                     "which pairs every prediction with every target; in the loss, use target.reshape(prediction.shape)"

@@ -12,8 +12,8 @@ from typing import Any
 from .. import losses
 from ..compiler.job import Job
 from ..engine import Value, checks
-from ..engine.random import generator
-from ..nn import Module, Perceptron
+from ..engine.support.random import generator
+from ..nn import Module, Perceptron, fitted
 from ..nn.data import check_columns, column_names
 from ..optim import Adam, Optimizer
 from ..optim.tools import checked_norm
@@ -88,18 +88,19 @@ def fit(
     """
     job, rng = _job(model, loss, optimizer, clip), generator(rng)
     epochs, min_delta = checks.whole("epochs", epochs), checks.real("min_delta", min_delta)
-    waiting = None if patience is None else Patience(model, checks.whole("patience", patience), min_delta)
+    patience = None if patience is None else checks.whole("patience", patience)
     target_loss = None if target_loss is None else checks.real("target_loss", target_loss, least=-math.inf)
     for name, function in (("schedule", schedule), ("callback", callback)):
         if not (function is None or callable(function)):
             raise TypeError(f"{name} must be a function, but got {function!r}")
-    check_columns(model._columns, X, "X")
+    check_columns(fitted.columns(model), X, "X")
     training, held_out, given = split(X, y, validation, rng)
     trainer = Trainer(job, training, batch_size, rng if shuffle else None)
     history = History(backend=trainer.choose(backend, epochs))
+    waiting = None if patience is None else Patience(trainer.start, patience, min_delta)
     watched = any(x is not None for x in (held_out, patience, target_loss, schedule, callback))
 
-    with trainer.session(history, given, column_names(X)), _bar(epochs, progress, history) as tick:
+    with trainer.session(history, given, column_names(X), bool(schedule)), _bar(epochs, progress, history) as tick:
         for epoch in range(epochs):
             if schedule:
                 job.optimizer.lr = schedule(epoch)
@@ -119,9 +120,9 @@ def fit(
                 history.stopped_by = "patience"
             if history.stopped_by != "epochs":
                 break
-
-    if waiting and history.best_epoch:
-        waiting.restore(None if held_out else lambda: trainer.evaluate(training))
+        trainer.refuse_growth(history.loss)
+        if waiting and history.best_epoch:
+            waiting.restore(None if held_out else lambda: trainer.evaluate(training))
     return history
 
 

@@ -11,14 +11,19 @@ import numpy as np
 from .. import losses
 from ..compiler import compile_step
 from ..compiler.job import Job, is_ours
-from ..engine import NonFiniteError, checks
-from ..engine.op import recording
-from ..nn import Dropout
+from ..engine import NonFiniteError, Value, access, checks
+from ..nn import Dropout, fitted
+from ..nn.snapshot import Change, Snapshot
+from ..optim.access import keep_step, kept_step
 from .choice import automatic
 from .data import Data, blocks
 from .diagnosis import divergence, name_the_row, refuse_all_pairs
 
 _GROWTH = 1e6  # a loss that ends this many times higher than it began has diverged
+
+
+class _Grew(Exception):
+    """It holds an error that is complete already."""
 
 
 class Trainer:
@@ -35,7 +40,8 @@ class Trainer:
         self.block = max(1, min(2**22 // batch_bytes, 2**32 // (self.batch_size * weights + 2**16)))
         self.run = self._eagerly
         self.settled = False  # whether all of the data has been seen once, and found good
-        self._last_finite = self._snapshot()
+        self._progress = fitted.progress(self.model)
+        self.start = self._last_finite = Snapshot.of((self.model, self.optimizer.params))
         self._ready: list[float] = []  # losses of epochs that were run ahead, latest first
         self._block: np.ndarray | None = None  # while running ahead: each step's loss, NaN if not yet taken
         self._epochs_at_once = 1
@@ -55,7 +61,7 @@ class Trainer:
     def _passes(self, count: int) -> list[float]:
         """Run `count` epochs, and return the mean loss of each."""
         rows = len(self.data[0])
-        order = np.tile(np.arange(rows), (count, 1))
+        order = np.arange(rows)[None].repeat(count, 0)
         if self.shuffler:
             self.shuffler.permuted(order, axis=1, out=order)
         sums: list[np.ndarray] = []
@@ -64,11 +70,10 @@ class Trainer:
             self._block = batch_losses if count > 1 else None
             self.run(X, Y, batch_losses)
             sums.append(batch_losses * (X.shape[1] / rows))
-        weights = self._snapshot()
-        if not _finite(weights):
+        if not self._is_finite():
             raise NonFiniteError("A weight overflowed.")
-        self._last_finite = weights
-        return np.concatenate(sums).reshape(count, -1).sum(axis=1).tolist()
+        self._last_finite = self._last_finite.again()
+        return np.add.reduce((np.concatenate(sums) if sums[1:] else sums[0]).reshape(count, -1), 1).tolist()
 
     def evaluate(self, data: Data) -> float:
         """The mean loss in eval mode. A loss of your own sees batches of the usual size, in case it sums."""
@@ -92,10 +97,11 @@ class Trainer:
         if checks.choice("backend", backend, ("auto", "eager", "numpy", "numba")) == "auto":
             backend = automatic(job, rows, self.batch_size, epochs)
         if backend != "eager":
-            step = self.optimizer._compiled  # of the last fit. A user's code is read afresh, for its globals' sake.
+            step = kept_step(self.optimizer)  # of the last fit. A user's code is read afresh, for its globals' sake.
             if step is None or not is_ours(job) or (step.job, step.backend) != (job, backend):
                 step = compile_step(self.model, self.loss, self.optimizer, clip=job.clip, backend=backend)
-            self.optimizer._compiled, self.run = step, step.run
+            keep_step(self.optimizer, step)
+            self.run = step.run
         # Shuffling ahead would take random numbers out of turn if dropout draws from the same stream.
         dropout = any(isinstance(module, Dropout) and module.p for _, module in self.model.named_modules())
         if not rows % self.batch_size and not dropout and (backend != "eager" or is_ours(job)):
@@ -104,22 +110,27 @@ class Trainer:
         return backend
 
     @contextmanager
-    def session(self, history: Any, given: dict[str, Data], columns: tuple[str, ...]) -> Iterator[None]:
+    def session(
+        self, history: Any, given: dict[str, Data], columns: tuple[str, ...], scheduled: bool
+    ) -> Iterator[None]:
         """Train mode inside, eval mode afterwards, and a usable model however the run ends."""
-        start, state = self._last_finite, self.optimizer.state_dict()
+        state = self.optimizer.state_dict()
         try:
-            with recording(True), np.errstate(all="ignore"):
+            with access.tracking(True), np.errstate(all="ignore"):
                 if self.data[1].shape[1:] in ((), (1,)) and self.batch_size > 1 and not is_ours(self.loss):
                     x, y = (array[: self.batch_size].copy() for array in self.data)
                     self.model.eval()
                     refuse_all_pairs(self.job.forward(x, y), len(x))
+                    self.start.restore()
                 self.model.train()
                 yield
+        except _Grew as grew:
+            raise grew.args[0] from None
         except NonFiniteError as error:
             raise self._diverged(history.epochs, error) from None
         except Exception as error:
             if not self.settled:  # bad data shows in the first epoch, and must leave no trace
-                self._restore(start)
+                self.start.restore()
                 self.optimizer.load_state_dict(state)
                 self.optimizer.zero_grad()
                 if isinstance(error, ValueError | IndexError):
@@ -129,25 +140,30 @@ class Trainer:
         finally:
             self.model.eval()
             if self.settled and columns:
-                self.model._columns = columns
-        if history.loss[-1] > _GROWTH:  # a run may also end before its loss has overflowed
-            self._refuse_growth(history.loss, start)
+                fitted.set_columns(self.model, columns)
+            if self.settled:
+                self._progress.epochs, self._progress.scheduled = history.epochs, scheduled
 
-    def _refuse_growth(self, curve: list[float], start: list[Any]) -> None:
-        """Compare with the loss of the first weights, for the first epoch's mean may have exploded already."""
-        end = self._snapshot()
-        self._restore(start)
+    def refuse_growth(self, curve: list[float]) -> None:
+        """A run may end before its loss has overflowed.
+
+        Compare with the loss of the first weights, for the first epoch's mean may have exploded already.
+        """
+        if not curve[-1] > _GROWTH:
+            return
+        end = self.start.again()
+        self.start.restore()
         limit = _GROWTH * max(abs(self.evaluate(self.data)), 1)
-        self._restore(end)
+        end.restore()
         if curve[-1] > limit:
             epoch = int(np.argmax(np.greater(curve, limit))) + 1
-            raise divergence(epoch, self.data, self.optimizer.lr, f"The loss grew to {curve[-1]:.3g}.")
+            raise _Grew(divergence(epoch, self.data, self.optimizer.lr, f"The loss grew to {curve[-1]:.3g}."))
 
     def _diverged(self, epochs: int, error: NonFiniteError) -> NonFiniteError:
         """Make the weights finite again, and work out the epoch, which may be one that was run ahead."""
-        overflowed = not _finite(self._snapshot())  # if so, the step before is to blame
-        if overflowed:
-            self._restore(self._last_finite)
+        overflowed = not self._is_finite()  # if so, the step before is to blame
+        if overflowed or any(map(_is_spoiled, self._last_finite.changes())):
+            self._last_finite.restore()
         steps = 0 if self._block is None else np.isfinite(self._block).sum() - overflowed
         epoch = epochs + max(steps, 0) * self.batch_size // len(self.data[0]) + 1
         return divergence(epoch, self.data, self.optimizer.lr, f"In detail: {error}")
@@ -156,14 +172,15 @@ class Trainer:
         """For the library's own models, a flat X is a column: a batch must not pass for one wide sample."""
         return (data[0][:, None], data[1]) if data[0].ndim == 1 and is_ours(self.model) else data
 
-    def _snapshot(self) -> list[Any]:
-        return [p._data.copy() if p._writer else p._data for p in self.optimizer.params]
-
-    def _restore(self, weights: list[Any]) -> None:
-        for p, numbers in zip(self.optimizer.params, weights):
-            p.data = numbers
+    def _is_finite(self) -> bool:
+        """Not by a dot product: that would wake NumPy's BLAS threads, which then get in the way of Numba's."""
+        return bool(np.isfinite(np.concatenate([*map(access.numbers, self.optimizer.params)], axis=None)).all())
 
 
-def _finite(weights: list[Any]) -> bool:
-    """Not by a dot product: that would wake NumPy's BLAS threads, which then get in the way of Numba's."""
-    return bool(np.isfinite(np.concatenate(weights, axis=None)).all())
+def _is_spoiled(change: Change) -> bool:
+    """Whether something like a running mean has taken in a NaN."""
+    now = change.place and change.place.get()
+    numbers = access.peek(now) if isinstance(now, Value) else now
+    return (
+        isinstance(numbers, np.ndarray | np.floating) and numbers.dtype.kind == "f" and not np.isfinite(numbers).all()
+    )

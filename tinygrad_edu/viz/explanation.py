@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..engine import Value, operands
-from ..engine.console import Text, for_console
+from ..engine import Value, access
 from . import stepper
+from .console import Text, for_console
 from .drawing import Drawing, ending, write
 from .graph import Mode, Picture
 from .numerals import in_full
@@ -29,7 +29,7 @@ def explain(root: Value, *, names: Mapping[str, Any] | None = None, grad: Any = 
     >>> [step.formula for step in explain((x - 1) ** 2).steps]
     ['g × 2 × e', 'g']
     """
-    return Explanation(Story(root, names, operands.first_gradient(root, grad) if isinstance(root, Value) else None))
+    return Explanation(Story(root, names, access.first_gradient(root, grad) if isinstance(root, Value) else None))
 
 
 class Worksheet(NamedTuple):

@@ -11,10 +11,10 @@ from typing import Any, Literal
 import graphviz
 import numpy as np
 
-from ..engine import Value, checks
-from ..engine.arrays import Array
-from ..engine.formulas import number
+from ..engine import Value, access, checks
+from ..engine.support.arrays import Array
 from .drawing import ALARM, FAINT, FILLS, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing, canvas, legend, span, table
+from .formulas import number
 from .naming import Group
 from .numerals import brief, magnitude, spread
 from .selection import Selection, select
@@ -45,12 +45,12 @@ def draw(
     >>> "e = a − 1" in draw(e, names=locals()).source
     True
     """
-    seed = root._gradient() if isinstance(root, Value) and root.op else None
+    seed = access.gradient(root) if isinstance(root, Value) and root.op else None
     story = Story(root, names, seed)
     if gradients and not story.gradients:
         raise ValueError("there are no gradients to show; draw a single number that depends on a tracked Value")
     if gradients is None:
-        gradients = root._gradient() is not None and bool(story.gradients)
+        gradients = access.gradient(root) is not None and bool(story.gradients)
     return Picture(story, select(story, collapse), "backward" if gradients else "forward").drawing(direction)
 
 
@@ -91,7 +91,7 @@ class Picture:
         if inputs_of(node):
             return "loss" if node is self.story.root else "result"
         paths = self.story.cast.paths
-        return "parameter" if node in paths or (node._tracked and not paths) else "input"
+        return "parameter" if node in paths or (node.requires_grad and not paths) else "input"
 
     def _box(self, node: Value) -> dict[str, str]:
         story, group = self.story, self.selection.folded.get(node)
@@ -140,7 +140,7 @@ class Picture:
             if len(parts) > 1:
                 added = " + ".join(map(brief, parts)).replace("+ −", "− ") if len(parts) <= 4 else count
                 lines.append(span(f"= {added}", colour, 13))
-        held = node._gradient()
+        held = access.gradient(node)
         if self.mode == "backward" and held is not None and not np.allclose(held, gradient, 1e-5, 0, equal_nan=True):
             now = brief(held) if held.size == 1 else "different"
             lines.append(span(f".grad is {now}, after other passes", FAINT, 12))

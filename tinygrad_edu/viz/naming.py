@@ -8,15 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .. import losses
-from ..engine import Value
+from ..engine import Value, access
+from ..losses.table import LOSSES
 from ..nn import Dropout, Layer, Module
-from ..nn.layers import ACTIVATIONS
+from ..nn.module import Call
+from ..nn.walk import walk
 from .drawing import printable
-
-LOSSES = (*losses.__all__, "sigmoid_bce")
-_LETTERS = {"mul": "m", "matmul": "m", "add": "z", "linear": "z", "sub": "e", "div": "q", "sum": "s"}
-_LETTERS |= {name: "a" for name in ACTIVATIONS if name != "linear"} | dict.fromkeys(LOSSES, "loss")
 
 
 @dataclass(eq=False)
@@ -35,7 +32,7 @@ class Cast:
     def __init__(self, nodes: list[Value], names: Mapping[str, Any] | None) -> None:
         if not isinstance(names, Mapping | None):
             raise TypeError(f"names must map names to Values, as locals() does, but got {type(names).__name__}")
-        calls = [Group(module, start, node) for node in nodes for module, start in node._calls]
+        calls = [Group(module, start, node) for node in nodes for module, start in access.notes(node, Call)]
         outermost, groups = _nesting(sorted(calls, key=lambda call: call.start))
         given = {x: str(name) for name, x in reversed(list((names or {}).items())) if _usable(name, x)}
         models = list({id(call.module): call.module for call in outermost}.values())
@@ -43,8 +40,9 @@ class Cast:
         self.paths: dict[Any, str] = {}  # of parameters and of modules
         for i, model in enumerate(models, 1):
             prefix = f"{given.get(model, f'{type(model).__name__.lower()}{i}')}." if len(models) > 1 else ""
-            for path, part in model._parts():
-                self.paths.setdefault(part, printable((prefix + path).rstrip(".")))
+            for place in walk(model):
+                if isinstance(place.thing, Value | Module):
+                    self.paths.setdefault(place.thing, printable((prefix + place.path).rstrip(".")))
         self.names: dict[Value, str] = {}
         for node in nodes:
             if name := node.label or given.get(node):
@@ -53,14 +51,14 @@ class Cast:
 
     def is_constant(self, node: Value) -> bool:
         """A number such as the 1 in `a - 1`, which is written inline and gets no box."""
-        return not (node._tracked or node.ndim or node.op or node in self.names or node in self.paths)
+        return not (node.requires_grad or node.ndim or node.op or node in self.names or node in self.paths)
 
     def name_the_rest(self, nodes: list[Value]) -> None:
         """Short names in the style of a textbook: W1, z1, a1, L."""
         letters: dict[Value, str] = {}
         for layer in (part for part in self.paths if isinstance(part, Layer)):
             letters |= {layer.weight: "W", layer.bias: "b"}
-        targets = {node.inputs[1] for node in nodes if node.inputs[1:] and node.op and node.op.name in LOSSES}
+        targets = {node.inputs[1] for node in nodes if node.inputs and node.op in LOSSES}
         for node in nodes:
             if node in letters or node in self.names:
                 continue
@@ -82,12 +80,12 @@ class Cast:
         if node in self.paths:  # the initial of the last word in its path
             return next((word for word in reversed(self.paths[node].split(".")) if word.isalpha()), "p")[0]
         if node in self.groups and isinstance(self.groups[node].module, Dropout):
-            return "d" if node._tracked else "mask"
-        if node.op and node._tracked:
-            return "L" if is_root and node.size == 1 else _LETTERS.get(node.op.name, "v")
+            return "d" if node.requires_grad else "mask"
+        if node.op and node.requires_grad:
+            return "L" if is_root and node.size == 1 else node.op.letter
         if is_target:
             return "y"
-        return "x" if self.paths or not node._tracked else "p"
+        return "x" if self.paths or not node.requires_grad else "p"
 
 
 def _usable(name: Any, x: Any) -> bool:
@@ -99,7 +97,7 @@ def _nesting(calls: list[Group]) -> tuple[list[Group], list[Group]]:
     parts: dict[Group, list[Group]] = {}
     open_calls: list[Group] = []
     for call in calls:
-        while open_calls and open_calls[-1].out._order < call.start:
+        while open_calls and access.made_at(open_calls[-1].out) < call.start:
             open_calls.pop()
         if not open_calls:
             parts[call] = []
@@ -116,14 +114,14 @@ def _members(nodes: list[Value], groups: list[Group], paths: dict[Any, str]) -> 
     starts, members = [group.start for group in groups], {}
     users: dict[Value, set[Group | None]] = {}
     for node in nodes:
-        i = bisect.bisect(starts, node._order) - 1
-        group = groups[i] if i >= 0 and node._order <= groups[i].out._order else None
-        if node._is_result:
+        i = bisect.bisect(starts, access.made_at(node)) - 1
+        group = groups[i] if i >= 0 and access.made_at(node) <= access.made_at(groups[i].out) else None
+        if access.is_result(node):
             if group:
                 members[node] = group
                 group.path = paths.get(group.module, "")
             for x in node.inputs:
-                if x in paths or (group and isinstance(group.module, Dropout) and not x._tracked):
+                if x in paths or (group and isinstance(group.module, Dropout) and not x.requires_grad):
                     users.setdefault(x, set()).add(group)
     for x, (group, *others) in users.items():
         if group and not others:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import checks, no_grad, stack
-from ..engine.arrays import Array
-from ..engine.formulas import number
+from ..engine import access, checks, no_grad, stack
+from ..engine.support.arrays import Array
 from ..nn import MLP, Dropout, Layer, Module, Neuron, Perceptron, Sequential
 from ..nn.layers import activate, activation_name, samples
 from .drawing import FAINT, FILLS, NEGATIVE, POSITIVE, Drawing, canvas, legend, span, table
+from .formulas import number
 
 _CIRCLE = {"shape": "circle", "style": "filled", "fixedsize": "true"}
 _DOTS = {"label": f"<{span('⋮', FAINT, 22)}>", "shape": "plaintext", "height": "0.3"}
@@ -80,7 +80,7 @@ def _columns(model: Module, x: Any) -> list[_Column]:
         x = samples(parts[0], x, nin, None)
         if x.size != nin:
             raise ValueError(f"draw_network shows one sample of {nin} numbers, but got shape {x.shape}")
-        columns[0].values = x._snapshot().ravel()
+        columns[0].values = access.snapshot(x).ravel()
     for part in parts:
         if isinstance(part, Module):
             columns.append(_layer(part))
@@ -88,7 +88,7 @@ def _columns(model: Module, x: Any) -> list[_Column]:
             columns[-1].title = activation_name(part)
         if x is not None:
             x = activate(part, x)
-            columns[-1].values = x._snapshot().ravel()
+            columns[-1].values = access.snapshot(x).ravel()
     return columns
 
 
@@ -104,7 +104,7 @@ def _parts(model: Any) -> list[Any]:
 def _layer(part: Any) -> _Column:
     weight, bias = (stack(part.w), part.b) if isinstance(part, Neuron) else (part.weight, part.bias)
     title = activation_name(getattr(part, "activation", "step"))  # a Perceptron has no other
-    return _Column(title, bias.size, weight._snapshot().reshape(-1, bias.size), bias._snapshot().ravel())
+    return _Column(title, bias.size, access.snapshot(weight).reshape(-1, bias.size), access.snapshot(bias).ravel())
 
 
 def _unit(column: _Column, unit: int, few: bool) -> dict[str, str]:

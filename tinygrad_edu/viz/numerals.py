@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..engine.arrays import Array, quiet
-from ..engine.formulas import number
+from ..engine.support.arrays import Array, quiet
+from .formulas import number
 
 
 def brief(x: Array) -> str:

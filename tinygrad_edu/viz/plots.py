@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import metrics
-from ..engine import Value
+from ..engine import Value, access
 from ..extras import needs
 from ..nn import Module
 from ..nn.data import table
@@ -155,8 +155,8 @@ def plot_gradient_flow(model: Module, ax: Axes | None = None) -> Axes:
     """
     layers: dict[str, list[np.ndarray]] = {}
     for path, p in model.named_parameters():
-        if p._gradient() is not None:
-            layers.setdefault(path.rpartition(".")[0] or path, []).append(np.ravel(p._grad))
+        if access.gradient(p) is not None:
+            layers.setdefault(path.rpartition(".")[0] or path, []).append(np.ravel(access.gradient(p)))
     if not layers:
         raise ValueError("the model has no gradients yet; call loss.backward() first")
     sizes = [magnitude(np.concatenate(grads)) for grads in layers.values()]

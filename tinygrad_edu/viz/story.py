@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value, faults, formulas
-from ..engine.arrays import Array, all_finite, as_float, quiet
-from ..engine.backward import ancestry, backpropagate
-from ..engine.formulas import filled, number
-from ..engine.operands import ones_like
+from ..engine import Value, access, ops
+from ..engine.backward import backpropagate
+from ..engine.support.arrays import Array, all_finite, as_float, quiet
+from . import formulas
 from .drawing import printable
+from .formulas import filled, number
 from .naming import Cast
 from .numerals import brief, in_full
 
@@ -62,26 +62,25 @@ class Story:
     def __init__(self, root: Value, names: Mapping[str, Any] | None, seed: Any = None) -> None:
         if not isinstance(root, Value):
             raise TypeError(f"give a Value, such as the loss, but got {type(root).__name__}")
-        self.root, results = root, [node for node in ancestry(root) if inputs_of(node)]
+        self.root, results = root, [node for node in access.ancestry(root) if inputs_of(node)]
         leaves = {x: None for node in results for x in node.inputs if not inputs_of(x)}  # in order of use
         everything = [*leaves, *results] or [root]
         self.cast = Cast(everything, names)
         self.nodes = [node for node in everything if node is root or not self.cast.is_constant(node)]
         self.numbers: dict[Value, Array] = {}  # as the forward pass saw them
         for node in everything:
-            self.numbers[node] = node._as_computed()
-            self.numbers.update(zip(inputs_of(node), node._saved[1:]))
-        self.seed = seed if seed is not None or root.size != 1 else ones_like(root)
+            self.numbers[node] = access.as_computed(node)
+            self.numbers.update(zip(inputs_of(node), access.saved(node)[1:]))
+        self.seed = seed if seed is not None or root.size != 1 else access.ones_like(root)
         self.gradients: dict[Value, Array] = {}
         self.flows: dict[Value, list[Flow]] = {}  # into each node
         self.order: list[Flow] = []
         self.fault: tuple[Value, str] | None = None
         self._templates: dict[Any, str | None] = {}
-        if self.seed is not None and root._tracked:
+        if self.seed is not None and root.requires_grad:
             self.gradients = backpropagate(root, self.seed, observe=self._note)
-        outcome = [self.numbers[root], *(self.gradients[x] for x in leaves if x in self.gradients)]
-        if not all(map(all_finite, outcome)):
-            self.fault = faults.fault(root, self.seed)
+        if not access.is_healthy(root, (self.gradients[x] for x in leaves if x in self.gradients)):
+            self.fault = access.fault(root, self.seed)
 
     def _note(self, *report: Any) -> None:
         flow = Flow(*report)
@@ -108,7 +107,7 @@ class Story:
             return self.name(node)
         assert node.op is not None
         template = self._template(node, None)
-        words = [brief(x) for x in node._saved[1:]] if with_numbers else [self.name(x) for x in node.inputs]
+        words = [brief(x) for x in access.saved(node)[1:]] if with_numbers else [self.name(x) for x in node.inputs]
         written = printable(filled(template or "", words), 300)
         return written if with_numbers else f"{self.name(node)} = {written}"
 
@@ -119,13 +118,13 @@ class Story:
         own_words = ("g" if "g" not in names else "upstream", "out" if "out" not in names else "result")
         template, local = self._template(node, i), None
         if node.size == x.size == 1:
-            local = np.sum(node._rules[i](np.ones_like(upstream)[()], *node._saved))
+            local = np.sum(_rule(node, i, np.ones_like(upstream)[()]))
         if template is not None:
-            numbers = filled(template, [brief(array) for array in (upstream, *node._saved)])
+            numbers = filled(template, [brief(array) for array in (upstream, *access.saved(node))])
         else:
             numbers = f"{brief(upstream)} × {'local derivative' if local is None else number(local)}"
         note = ""
-        if node.size > x.size and np.size(node._rules[i](upstream, *node._saved)) > x.size:
+        if node.size > x.size and np.size(_rule(node, i, upstream)) > x.size:
             over_rows = x.shape in (node.shape[1:], (1, *node.shape[1:]))
             note = "summed over the batch" if over_rows and x.ndim else "summed over its copies"
         return Step(
@@ -146,12 +145,12 @@ class Story:
     def _template(self, node: Value, i: int | None) -> str | None:
         """The formula of rule i, or of the op itself. Nodes that are alike share the work."""
         assert node.op is not None
-        out, *numbers = node._saved
+        out, *numbers = access.saved(node)
         fixed = [self.cast.is_constant(x) for x in node.inputs]
         kinds = tuple(float(x) if constant else x.shape for x, constant in zip(numbers, fixed))
-        key = (node if node._settings else node.op, i, kinds)
+        key = (node if access.settings(node) else node.op, i, kinds)
         if key not in self._templates:
-            op, settings = node.op, node._settings or {}
+            op, settings = node.op, access.settings(node)
             if i is None:
                 template: str | None = formulas.forward_template(op, numbers, fixed, settings)
             else:  # `out` stands in for g too, which has its shape
@@ -163,13 +162,13 @@ class Story:
     def warnings(self, node: Value) -> list[str]:
         """What a teacher would point at."""
         found, out = [], self.numbers[node]
-        op = node.op.name if node.op and inputs_of(node) else ""
+        op = node.op if inputs_of(node) else None
         if self.fault and self.fault[0] is node:
             kind = "NaN" if np.isnan(out).any() else "inf"
             found.append("the gradient is not finite here" if all_finite(out) else f"{kind} starts here")
-        if op == "relu" and out.size and (dead := np.all(np.reshape(out, (-1, *out.shape[-1:])) == 0, axis=0)).any():
+        if op is ops.relu and out.size and (dead := np.all(np.reshape(out, (-1, *out.shape[-1:])) == 0, axis=0)).any():
             found.append(f"{dead.sum()} of {dead.size} ReLUs dead" if dead.size > 1 else "dead ReLU")
-        if op in ("sigmoid", "tanh") and (flat := np.abs(node._rules[0](1, *node._saved)) < 0.01).any():
+        if op in (ops.sigmoid, ops.tanh) and (flat := np.abs(_rule(node, 0, 1)) < 0.01).any():
             found.append(f"{flat.sum()} of {flat.size} saturated" if flat.size > 1 else "saturated")
         return found
 
@@ -177,13 +176,18 @@ class Story:
         found, path = [], self.cast.paths.get(node)
         if path is not None and path != self.name(node):
             found.append(path)
-        if path is not None and not node._tracked:
+        if path is not None and not node.requires_grad:
             found.append("frozen")
-        if node.op and node.op.name == "sigmoid_bce":
-            found.append("sigmoid fused with cross-entropy")
+        if node.op and node.op.remark:
+            found.append(node.op.remark)
         return found
 
 
 def inputs_of(node: Value) -> tuple[Value, ...]:
     """A Value through which no gradient flows is where a picture stops."""
-    return node.inputs if node._tracked else ()
+    return node.inputs if node.requires_grad else ()
+
+
+def _rule(node: Any, i: int, upstream: Array) -> Array:
+    """What the node's rule for input i gives, before any broadcasting is undone."""
+    return node.op.rules[i](upstream, *access.saved(node), **access.settings(node))

@@ -1,33 +1,36 @@
-"""Tracing NaN and infinity to the op where they began. This runs only after a pass has failed."""
+"""Tracing NaN and infinity to the op where they began."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from . import backward
-from .arrays import Array, quiet
+from .. import ops
+from ..backward import backpropagate
+from .arrays import Array, all_finite, quiet
 from .errors import NonFiniteError
-from .value import Value
+from .graph import ancestry, as_computed, is_result
 
-_ADVICE = {
-    "log": "log needs a positive input.",
-    "log1p": "log1p needs an input above -1.",
-    "sqrt": "sqrt, also inside std, has an infinite slope at 0 and no value below: add a small constant first.",
-    "pow": "A fractional power needs a positive base, and a negative power needs a base other than 0.",
-    "div": "The divisor is 0 or close to it: add a small constant to it.",
-    "exp": "exp overflows on large inputs: softmax, logsumexp and softplus do not.",
-    "binary_cross_entropy": "A probability is exactly 0 or 1: use binary_cross_entropy_with_logits.",
-}
+if TYPE_CHECKING:
+    from ..value import Value
 
 
-def non_finite(root: Value, seed: Array) -> NonFiniteError:
-    return NonFiniteError(f"{fault(root, seed)[1]} No gradient was written.")
+def is_healthy(root: Value, gradients: Iterable[Array] = ()) -> bool:
+    """Whether the root, as the forward pass gave it, and these gradients are all finite."""
+    return all_finite(as_computed(root)) and all(map(all_finite, gradients))
+
+
+def demand_finite(root: Value, seed: Array, gradients: Iterable[Array]) -> None:
+    if not is_healthy(root, gradients):
+        raise NonFiniteError(f"{fault(root, seed)[1]} No gradient was written.")
 
 
 @quiet
 def fault(root: Value, seed: Array) -> tuple[Value, str]:
     """The first node at fault, and why. Only NaN and infinity that reach the root or a leaf are followed."""
-    if _bad(root._as_computed()).any():
+    if _bad(as_computed(root)).any():
         return _forward_fault(root)
     if _bad(seed).any():
         return root, "The upstream gradient passed as grad= is not finite."
@@ -36,14 +39,14 @@ def fault(root: Value, seed: Array) -> tuple[Value, str]:
 
 def _forward_fault(node: Value) -> tuple[Value, str]:
     """Follow the bad numbers back, to an op that made them out of good ones or to a leaf that held them."""
-    while node._is_result:
+    while is_result(node):
         out, *inputs = node._saved
         nans = [(x, numbers) for x, numbers in zip(node.inputs, inputs) if np.isnan(numbers).any()]
         suspects = nans or [(x, numbers) for x, numbers in zip(node.inputs, inputs) if _bad(numbers).any()]
         if not suspects or not (nans or suspects[0][0]._tracked):  # an infinite constant may well be meant
             return node, f"{_call(node, out)} gave {_first_bad(out)} in the forward pass. {_advice(node)}"
         x, numbers = min(suspects, key=lambda pair: pair[0]._order)
-        if not x._is_result:
+        if not is_result(x):
             given = f"{_first_bad(numbers)} by {x.label or f'an input of shape {x.shape}'}"
             return x, f"{_call(node, numbers)} was given {given}. Check the data and the weights."
         node = x
@@ -58,7 +61,7 @@ def _backward_fault(root: Value, seed: Array) -> tuple[Value, str]:
         if _bad(total).any():
             spoiled_by.setdefault(node.inputs[i], (node, contribution))
 
-    backward.backpropagate(root, seed, observe=note)
+    backpropagate(root, seed, observe=note)
     leaves = [x for x in spoiled_by if x.op is None]
     if not leaves:
         return root, "A leaf's .grad is not finite once this pass is added to it; clear it with zero_grad()."
@@ -66,7 +69,7 @@ def _backward_fault(root: Value, seed: Array) -> tuple[Value, str]:
     while node in spoiled_by:
         node, contribution = spoiled_by[node]
     hint = ""
-    if any(x.op and x.op.name == "where" for x in backward.ancestry(root)):
+    if any(x.op is ops.where for x in ancestry(root)):
         hint = " tg.where computes both branches, so make the input safe in both."
     if any(_bad(x).any() for x in node._saved):
         origin, reason = _forward_fault(node)
@@ -95,7 +98,7 @@ def _call(node: Value, spoiled: Array) -> str:
 
 def _advice(node: Value) -> str:
     assert node.op is not None
-    return _ADVICE.get(node.op.name, "If the numbers are huge, lower the learning rate or scale the inputs.")
+    return node.op.advice
 
 
 def _bad(x: Array) -> Array:

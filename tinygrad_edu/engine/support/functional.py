@@ -8,11 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from . import faults, operands, ops, shaping
-from .arrays import Array, all_finite, as_float, quiet
-from .backward import ancestry, backpropagate, downstream
-from .op import recording
-from .value import Value, clock, new_node
+from ..backward import backpropagate
+from ..value import Value, constant
+from . import faults, shaping
+from .access import as_value, saved_values
+from .arrays import Array, as_float, quiet
+from .cell import clock
+from .graph import ancestry, downstream
+from .incoming import ones_like
+from .operand import has_values
+from .tracking import tracking
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
@@ -32,7 +37,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
         trace = Trace(f, argnums, args, keywords)
         if trace.out.size != 1:
             raise ValueError(f"grad needs a single number, but f gave shape {trace.out.shape}; use tg.jacobian")
-        gradients = trace.pull_back(operands.ones_like(trace.out))
+        gradients = trace.pull_back(ones_like(trace.out))
         return trace.out.data if trace.plain else trace.out, trace.pack(gradients)
 
     return both
@@ -67,7 +72,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
         blocks = []
         for i, x in enumerate(trace.variables):
             column = [row[i] for row in rows] or np.zeros((0, *x.shape), x.dtype)
-            block = np.array(column) if trace.plain else operands.as_value(column, "jacobian")
+            block = np.array(column) if trace.plain else as_value(column, "jacobian")
             blocks.append(block.reshape(out.shape + x.shape))
         return trace.pack(blocks)
 
@@ -97,15 +102,15 @@ class Trace:
             raise TypeError(f"argnums is {argnums}, but f was given {len(args)} positional argument(s)")
         # Only the outermost call may return plain numbers: an inner f may close over an outer variable.
         given = (*args, *keywords.values())
-        self.plain = not (_nested.get() or any(map(operands.has_values, given)))
+        self.plain = not (_nested.get() or any(map(has_values, given)))
         start, arguments = next(clock), list(args)
         token = _nested.set(True)
         try:
-            with recording(True):
+            with tracking(True):
                 for i in {i % len(args) for i in places}:
-                    x = operands.as_value(args[i], f"argument {i}")
-                    arguments[i] = shaping.identity(x) if x._tracked else Value(x._data, x.label)
-                self.out = operands.as_value(f(*arguments, **keywords), "the result of f")
+                    x = as_value(args[i], f"argument {i}")
+                    arguments[i] = shaping.identity(x) if x._tracked else Value(x._snapshot(), x.label)
+                self.out = as_value(f(*arguments, **keywords), "the result of f")
         finally:
             _nested.reset(token)
         self.variables: list[Value] = [arguments[i] for i in places]
@@ -118,26 +123,11 @@ class Trace:
         if self.out._tracked and self.plain:
             found = backpropagate(self.out, seed, within=self.between)
         elif self.out._tracked:
-            found = backpropagate(self.out, operands.constant(seed), within=self.between, read=saved_values)
+            found = backpropagate(self.out, constant(seed), within=self.between, read=saved_values)
         gradients = [found[x] if x in found else np.zeros(x.shape, x.dtype) for x in self.variables]
-        for x in (self.out, *gradients):
-            if not all_finite(x._data if isinstance(x, Value) else x):
-                raise faults.non_finite(self.out, seed)
-        return [as_float(x) if self.plain else operands.as_value(x, "a gradient") for x in gradients]
+        faults.demand_finite(self.out, seed, (x._numbers if isinstance(x, Value) else x for x in gradients))
+        return [as_float(x) if self.plain else as_value(x, "a gradient") for x in gradients]
 
     def pack(self, results: list[Any]) -> Any:
         results = [x[()] if type(x) is np.ndarray else x for x in results]
         return results[0] if self.single else tuple(results)
-
-
-def saved_values(node: Value) -> tuple[Any, ...]:
-    """What the rules read when their work is to be differentiated too: Values in place of the numbers."""
-    pairs = zip((node, *node.inputs), node._saved)
-    return tuple(as_it_was(x, numbers) if x._tracked else numbers for x, numbers in pairs)
-
-
-def as_it_was(x: Value, numbers: Array) -> Value:
-    """x with the numbers that it had in the forward pass, in case `.data` has changed them since."""
-    if x._data is numbers or (x._writer and np.array_equal(x._data, numbers)):
-        return x
-    return new_node(numbers, shaping.identity, (x,), (numbers, numbers), (ops.unchanged,), x._tracked)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array, quiet
-from .op import Op
-from .symbols import OPERATORS, Node, Symbol, slice_text
+from ..engine import Op
+from ..engine.support.arrays import Array, quiet
+from ..engine.support.shaping import take
+from ..engine.support.symbols import OPERATORS, Node, Symbol, astype, slice_text
 
 # How tightly each kind of expression binds. A part needs brackets inside anything that binds tighter.
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)
@@ -19,7 +21,6 @@ _SIGNS = {"-": "−", "*": "×", "<=": "≤", ">=": "≥", "==": "=", "!=": "≠
 _BINDING = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "@": PRODUCT}
 _SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 _NAMES = {"add": "sum", "maximum": "max", "minimum": "min", "absolute": "abs", "broadcast_to": "spread"}
-_WRITTEN_OUT = {"add", "sub", "mul", "div", "neg", "matmul", "linear", "transpose", "getitem"}
 _SLOT = re.compile("\0([0-9]+)\0")
 _LONGEST = 400
 
@@ -37,11 +38,8 @@ def number(x: Any) -> str:
 def forward_template(op: Op, inputs: Sequence[Any], fixed: Sequence[bool], settings: dict[str, Any]) -> str:
     """How the op is written, with a slot for each input that is not `fixed` as a constant."""
     slots = [number(x) if constant else f"\0{i}\0" for i, (x, constant) in enumerate(zip(inputs, fixed))]
-    if op.builtin and (op.name in _WRITTEN_OUT or op.name == "pow"):
-        plain = {"pow": np.power, "matmul": np.matmul, "linear": lambda x, w, b: x @ w + b}.get(op.name, op.forward)
-        written = template(plain, inputs, fixed, settings)
-        if written is not None:
-            return written
+    if op.notation and (written := template(op.notation, inputs, fixed, settings)) is not None:
+        return written
     shown = [f"axis={settings['axis']}"] if settings.get("axis") not in (None, -1) else []
     return f"{op.name.replace(chr(0), '')}({', '.join(slots + shown)})"
 
@@ -58,7 +56,7 @@ def template(function: Any, args: Sequence[Array], fixed: Sequence[bool], settin
             texts[x.node] = (f"\0{i}\0", ATOM)
         stand_ins.append(x)
     try:
-        out = function(*stand_ins, **settings)
+        out = inspect.unwrap(function)(*stand_ins, **settings)
     except Exception:  # it ran on the numbers, so whatever went wrong is the symbols' limit
         return None
     for node in tape:
@@ -103,12 +101,12 @@ def _part(x: Any, texts: dict[Node, tuple[str, int]], binding: int) -> str:
 def _text(node: Node, texts: dict[Node, tuple[str, int]]) -> tuple[str, int]:
     function, args = node.function, node.args
     name = (function.__self__ if function.__name__ == "reduce" else function).__name__
-    if node.alias and node.alias[0] == "pow":
-        function, args = np.power, node.alias[1]
-    elif node.alias and node.alias[0] not in _WRITTEN_OUT:
-        name, args = node.alias
-        function = None
-    if name in ("", "astype", "reshape"):  # these do not change what a formula means
+    if node.alias:  # it is the result of an op, or of something else with a name
+        alias, inputs = node.alias
+        notation = alias.notation if isinstance(alias, Op) else None
+        if notation is None or isinstance(notation, np.ufunc):
+            function, name, args = notation, alias.name if isinstance(alias, Op) else alias, inputs
+    if not name or function in (astype, np.reshape):  # these do not change what a formula means
         first = args[0]
         return texts[first] if type(first) is Node else (_part(first, texts, COMPARISON), ATOM)
     if function is np.negative:
@@ -125,7 +123,7 @@ def _text(node: Node, texts: dict[Node, tuple[str, int]]) -> tuple[str, int]:
         return f"{left} {_SIGNS.get(sign, sign)} {_part(args[1], texts, binding + (not regroups))}", binding
     if function is np.transpose:
         return _part(args[0], texts, ATOM) + "ᵀ", POWER
-    if name == "take" and function is not np.take:
+    if function is take:
         return f"{_part(args[0], texts, ATOM)}[{_part(args[1], texts, COMPARISON)}]", ATOM
     args = args[:1] if function is np.broadcast_to else args
     return f"{_NAMES.get(name, name)}({_part(args, texts, COMPARISON)})", ATOM

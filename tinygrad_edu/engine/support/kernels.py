@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .arrays import Array, Axis, quiet
+from .arrays import Array, Axis, hushed
 
 # NumPy's general power is several times slower than these.
 _POWERS: dict[Any, Callable[[Array], Array]] = {
@@ -27,7 +27,7 @@ _SHORT = 512  # numbers along an axis
 _ones = functools.cache(np.ones)
 
 
-@quiet
+@hushed
 def fast_power(a: Array, b: Array) -> Array:
     """`a ** b`."""
     return _POWERS[b](a) if isinstance(b, float | np.floating) and b in _POWERS else a**b
@@ -35,14 +35,16 @@ def fast_power(a: Array, b: Array) -> Array:
 
 def fast_matmul(a: Array, b: Array) -> Array:
     """`a @ b`."""
+    if suits_dot(a, b):
+        return a.dot(b)
     if b.ndim == 2 and a.ndim > 2:  # one large product is quicker than a stack of small ones
         return (as_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
-    return a.dot(b) if suits_dot(a, b) else np.matmul(a, b)
+    return np.matmul(a, b)
 
 
 def suits_dot(a: Array, b: Array) -> bool:
     """Whether these are small enough for `a.dot(b)`, which starts sooner than `a @ b`, to end sooner too."""
-    return type(a) is type(b) is ndarray and b.ndim == 2 and 1 < a.size < 9999 and 1 < b.size < 9999
+    return type(a) is type(b) is ndarray and a.ndim <= b.ndim == 2 and 1 < a.size < 9999 and 1 < b.size < 9999
 
 
 def as_rows(x: Array) -> Array:

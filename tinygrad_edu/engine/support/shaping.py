@@ -6,17 +6,19 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from . import operands
-from .arrays import Array, Axis, as_numbers
-from .op import Op, Rule
-from .ops import op, squashed, unchanged
+from ..op import Op, Rule
+from ..ops import op, unchanged
+from .arrays import FLOAT32, FLOAT64, Array, Axis, Data, as_float, as_numbers
+from .operand import is_list_with_values, is_value
 from .symbols import Symbol, recordable
-from .value import Value
+
+if TYPE_CHECKING:
+    from ..value import Value
 
 Index = tuple[Any, ...]
 
@@ -63,31 +65,45 @@ scatter_add: Op = op(
     lambda x, index, shape: add_at(x, index, shape),
     lambda g, out, x, index, shape: getitem(g, index=index),
 )
-cast.traceable = reshape.traceable = transpose.traceable = getitem.traceable = squashed
+cast.rearranges = reshape.rearranges = transpose.rearranges = getitem.rearranges = True
+transpose.notation, getitem.notation = transpose.forward, getitem.forward
+transpose.shape_advice = lambda x: "list every axis, in its new order; to exchange two, use swapaxes"
 
 
-def stack(values: Iterable[Any], axis: int = 0) -> Any:
+def stack(values: Iterable[Data], axis: int = 0) -> Value:
     """Join Values of one shape along a new axis.
 
     >>> stack([Value(1.0), Value(2.0), 3])
     Value([1., 2., 3.])
     """
-    parts = operands.joinable("stack", values)
+    parts = joinable("stack", values)
     return _join("stack", parts, normalize_axis_index(axis, parts[0].ndim + 1))
 
 
-def concatenate(values: Iterable[Any], axis: int | None = 0) -> Any:
+def concatenate(values: Iterable[Data], axis: int | None = 0) -> Value:
     """Join Values end to end along an axis that they have.
 
     >>> concatenate([Value([1, 2]), Value([3])])
     Value([1., 2., 3.])
     """
-    parts = operands.joinable("concatenate", values)
+    parts = joinable("concatenate", values)
     if axis is None:
         parts, axis = [part.reshape(-1) for part in parts], 0
     if not parts[0].ndim:
         raise ValueError("concatenate needs an axis to join along, but got scalars; use tg.stack")
     return _join("concatenate", parts, normalize_axis_index(axis, parts[0].ndim))
+
+
+def joinable(name: str, given: Iterable[Any]) -> list[Any]:
+    """The parts of a stack or a concatenation, each with a shape. Plain numbers take the Values' dtype."""
+    parts = [stack(part) if is_list_with_values(part) else part for part in given]
+    if not parts:
+        raise ValueError(f"{name} needs at least one Value, but got none")
+    dtypes = {part.dtype for part in parts if is_value(part)}
+    if not dtypes:
+        return [as_numbers(part, f"an input of {name}") for part in parts]
+    dtype = FLOAT64 if FLOAT64 in dtypes else FLOAT32
+    return [part if is_value(part) else as_float(part, dtype, f"an input of {name}") for part in parts]
 
 
 def _join(name: str, parts: list[Any], axis: int) -> Any:
@@ -112,15 +128,15 @@ def _join(name: str, parts: list[Any], axis: int) -> Any:
 
     ends = itertools.accumulate((1 if stacking else part.shape[axis] for part in parts), initial=0)
     rules = [piece(start if stacking else slice(start, end)) for start, end in itertools.pairwise(ends)]
-    join = Op(name, forward, *rules)
-    join.builtin, join.traceable = True, squashed
+    join = Op(name, forward, *rules, builtin=True)
+    join.rearranges = True
     return join(*parts)
 
 
 def rows(x: Value, count: int) -> Iterator[Value]:
     """Each row of x. A long x is cut into eighths first, so that a row's gradient is spread over few zeros."""
     if count <= 16:
-        return (getitem.apply((x,), {"index": (i,)}) for i in range(count))
+        return (getitem(x, index=(i,)) for i in range(count))
     size = max(math.ceil(count / 8), 8)
     return (row for start in range(0, count, size) for row in x[start : start + size])
 
@@ -153,13 +169,15 @@ def numbers(given: tuple[Any, ...]) -> tuple[int, ...]:
 
 def as_index(index: Any) -> Index:
     """An index as a tuple of integers, slices, `None`, `...` and arrays."""
+    if type(index) is int:
+        return (index,)
     return tuple(map(_index_part, index if isinstance(index, tuple) else (index,)))
 
 
 def _index_part(part: Any) -> Any:
     if part is None or part is ... or isinstance(part, int | slice | Symbol):
         return part
-    if isinstance(part, Value):
+    if is_value(part):
         raise TypeError("an index must be integers or booleans, but a Value holds floats; pass a plain array")
     array = as_numbers(part, "an index")
     if array.dtype.kind == "f" and array.size:

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
-from .. import engine
-from .arrays import Axis
+from .. import ops
+from . import shaping
+from .arrays import Axis, Data, Numbers, float_dtype
+from .cell import Cell
 
 if TYPE_CHECKING:
-    from .value import Value
+    from ..op import Op
+    from ..value import Value
 
 
-class Methods:
-    """The ops are built on `Value`, and it on this class, so they are looked up at each call."""
-
+class Methods(Cell):
     __slots__ = ()
+    _unary: ClassVar[Callable[[Op, Value], Value]]
 
     def abs(self: Any) -> Value:
         """|x|, with slope 0 at 0.
@@ -24,7 +27,7 @@ class Methods:
         >>> Value([-2, 3]).abs()
         Value([2., 3.])
         """
-        return engine.ops.absolute.unary(self)
+        return self._unary(ops.absolute, self)
 
     def exp(self: Any) -> Value:
         """eˣ.
@@ -32,7 +35,7 @@ class Methods:
         >>> Value(0).exp()
         Value(1.0)
         """
-        return engine.ops.exp.unary(self)
+        return self._unary(ops.exp, self)
 
     def log(self: Any) -> Value:
         """The natural logarithm.
@@ -40,7 +43,7 @@ class Methods:
         >>> Value(1).log()
         Value(0.0)
         """
-        return engine.ops.log.unary(self)
+        return self._unary(ops.log, self)
 
     def log1p(self: Any) -> Value:
         """log(1 + x), exact for tiny x.
@@ -48,7 +51,7 @@ class Methods:
         >>> Value(1e-20).log1p()
         Value(1e-20)
         """
-        return engine.ops.log1p.unary(self)
+        return self._unary(ops.log1p, self)
 
     def sqrt(self: Any) -> Value:
         """√x. Its slope at 0 is infinite.
@@ -56,7 +59,7 @@ class Methods:
         >>> Value(9).sqrt()
         Value(3.0)
         """
-        return engine.ops.sqrt.unary(self)
+        return self._unary(ops.sqrt, self)
 
     def sin(self: Any) -> Value:
         """The sine of an angle in radians.
@@ -64,7 +67,7 @@ class Methods:
         >>> Value(0).sin()
         Value(0.0)
         """
-        return engine.ops.sin.unary(self)
+        return self._unary(ops.sin, self)
 
     def cos(self: Any) -> Value:
         """The cosine of an angle in radians.
@@ -72,15 +75,15 @@ class Methods:
         >>> Value(0).cos()
         Value(1.0)
         """
-        return engine.ops.cos.unary(self)
+        return self._unary(ops.cos, self)
 
-    def clip(self: Any, min: Any = None, max: Any = None) -> Value:
+    def clip(self: Any, min: Data | None = None, max: Data | None = None) -> Value:
         """x, held between two bounds.
 
         >>> Value([-5, 0.5, 5]).clip(0, 1)
         Value([0. , 0.5, 1. ])
         """
-        return engine.ops.clip(self, min, max)
+        return ops.clip(self, min, max)
 
     def step(self: Any) -> Value:
         """1 if x > 0, otherwise 0. Its slope is 0 everywhere.
@@ -88,7 +91,7 @@ class Methods:
         >>> Value([-1, 0, 1]).step()
         Value([0., 0., 1.])
         """
-        return engine.ops.step.unary(self)
+        return self._unary(ops.step, self)
 
     def sigmoid(self: Any) -> Value:
         """σ(x) = 1 / (1 + e⁻ˣ).
@@ -96,7 +99,7 @@ class Methods:
         >>> Value(0).sigmoid()
         Value(0.5)
         """
-        return engine.ops.sigmoid.unary(self)
+        return self._unary(ops.sigmoid, self)
 
     def tanh(self: Any) -> Value:
         """(eˣ − e⁻ˣ) / (eˣ + e⁻ˣ).
@@ -104,7 +107,7 @@ class Methods:
         >>> Value([0, 99]).tanh()
         Value([0., 1.])
         """
-        return engine.ops.tanh.unary(self)
+        return self._unary(ops.tanh, self)
 
     def relu(self: Any) -> Value:
         """max(x, 0), with slope 0 at 0.
@@ -112,7 +115,7 @@ class Methods:
         >>> Value([-2, 3]).relu()
         Value([0., 3.])
         """
-        return engine.ops.relu.unary(self)
+        return self._unary(ops.relu, self)
 
     def leaky_relu(self: Any, slope: float = 0.01) -> Value:
         """x if x > 0, otherwise slope·x.
@@ -120,7 +123,7 @@ class Methods:
         >>> Value([-2, 3]).leaky_relu(0.5)
         Value([-1.,  3.])
         """
-        return engine.ops.leaky_relu(self, slope=float(slope))
+        return ops.leaky_relu(self, slope=float(slope))
 
     def elu(self: Any) -> Value:
         """x if x > 0, otherwise eˣ − 1.
@@ -128,7 +131,7 @@ class Methods:
         >>> Value([-99, 3]).elu()
         Value([-1.,  3.])
         """
-        return engine.ops.elu.unary(self)
+        return self._unary(ops.elu, self)
 
     def gelu(self: Any) -> Value:
         """½x·(1 + tanh(√(2/π)·(x + 0.044715x³))).
@@ -136,7 +139,7 @@ class Methods:
         >>> Value([0, 9]).gelu()
         Value([0., 9.])
         """
-        return engine.ops.gelu.unary(self)
+        return self._unary(ops.gelu, self)
 
     def silu(self: Any) -> Value:
         """x·σ(x).
@@ -144,7 +147,7 @@ class Methods:
         >>> Value([0, 99]).silu()
         Value([ 0., 99.])
         """
-        return engine.ops.silu.unary(self)
+        return self._unary(ops.silu, self)
 
     def softplus(self: Any) -> Value:
         """log(1 + eˣ).
@@ -152,7 +155,7 @@ class Methods:
         >>> Value(999).softplus()
         Value(999.0)
         """
-        return engine.ops.softplus.unary(self)
+        return self._unary(ops.softplus, self)
 
     def softmax(self: Any, axis: Axis = -1) -> Value:
         """eˣ / Σeˣ: probabilities along an axis.
@@ -160,7 +163,7 @@ class Methods:
         >>> Value([7, 7]).softmax()
         Value([0.5, 0.5])
         """
-        return engine.ops.softmax(self, axis=axis)
+        return ops.softmax(self, axis=axis)
 
     def log_softmax(self: Any, axis: Axis = -1) -> Value:
         """x − log Σeˣ: the logarithm of softmax, without its underflow.
@@ -168,7 +171,7 @@ class Methods:
         >>> Value([0, 999]).log_softmax()
         Value([-999.,    0.])
         """
-        return engine.ops.log_softmax(self, axis=axis)
+        return ops.log_softmax(self, axis=axis)
 
     def sum(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
         """The total, of everything or along some axes.
@@ -176,7 +179,7 @@ class Methods:
         >>> Value([[1, 2], [3, 4]]).sum(axis=0)
         Value([4., 6.])
         """
-        return engine.ops.total(self, axis=axis, keepdims=keepdims)
+        return ops.total(self, axis=axis, keepdims=keepdims)
 
     def mean(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
         """The average.
@@ -184,7 +187,7 @@ class Methods:
         >>> Value([[1, 2], [3, 4]]).mean()
         Value(2.5)
         """
-        return engine.ops.mean(self, axis=axis, keepdims=keepdims)
+        return ops.mean(self, axis=axis, keepdims=keepdims)
 
     def max(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
         """The largest number. Ties share the gradient evenly.
@@ -192,7 +195,7 @@ class Methods:
         >>> Value([[1, 2], [3, 4]]).max(axis=1)
         Value([2., 4.])
         """
-        return engine.ops.largest(self, axis=axis, keepdims=keepdims)
+        return ops.largest(self, axis=axis, keepdims=keepdims)
 
     def min(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
         """The smallest number. Ties share the gradient evenly.
@@ -200,7 +203,7 @@ class Methods:
         >>> Value([[1, 2], [3, 4]]).min()
         Value(1.0)
         """
-        return engine.ops.smallest(self, axis=axis, keepdims=keepdims)
+        return ops.smallest(self, axis=axis, keepdims=keepdims)
 
     def logsumexp(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
         """log Σeˣ, without overflow.
@@ -208,7 +211,7 @@ class Methods:
         >>> Value([0, 999]).logsumexp()
         Value(999.0)
         """
-        return engine.ops.logsumexp(self, axis=axis, keepdims=keepdims)
+        return ops.logsumexp(self, axis=axis, keepdims=keepdims)
 
     def var(self: Any, axis: Axis = None, keepdims: bool = False, *, ddof: int = 0) -> Value:
         """Σ(x − mean)² / (n − ddof).
@@ -216,7 +219,7 @@ class Methods:
         >>> Value([1, 5]).var()
         Value(4.0)
         """
-        return engine.ops.var(self, axis, keepdims=keepdims, ddof=ddof)
+        return ops.var(self, axis, keepdims=keepdims, ddof=ddof)
 
     def std(self: Any, axis: Axis = None, keepdims: bool = False, *, ddof: int = 0) -> Value:
         """The square root of `var`.
@@ -226,21 +229,29 @@ class Methods:
         """
         return self.var(axis, keepdims, ddof=ddof).sqrt()
 
-    def argmax(self: Any, axis: int | None = None) -> Any:
+    def argmax(self: Any, axis: int | None = None) -> Numbers:
         """Where the largest number is, as plain integers: a position has no derivative.
 
         >>> Value([[1, 5], [4, 2]]).argmax(axis=1)
         array([1, 0])
         """
-        return np.argmax(self, axis)
+        return cast(Any, np.argmax)(self, axis)
 
-    def dot(self: Any, other: Any) -> Value:
+    def dot(self: Any, other: Data) -> Value:
         """`np.dot`: for vectors and matrices, the same as `@`.
 
         >>> Value([1, 2]).dot([3, 4])
         Value(11.0)
         """
-        return np.dot(self, other)
+        return cast(Any, np.dot)(self, other)
+
+    def astype(self: Any, dtype: Any) -> Value:
+        """The same numbers in float32 or float64.
+
+        >>> Value(1).astype("float32").dtype
+        dtype('float32')
+        """
+        return shaping.cast(self, dtype=float_dtype(dtype))
 
     def reshape(self: Any, *shape: Any) -> Value:
         """The same numbers in another shape. One size may be −1.
@@ -248,7 +259,7 @@ class Methods:
         >>> Value([[1, 2], [3, 4]]).reshape(-1)
         Value([1., 2., 3., 4.])
         """
-        return engine.shaping.reshape(self, shape=engine.shaping.numbers(shape))
+        return shaping.reshape(self, shape=shaping.numbers(shape))
 
     def ravel(self: Any) -> Value:
         """The same numbers in one row. `flatten` is another name for it.
@@ -266,7 +277,7 @@ class Methods:
         >>> Value([[1, 2]]).transpose().shape
         (2, 1)
         """
-        return engine.shaping.permute(self, engine.shaping.numbers(axes))
+        return shaping.permute(self, shaping.numbers(axes))
 
     def swapaxes(self: Any, axis1: int, axis2: int) -> Value:
         """Two axes, exchanged.
@@ -274,7 +285,7 @@ class Methods:
         >>> Value([[[1, 2]]]).swapaxes(-1, -2).shape
         (1, 2, 1)
         """
-        return engine.shaping.swapaxes(self, axis1, axis2)
+        return shaping.swapaxes(self, axis1, axis2)
 
     def squeeze(self: Any, axis: Axis = None) -> Value:
         """Without the axes of size 1.
@@ -282,7 +293,7 @@ class Methods:
         >>> Value([[1], [2]]).squeeze()
         Value([1., 2.])
         """
-        return engine.shaping.squeeze(self, axis)
+        return shaping.squeeze(self, axis)
 
     @property
     def T(self: Any) -> Value:

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import contextvars
+import functools
 import numbers
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from math import isfinite
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy import ndarray
 
 from .symbols import Symbol, recordable, rehearsing
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+    from ..value import Value
+
+Data: TypeAlias = "ArrayLike | Value | Sequence[Any]"  # numbers as people hold them
+Numbers: TypeAlias = "NDArray[Any]"  # what they get back: an array, or a NumPy scalar, which behaves like one
 Array = Any  # a NumPy scalar or array. A rule may also be given a Value or a Symbol in its place.
 Axis = int | tuple[int, ...] | None
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,6 +36,21 @@ np.empty(30 * 2**20, np.uint8)
 def quiet(function: F) -> F:
     """Silence NumPy's floating-point warnings: `backward()` reports NaN and infinity, with their cause."""
     return np.errstate(all="ignore")(function)
+
+
+_SILENT = contextvars.Context()
+_SILENT.run(np.seterr, all="ignore")
+
+
+def hushed(function: F) -> F:
+    """`quiet`, in a third of the time, for a function of plain numbers: it runs apart from `no_grad()` and the like."""
+    apart = _SILENT.copy
+
+    @functools.wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        return apart().run(function, *args, **keywords)
+
+    return cast(F, call)
 
 
 def float_dtype(dtype: Any) -> np.dtype:
@@ -102,7 +127,7 @@ def private_copy(setting: Any) -> Any:
 def all_finite(x: Array) -> bool:
     """Whether x is free of NaN and infinity. One dot product nearly always settles it."""
     if type(x) is ndarray:
-        flat = x.ravel()
+        flat = x if x.ndim == 1 else x.ravel()
         return isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
     return isfinite(x)
 
@@ -121,7 +146,7 @@ class CheckFailed(Exception):
 
 @recordable
 def require(condition: Array) -> bool:
-    if not (holds(condition) or rehearsing.get()):
+    if not (holds(condition) or rehearsing.on):
         raise CheckFailed
     return True
 
@@ -129,3 +154,9 @@ def require(condition: Array) -> bool:
 def describe(x: Array) -> str:
     """Numbers for a `repr` or a message."""
     return np.array2string(x, separator=", ", threshold=40) if type(x) is ndarray and x.ndim else str(x)
+
+
+def printable(text: str) -> str:
+    """Text that `print` cannot choke on: what the console cannot encode is spelled out."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -11,8 +11,8 @@ from .arrays import Array
 from .symbols import Symbol
 
 if TYPE_CHECKING:
-    from .op import Op
-    from .value import Value
+    from ..op import Op
+    from ..value import Value
 
 
 class NonFiniteError(FloatingPointError):
@@ -21,16 +21,8 @@ class NonFiniteError(FloatingPointError):
     >>> from tinygrad_edu import Value
     >>> Value(-1.0).log().backward()
     Traceback (most recent call last):
-    tinygrad_edu.engine.errors.NonFiniteError: log(-1) gave nan in the forward pass. ...
+    tinygrad_edu.engine.support.errors.NonFiniteError: log(-1) gave nan in the forward pass. ...
     """
-
-
-def check_definition(name: Any, forward: Any, rules: Sequence[Any]) -> None:
-    if not (isinstance(name, str) and callable(forward) and rules):
-        raise TypeError("write Op(name, forward, *rules): a string, a function, and one rule for each input")
-    for rule in rules:
-        if not (rule is None or callable(rule)):
-            raise TypeError(f"each rule of {name} must be a function (g, out, *inputs) or None, not {rule!r}")
 
 
 def wrong_count(op: Op, inputs: Sequence[Any]) -> TypeError:
@@ -43,14 +35,10 @@ def wrong_count(op: Op, inputs: Sequence[Any]) -> TypeError:
 def forward_failed(op: Op, numbers: Sequence[Array], error: Exception) -> Exception:
     shapes = " and ".join(str(x.shape) for x in numbers)
     reason = str(error).strip()
-    if op.name == "matmul" and not all(x.ndim for x in numbers):
-        reason = "@ is for vectors and matrices; multiply by a scalar with *"
-    elif op.name == "matmul":
-        reason = "the left one needs as many columns as the right one has rows; is a .T missing?"
+    if op.shape_advice:
+        reason = op.shape_advice(*numbers)
     elif "could not be broadcast" in reason:
         reason = "counting from the right, each pair of sizes must be equal or one of them 1; reshape one"
-    elif op.name == "transpose":
-        reason = "list every axis, in its new order; to exchange two, use swapaxes"
     elif "read-only" in reason:
         reason = "an op must not change its inputs; write x = x + 1, not x += 1"
     kind = IndexError if isinstance(error, IndexError) else ValueError

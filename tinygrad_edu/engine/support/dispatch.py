@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from . import errors, operands, ops, shaping
+from .. import ops
+from . import errors, shaping
 from .arrays import as_numbers
-from .symbols import SPELLINGS, Symbol
-from .value import Value
+from .operand import Operand, is_value
+from .symbols import SPELLINGS
 
 UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     np.add: ops.add,
@@ -47,7 +49,7 @@ REDUCTIONS = {np.add: ops.total, np.maximum: ops.largest, np.minimum: ops.smalle
 
 
 def _dot(a: Any, b: Any) -> Any:
-    a, b = (x if hasattr(x, "__array_function__") else operands.joinable("dot", [x])[0] for x in (a, b))
+    a, b = (x if hasattr(x, "__array_function__") else shaping.joinable("dot", [x])[0] for x in (a, b))
     if b.ndim > 2 and a.ndim > 1:
         raise TypeError("np.dot of a stack of matrices is not differentiated; use @")
     return ops.matmul(a, b) if a.ndim and b.ndim else a * b
@@ -59,6 +61,7 @@ def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
 
 # Symbols share this table, so a spelling that works on Values can also be explained and compiled.
 SPELLINGS |= {
+    operator.getitem: lambda a, index: shaping.take(a, shaping.as_index(index)),
     np.sum: _reduction(np.add),
     np.max: _reduction(np.maximum),
     np.amax: _reduction(np.maximum),
@@ -111,10 +114,10 @@ def function(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> 
     return SPELLINGS[function](*args, **keywords)
 
 
-def equality(compare: np.ufunc, x: Value, other: Any) -> Any:
+def equality(compare: np.ufunc, x: Any, other: Any) -> Any:
     """`==` and `!=`. Python may compare a Value with anything, and what is not a number is just unequal."""
     try:
-        return compare(x, other if isinstance(other, Value | Symbol) else as_numbers(other, "=="))
+        return compare(x, other if isinstance(other, Operand) else as_numbers(other, "=="))
     except TypeError:
         return NotImplemented
 
@@ -123,12 +126,12 @@ def _on_numbers(call: Callable[..., Any], function: Any, args: Any, keywords: di
     """Run a NumPy function that has no derivative here, provided that no gradient is lost by it."""
 
     def unwrap(x: Any) -> Any:
-        if isinstance(x, Value):
+        if is_value(x):
             if function in PLAIN:
-                return x._data
+                return x._snapshot()
             module = getattr(function, "__module__", "numpy").replace("numpy", "np")
             errors.refuse_detaching(x, f"{module}.{function.__name__}, which has no derivative here (see tg.Op),")
-            return x._data.copy()
+            return x._snapshot().copy()
         return type(x)(map(unwrap, x)) if type(x) in (list, tuple) else x
 
     return call(*unwrap(args), **{name: unwrap(x) for name, x in keywords.items()})

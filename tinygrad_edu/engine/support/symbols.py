@@ -8,17 +8,29 @@ from __future__ import annotations
 
 import functools
 import operator
+import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from .operand import Operand, is_value
+
+if TYPE_CHECKING:
+    from ..op import Op
+
 SPELLINGS: dict[Any, Callable[..., Any]] = {}  # NumPy functions in terms of ops: dispatch.py fills it
 
-rehearsing = ContextVar("rehearsing", default=False)
+
+class _Rehearsing(threading.local):
+    on = False
+    tape: list[Node] | None = None  # of the step that is being recorded, if one is
+
+
+rehearsing = _Rehearsing()
 
 OPERATORS: dict[Any, tuple[str, Callable[..., Any]]] = {
     np.add: ("+", operator.add),
@@ -56,21 +68,20 @@ class CompileError(TypeError):
     >>> peeking = lambda out, y: out.sum() * out.item()
     >>> tg.compile_step(model, peeking, tg.optim.SGD(model.parameters(), 0.1))([1.0], [1.0])
     Traceback (most recent call last):
-    tinygrad_edu.engine.symbols.CompileError: .item() needs the numbers themselves...
+    tinygrad_edu.engine.support.symbols.CompileError: .item() needs the numbers themselves...
     """
 
 
 class Node:
     """One recorded call, `function(*args, **keywords)`, or an input if there is no function."""
 
-    __slots__ = ("alias", "args", "example", "function", "keywords", "name", "tape", "viewed")
+    __slots__ = ("alias", "args", "example", "function", "keywords", "name", "tape")
 
     def __init__(self, tape: list[Node], example: Any, function: Any = None, args: Any = (), keywords: Any = ()):
         self.tape, self.example = tape, example
         self.function, self.args, self.keywords = function, args, dict(keywords)
         self.name = ""
-        self.alias: tuple[str, tuple[Any, ...]] | None = None  # the op that it is the result of
-        self.viewed = False  # whether it shares memory with another node
+        self.alias: tuple[Op | str, tuple[Any, ...]] | None = None  # the op that it is the result of
         tape.append(self)
 
     @property
@@ -105,18 +116,19 @@ def replaced(x: Any, kind: type, change: Callable[[Any], Any]) -> Any:
 
 
 @contextmanager
-def rehearsal() -> Iterator[None]:
-    """A block that only tries a step out: it uses up no random numbers, and fails no recorded check."""
-    token = rehearsing.set(True)
+def rehearsal(tape: list[Node] | None = None) -> Iterator[None]:
+    """A block that only tries a step out: it fails no recorded check, and notes its draws on the `tape`."""
+    before = rehearsing.on, rehearsing.tape
+    rehearsing.on, rehearsing.tape = True, tape
     try:
         yield
     finally:
-        rehearsing.reset(token)
+        rehearsing.on, rehearsing.tape = before
 
 
 def record(function: Any, *args: Any, **keywords: Any) -> Any:
     """Note a call on symbols, and return a symbol for its result."""
-    tape = next(within((args, tuple(keywords.values())), Symbol)).node.tape
+    sources = list(within((args, tuple(keywords.values())), Symbol))
     args, keywords = replaced(replaced((args, keywords), np.ndarray, np.array), Symbol, lambda x: x.node)
     examples, settings = replaced((args, keywords), Node, lambda node: node.example)
     name = function.__name__
@@ -129,12 +141,12 @@ def record(function: Any, *args: Any, **keywords: Any) -> Any:
             example = function(*examples, **settings)
     if not isinstance(example, np.ndarray | np.generic | int | float):
         raise CompileError(f"{name} gives several results, which cannot be recorded")
-    node = Node(tape, example, function, args, keywords)
+    out = Symbol(Node(sources[0].node.tape, example, function, args, keywords))
     if getattr(example, "base", None) is not None:
-        for source in node.inputs:
-            if np.may_share_memory(example, source.example):
-                node.viewed = source.viewed = True
-    return Symbol(node)
+        for source in sources:
+            if np.may_share_memory(example, source.node.example):
+                out.share_memory(source)
+    return out
 
 
 def recordable(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -150,7 +162,7 @@ def recordable(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def shown_as(name: str, inputs: tuple[Any, ...], out: Any) -> Any:
+def shown_as(name: Op | str, inputs: tuple[Any, ...], out: Any) -> Any:
     """Return `out`. If it is a symbol, formulas are to write it as `name(*inputs)`."""
     if type(out) is Symbol:
         sources = replaced(inputs, Symbol, lambda x: x.node)
@@ -169,29 +181,44 @@ def astype(x: Any, dtype: Any) -> Any:
     return x.astype(dtype)
 
 
-class Symbol(NDArrayOperatorsMixin):
+class Symbol(NDArrayOperatorsMixin, Operand):
     """What recorded code holds in place of an array. `x += 1` points it at a new node."""
 
-    __slots__ = ("node",)
+    __slots__ = ("__weakref__", "assignable", "family", "node")
     __hash__ = None  # type: ignore[assignment]
+    _yields = True
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, node: Node, assignable: bool = False) -> None:
+        self.node, self.assignable = node, assignable  # not the batch, which is the caller's
+        self.family: list[weakref.ref[Symbol]] = []  # those that share its memory, itself among them
+
+    def share_memory(self, source: Symbol) -> None:
+        source.family = self.family = source.family or [weakref.ref(source)]
+        self.family.append(weakref.ref(self))
+
+    def _become(self, new: Symbol) -> None:
+        """Change in place. A view of the same memory would have to change too, so there must be none."""
+        if self.ndim and sum(member() is not None for member in self.family) > 1:
+            raise CompileError("changing this array in place cannot be recorded; write a = a + b, not a += b")
+        self.node = new.astype(self.dtype).node
+        self.node.example = np.asarray(self.node.example)
+
+    def _apply(self, op: Op, inputs: tuple[Any, ...], settings: dict[str, Any]) -> Any:
+        return shown_as(op, inputs, op.forward(*inputs, **settings))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if any(hasattr(x, "requires_grad") for x in inputs if type(x) is not Symbol):
+        if any(map(is_value, inputs)):
             return NotImplemented  # a Value: it will call again with what it holds
         (target,) = keywords.pop("out", (None,))
         if method not in ("__call__", "reduce"):
             raise CompileError(f"np.{ufunc.__name__}.{method} cannot be recorded")
         inputs = tuple(np.asarray(x) if isinstance(x, list | tuple) else x for x in inputs)
-        if target is not None and (type(target) is not Symbol or (target.ndim and target.node.viewed)):
-            raise CompileError("changing this array in place cannot be recorded; write a = a + b, not a += b")
+        if target is not None and type(target) is not Symbol:
+            raise CompileError("changing a plain array in place cannot be recorded; write a = a + b, not a += b")
         out = record(ufunc if method == "__call__" else ufunc.reduce, *inputs, **keywords)
         if target is None or not isinstance(target.node.example, np.ndarray):  # numbers are immutable
             return out
-        target.node = out.astype(target.dtype).node
-        target.node.example = np.asarray(target.node.example)
+        target._become(out)
         return target
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
@@ -205,10 +232,7 @@ class Symbol(NDArrayOperatorsMixin):
         return record(function, *args, **keywords)
 
     def __getitem__(self, index: Any) -> Any:
-        from .shaping import as_index, take
-
-        index = as_index(index)
-        return take(self, index) if index else self.copy()
+        return self.copy() if type(index) is tuple and not index else SPELLINGS[operator.getitem](self, index)
 
     def __getattr__(self, name: str) -> Any:
         """Array methods such as `.sum()` are NumPy's functions of the same name."""
@@ -231,7 +255,7 @@ class Symbol(NDArrayOperatorsMixin):
         return self.copy() if np.dtype(dtype) == self.dtype else record(astype, self, np.dtype(dtype))
 
     def copy(self) -> Symbol:
-        return Symbol(self.node)
+        return Symbol(self.node, assignable=True)
 
     def flatten(self) -> Symbol:
         return self.reshape(-1)
@@ -268,5 +292,11 @@ class Symbol(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         self.refuse("making a plain array of data, or indexing one with it (index a Value instead),")
 
-    def __setitem__(self, index: Any, item: Any) -> NoReturn:
-        raise CompileError("assigning to part of an array cannot be recorded; use np.where")
+    def __setitem__(self, index: Any, item: Any) -> None:
+        if not self.assignable or any(True for _ in within(index, Symbol)):
+            raise CompileError("assigning to part of an array cannot be recorded; use np.where")
+        sources = np.full(self.shape, -1)  # for each element, which of the item's it takes
+        sources[index] = np.arange(np.size(item)).reshape(np.shape(item))
+        if np.shape(item) != self.shape or not np.array_equal(sources.ravel(), np.arange(self.size)):
+            item = np.ravel(item)[sources]
+        self._become(record(np.where, sources >= 0, item, self.copy()))

@@ -1,0 +1,210 @@
+"""A safe home for a Value's two arrays, `.data` and `.grad`.
+
+Ops share arrays freely, and never change one in place. You may. So `.data` and `.grad` copy an array before they
+first hand it out, and from then on ops read a snapshot of it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from typing import Any
+
+import numpy as np
+from numpy import float64, ndarray
+
+from . import errors
+from .arrays import Array, Data, Numbers, as_float
+from .operand import Operand, is_value
+
+clock = itertools.count(1)
+
+
+class Loan:
+    """Another floor has put an array of its own into some Values, and may change it while it holds the `lock`.
+
+    Whoever reads such a Value waits for the lock. Then the Value takes a copy and the loan is over, unless it is
+    `lasting`. The lock of a lasting loan is held from its start to its end, so only the lender ever gets in.
+    """
+
+    def __init__(self, lasting: bool = False) -> None:
+        self.lock, self.lasting = threading.RLock(), lasting
+
+
+USER = "user"
+
+
+class Ledger:
+    """Who else holds a Value's arrays. Most Values never need one."""
+
+    __slots__ = ("blank", "shown", "writer")
+
+    def __init__(self) -> None:
+        self.writer: Loan | str | None = None  # who may change the numbers in place: nobody, the USER or a lender
+        self.shown: Array = None  # the array that `.grad` last handed out
+        self.blank: Array = None  # the same, if that was zeros for want of a gradient
+
+
+class Cell(Operand):
+    __slots__ = ("_grad", "_ledger", "_notes", "_numbers")
+    _numbers: Array  # a NumPy scalar or array
+    _grad: Array
+    _ledger: Ledger | None
+    _notes: tuple[Any, ...]  # whatever other floors want to remember about it
+
+    @property
+    def data(self) -> Numbers:
+        """The numbers: a NumPy float for a scalar, otherwise an array. Assign to it or change it in place.
+
+        >>> x = Value([1, 2])
+        >>> x.data[0] = 5
+        >>> x
+        Value([5., 2.])
+        """
+        if type(self._numbers) is float64:
+            return self._numbers  # type: ignore[return-value]
+        ledger = self._ledger
+        if ledger is None or ledger.writer is not USER:
+            ledger = self._settled()
+        numbers = self._numbers
+        if ledger.writer is None:
+            copy = numbers.copy()[()]
+            if self._numbers is numbers:  # unless another thread has taken a step meanwhile
+                self._numbers, ledger.writer = copy, USER
+            return copy
+        return numbers
+
+    @data.setter
+    def data(self, data: Data) -> None:
+        if data is self._numbers:  # `p.data -= ...` has changed the array in place, and it stays the one in use
+            return
+        if type(data) is float64 and type(self._numbers) is float64 and self._ledger is None:
+            self._numbers = data
+        else:
+            self._replace(self._fitted(data, ".data"))
+
+    def _replace(self, numbers: Array) -> None:
+        """Take new numbers, which are clean and private."""
+        if self._grad is not None and self._grad.dtype != numbers.dtype:
+            self._grad = self._grad.astype(numbers.dtype)
+        ledger = self._settled()
+        self._numbers = numbers
+        if ledger.writer is USER:
+            ledger.writer = None
+
+    def _snapshot(self) -> Array:
+        """The numbers as they are now, in an array that nobody will change."""
+        ledger = self._ledger
+        if ledger is None or ledger.writer is None or (ledger.writer is not USER and self._settled().writer is None):
+            return self._numbers
+        return self._numbers.copy()[()]
+
+    def _settled(self) -> Ledger:
+        """The ledger, once no other thread has the numbers on loan."""
+        ledger = self._ledger
+        if ledger is None:
+            ledger = self._ledger = Ledger()
+        while isinstance(loan := ledger.writer, Loan):
+            with loan.lock:
+                if ledger.writer is loan:
+                    if loan.lasting:
+                        break
+                    self._numbers, ledger.writer = self._numbers.copy()[()], None
+        return ledger
+
+    @property
+    def grad(self) -> Numbers:
+        """The gradient, with this Value's shape and dtype. Zero before any pass; assign 0 to clear it.
+
+        >>> Value([1, 2]).grad
+        array([0., 0.])
+        """
+        if type(self._grad) is float64:
+            return self._grad  # type: ignore[return-value]
+        ledger = self._settled()
+        grad = self._grad
+        if grad is None or grad is not ledger.shown:
+            errors.refuse_symbol(self._numbers, ".grad")
+            own = np.zeros(self.shape, self.dtype)[()] if grad is None else grad.copy()[()]
+            if self._grad is grad:
+                self._grad, ledger.shown, ledger.blank = own, own, own if grad is None else None
+            return own
+        return grad
+
+    @grad.setter
+    def grad(self, grad: Data | None) -> None:
+        if grad is None or ((type(grad) is int or type(grad) is float) and grad == 0):
+            self._grad = None
+        else:
+            ledger = self._settled()
+            errors.refuse_symbol(self._numbers, "assigning .grad")
+            blank = self._grad is not None and self._grad is ledger.blank
+            self._grad = ledger.shown = self._fitted(grad, ".grad").astype(self.dtype, copy=False)
+            ledger.blank = self._grad if blank else None
+
+    def _gradient(self) -> Array:
+        """The gradient, or None if there is none: zeros that were only looked at do not count."""
+        grad, ledger = self._grad, self._ledger
+        return None if ledger is not None and grad is ledger.blank and grad is not None and not grad.any() else grad
+
+    def _fitted(self, new: Any, attribute: str) -> Array:
+        """New numbers for `.data` or `.grad`. A float array brings its dtype; anything else takes the Value's."""
+        if is_value(new):
+            raise TypeError(f"{attribute} takes plain numbers, but got a Value; use its .data")
+        like = new.node.example if isinstance(new, Operand) else new  # type: ignore[attr-defined]
+        own_dtype = type(like) is np.float32 or (isinstance(like, ndarray) and like.dtype.kind == "f")
+        numbers = as_float(new, None if own_dtype else self.dtype, attribute)
+        if numbers.shape != self.shape:
+            raise ValueError(
+                f"{attribute} must keep the shape {self.shape}, but got {numbers.shape}; "
+                "for another shape, make a new Value"
+            )
+        return numbers
+
+    def item(self) -> float:
+        """The one number in this Value, as a Python float. No gradient flows through that.
+
+        >>> Value([[3]]).item()
+        3.0
+        """
+        numbers = self._snapshot()
+        errors.refuse_symbol(numbers, ".item()")
+        if numbers.size != 1:
+            raise ValueError(f".item() needs a single number, but the shape is {self.shape}; use .data")
+        return numbers.item()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each axis.
+
+        >>> Value([[1, 2, 3]]).shape
+        (1, 3)
+        """
+        return self._numbers.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes.
+
+        >>> Value(1).ndim
+        0
+        """
+        return self._numbers.ndim
+
+    @property
+    def size(self) -> int:
+        """How many numbers it holds.
+
+        >>> Value([[1, 2, 3]]).size
+        3
+        """
+        return self._numbers.size
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float64 or float32.
+
+        >>> Value(1).dtype
+        dtype('float64')
+        """
+        return self._numbers.dtype

@@ -1,0 +1,86 @@
+"""Running an op that a user wrote, so that a slip in it gives a clear error and cannot damage the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, as_float
+from .operand import Operand, is_value
+
+Function = Callable[..., Array]
+
+
+def guarded(name: Any, forward: Any, rules: Sequence[Any]) -> tuple[Function, tuple[Function | None, ...]]:
+    """The forward function and the rules, each given read-only arrays and with its result checked."""
+    if not (isinstance(name, str) and callable(forward) and rules):
+        raise TypeError("write Op(name, forward, *rules): a string, a function, and one rule for each input")
+    for rule in rules:
+        if not (rule is None or callable(rule)):
+            raise TypeError(f"each rule of {name} must be a function (g, out, *inputs) or None, not {rule!r}")
+    checked = (None if rule is None else _Rule(rule, name, i) for i, rule in enumerate(rules))
+    return _Forward(forward, name), tuple(checked)
+
+
+def unpickled(state: Any) -> dict[str, Any]:
+    """An op's attributes. Up to 0.2.0 they were slots, and the functions were guarded only as they ran."""
+    if isinstance(state, dict):
+        return state
+    name, forward, rules, builtin = (state[1][key] for key in ("name", "forward", "rules", "builtin"))
+    if not builtin:
+        forward, rules = guarded(name, forward, rules)
+    return {"name": name, "forward": forward, "rules": rules, "builtin": builtin}
+
+
+@dataclass(eq=False)
+class _Forward:
+    __wrapped__: Function
+    op: str
+
+    def __call__(self, /, *numbers: Array, **settings: Any) -> Array:
+        out = _run(f"the forward function of {self.op}", self.__wrapped__, numbers, settings)
+        return as_float(out, what=f"the result of {self.op}")
+
+
+@dataclass(eq=False)
+class _Rule:
+    __wrapped__: Function
+    op: str
+    position: int
+
+    def __call__(self, g: Array, out: Array, /, *inputs: Array, **settings: Any) -> Array:
+        name, shape = f"backward rule {self.position + 1} of {self.op}", np.shape(inputs[self.position])
+        gradient = _run(f"{name}, called as rule(g, out, *inputs)", self.__wrapped__, (g, out, *inputs), settings)
+        if not isinstance(gradient, Operand):
+            gradient = as_float(gradient, what=f"the result of {name}")
+        elif is_value(gradient) and not is_value(g):  # the rule used a Value of its own
+            gradient = gradient._snapshot()  # type: ignore[attr-defined]
+        plain_zero = type(gradient) is np.float64 and gradient == 0
+        if shape and not gradient.ndim and (plain_zero or not np.ndim(g)):  # one number stands for every element
+            return np.broadcast_to(gradient, shape)
+        if gradient.ndim < len(shape) or any(n not in (1, m) for n, m in zip(shape[::-1], gradient.shape[::-1])):
+            raise ValueError(
+                f"{name} returned shape {gradient.shape} for an input of shape {shape}; "
+                "a gradient has the shape of its input. Is a transpose or a sum missing?"
+            )
+        return gradient
+
+
+def _run(what: str, function: Function, arguments: Sequence[Array], settings: dict[str, Any]) -> Any:
+    """Protect the arguments, and add to any error where it came from and how such functions are written."""
+    try:
+        return function(*map(_read_only, arguments), **settings)
+    except Exception as error:
+        advice = "Write np.exp(x), not math.exp(x), x.exp() or x.data, and change no argument in place."
+        error.add_note(f"In {what}. {advice}")
+        raise
+
+
+def _read_only(x: Array) -> Array:
+    if type(x) is np.ndarray:
+        x = x.view()
+        x.setflags(write=False)
+    return x

@@ -1,0 +1,160 @@
+"""What sort of thing a model holds, and how to look inside it. The walk, in walk.py, rests on this."""
+
+from __future__ import annotations
+
+import array
+import enum
+import functools
+import numbers
+import sys
+from collections import UserList, deque
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from importlib import import_module
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..engine import Op, Value
+
+Drawer = Any  # a mapping or a sequence, through which something holds other things
+
+
+class Kind(enum.Enum):
+    PLAIN = enum.auto()  # None, text or a Python number
+    VALUE = enum.auto()
+    ARRAY = enum.auto()  # NumPy's
+    TABLE = enum.auto()  # another library's array, such as a pandas Series
+    GENERATOR = enum.auto()  # of random numbers
+    MODULE = enum.auto()
+    CONTAINER = enum.auto()
+    OBJECT = enum.auto()  # all of whose state is in its attributes, such as a scikit-learn scaler
+    WRAPPER = enum.auto()  # a bound method or a partial function
+    CODE = enum.auto()  # a function, a class or the like: it has a name, and no state
+    OPAQUE = enum.auto()  # it may have numbers inside that cannot be reached
+    OTHER = enum.auto()  # a path, a logger, an optimizer: no part of what the model computes
+
+
+class Holder:
+    """The base of `Module`, so that the walk can tell one without importing it."""
+
+
+_NAMED = (FunctionType, BuiltinFunctionType, ModuleType, type, np.ufunc, Op, enum.Enum, range, slice)
+_GENERATORS = {"Generator", "RandomState", "BitGenerator", "Random"}
+_STATELESS_BASES = {"object", "ABC", "Generic", "Protocol", "SimpleNamespace", "Namespace", "_AttributeHolder"}
+
+
+@functools.lru_cache(maxsize=1024)
+def kind_of(cls: type) -> Kind:
+    if issubclass(cls, Value | Holder):
+        return Kind.VALUE if issubclass(cls, Value) else Kind.MODULE
+    if issubclass(cls, _NAMED):
+        return Kind.CODE
+    if issubclass(cls, np.ndarray | np.floating):
+        return Kind.ARRAY
+    if issubclass(cls, int | float | complex | str | bytes | np.generic | None):
+        return Kind.PLAIN
+    if any(base.__name__ in _GENERATORS and "random" in base.__module__ for base in cls.__mro__):
+        return Kind.OTHER if cls.__name__ == "SystemRandom" else Kind.GENERATOR
+    if issubclass(cls, list | tuple | deque | set | frozenset | UserList):
+        return Kind.CONTAINER
+    if issubclass(cls, Mapping):  # but not those that make each entry afresh, as os.environ does
+        return Kind.OTHER if package(cls) in ("os", "numpy") else Kind.CONTAINER
+    if issubclass(cls, MethodType | functools.partial):
+        return Kind.WRAPPER
+    if hasattr(cls, "__array__") and package(cls) not in ("numpy", "tinygrad_edu"):
+        return Kind.TABLE
+    return _kind_of_object(cls)
+
+
+def _kind_of_object(cls: type) -> Kind:
+    if issubclass(cls, numbers.Number | array.array):
+        return Kind.OPAQUE
+    bases = [base for base in cls.__mro__ if base.__name__ not in _STATELESS_BASES]
+    bases = [base for base in bases if base.__module__ != "collections.abc"]
+    in_c = any(isinstance(vars(base).get("__new__"), BuiltinFunctionType) for base in bases)
+    standard = any(package(base) in sys.stdlib_module_names for base in bases)
+    if (in_c or standard) and any("__call__" in vars(base) and "__get__" in vars(base) for base in bases):
+        return Kind.CODE  # a compiled or a cached function
+    ours = any(package(base) == "tinygrad_edu" and not base.__module__.endswith(".estimators") for base in bases)
+    if standard or ours or issubclass(cls, np.dtype) or cls is object:
+        return Kind.OTHER
+    return Kind.OPAQUE if in_c else Kind.OBJECT
+
+
+def package(x: Any) -> str:
+    return (getattr(x, "__module__", None) or "").partition(".")[0]
+
+
+def drawers(x: Any, kind: Kind) -> list[Drawer]:
+    """Where x keeps what it holds. A container's own entries come first."""
+    if kind is Kind.WRAPPER:
+        if isinstance(x, MethodType):
+            return [Attributes(x, ["__func__", "__self__"])]
+        return [Attributes(x, ["func", "args"]), x.keywords]
+    if kind is Kind.CONTAINER:
+        return [x, vars(x)] if getattr(x, "__dict__", None) else [x]
+    found: list[Drawer] = [vars(x)] if hasattr(x, "__dict__") else []
+    return [*found, Attributes(x, slots)] if (slots := _slots(type(x))) else found  # type: ignore[arg-type]
+
+
+def entries(drawer: Drawer) -> Iterable[tuple[Any, Any]]:
+    return drawer.items() if is_mapping(drawer) else enumerate(drawer)
+
+
+def is_mapping(drawer: Drawer) -> bool:
+    return type(drawer) is dict or (type(drawer) is not list and isinstance(drawer, Mapping))
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots(cls: type) -> list[str]:
+    classes = [base for base in cls.__mro__ if "__slots__" in vars(base) and package(base) != "tinygrad_edu"]
+    return [name for base in classes for name, x in vars(base).items() if isinstance(x, MemberDescriptorType)]
+
+
+class Attributes(MutableMapping[str, Any]):
+    """A live view of attributes that are in no `__dict__`."""
+
+    def __init__(self, owner: Any, names: list[str]) -> None:
+        self.owner, self.names = owner, names
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self.names if hasattr(self.owner, name))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.names or not hasattr(self.owner, name):
+            raise KeyError(name)
+        return getattr(self.owner, name)
+
+    def __setitem__(self, name: str, x: Any) -> None:
+        object.__setattr__(self.owner, name, x)
+
+    def __delitem__(self, name: str) -> None:
+        object.__delattr__(self.owner, name)
+
+
+class Again(functools.partial[Any]):
+    """An iterable that makes its iterator afresh each time, as `Again(map, f, xs)` does, with no frame of Python's."""
+
+    __iter__ = functools.partial.__call__
+
+
+def global_generators() -> list[Any]:
+    """Python's and NumPy's, which a user's code may draw from."""
+    return [import_module(name).random.__self__ for name in ("random", "numpy.random")]
+
+
+def generator_state(x: Any) -> Any:
+    if hasattr(x, "getstate"):  # Python's
+        return x.getstate()
+    return x.get_state(legacy=False) if hasattr(x, "get_state") else getattr(x, "bit_generator", x).state
+
+
+def set_generator_state(x: Any, state: Any) -> None:
+    if setter := getattr(x, "setstate", None) or getattr(x, "set_state", None):
+        setter(state)
+    else:
+        getattr(x, "bit_generator", x).state = state

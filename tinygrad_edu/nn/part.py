@@ -1,0 +1,43 @@
+"""The base of the library's own layers. To be saved, rebuilt and compiled, a new one need only derive from it."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, ClassVar
+
+from ..engine import Value
+from ..engine.support.arrays import Data
+from .module import Module
+
+PARTS: dict[str, type[Part]] = {}
+
+
+class Part(Module):
+    """A module that is nothing but its `fields`, which are the attributes that its class annotates."""
+
+    fields: ClassVar[tuple[str, ...]] = ()
+    learned: ClassVar[tuple[str, ...]] = ()  # Python numbers and lists that training changes, unlike its settings
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if cls.__module__.startswith(f"{__package__}."):  # a user's subclass may hold and do anything
+            PARTS[cls.__name__] = cls
+            cls.fields = (*cls.fields, *inspect.get_annotations(cls))
+
+    def forward(self, x: Data) -> Value:
+        raise NotImplementedError
+
+    def outline(self) -> list[str]:
+        """What two parts must share, beyond their shapes, for the same weights to mean the same."""
+        return [repr(self)]
+
+    def check_fields(self) -> None:
+        """Refuse fields that a damaged file has given it.
+
+        >>> nn.Layer(2, 3).check_fields()
+        """
+
+
+def is_part(x: Any) -> bool:
+    """Whether x is exactly one of the library's layers."""
+    return PARTS.get(type(x).__name__) is type(x)

@@ -1,0 +1,187 @@
+"""All that a model holds at one moment, to compare with or to go back to."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
+from operator import is_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import Value, access
+from .kinds import Again, Drawer, Kind, entries, generator_state, is_mapping, set_generator_state
+from .walk import Place, walk
+
+_END = (object(),)
+_chained = chain.from_iterable
+ABSENT = object()
+
+
+class Change(NamedTuple):
+    path: str
+    place: Place | None  # None if what was there had no place: a Python number, or nothing
+    in_place: bool  # whether the same thing now has other numbers, or another thing has taken its place
+
+
+class Roots(dict[str, Any]):
+    """Several things to walk at once, by name. Nobody changes it, so it is not checked."""
+
+
+class Layout:
+    """Which thing each drawer holds, and which Values are tracked. It is quick to check."""
+
+    def __init__(self, places: list[Place]) -> None:
+        self.places = [place for place in places if not place.first]
+        self.values: list[Value] = [place.thing for place in self.places if place.kind is Kind.VALUE]
+        self.arrays = list(filter(_may_change, self.places))
+        self.generators = [place for place in self.places if place.kind is Kind.GENERATOR]
+        self._drawers = [(place, drawer) for place in self.places for drawer in place.drawers]
+        self._drawers = [pair for pair in self._drawers if not isinstance(pair[1], tuple | frozenset | Roots)]
+        # All entries are compared in one run. With a marker after each container, a change of length shows too.
+        self._live: list[Any] = []
+        for place, drawer in self._drawers:
+            if is_mapping(drawer):
+                self._live.append(drawer.values())
+            if place.kind is Kind.CONTAINER or not is_mapping(drawer):  # a dict's keys count too
+                self._live += [drawer, _END]
+        self._live += [Again(map, access.is_tracked, self.values), _END]
+        self._held = [dict(entries(drawer)) for _, drawer in self._drawers]
+        self._tracked = list(map(access.is_tracked, self.values))
+        self.accept()
+
+    def accept(self) -> None:
+        """From now on, `holds` compares with the present."""
+        self._seen = list(_chained(self._live))
+
+    def holds(self) -> bool:
+        return all(map(is_, _chained(self._live), self._seen))
+
+    def changes(self) -> Iterator[Change]:
+        for (place, drawer), before in zip(self._drawers, self._held):
+            keys = _differing(drawer, before)
+            if keys and not is_mapping(drawer) and not all(key in place.inside and key < len(drawer) for key in keys):
+                yield Change(place.path, None, False)
+            else:
+                yield from (Change(f"{place.path}.{key}".lstrip("."), place.inside.get(key), False) for key in keys)
+        for place, was in zip((place for place in self.places if place.kind is Kind.VALUE), self._tracked):
+            if place.thing.requires_grad != was:
+                yield Change(f"{place.path}.requires_grad", None, False)
+
+    def restore(self) -> None:
+        for (_, drawer), before in zip(self._drawers, self._held):
+            if keys := _differing(drawer, before):
+                _refill(drawer, before, keys)
+        for x, was in zip(self.values, self._tracked):
+            if x.op is None:
+                x.requires_grad = was
+
+
+def _differing(drawer: Drawer, before: dict[Any, Any]) -> list[Any]:
+    now = dict(entries(drawer))
+    return [key for key in before | now if now.get(key, ABSENT) is not before.get(key, ABSENT)]
+
+
+def _refill(drawer: Drawer, before: dict[Any, Any], keys: list[Any]) -> None:
+    if not is_mapping(drawer):
+        drawer.clear()
+        (drawer.update if isinstance(drawer, set) else drawer.extend)(before.values())
+        return
+    for key in keys:
+        if key in before:
+            drawer[key] = before[key]
+        else:
+            del drawer[key]
+
+
+class Snapshot:
+    """A layout, with the numbers of each Value, array and generator in it. Those `but` names may vary."""
+
+    def __init__(self, layout: Layout, but: Iterable[Any] = ()) -> None:
+        self.layout, ignored = layout, set(map(id, but))
+        values = [x for x in layout.values if id(x) not in ignored] if ignored else layout.values
+        self.numbers = dict(zip(values, map(access.peek, values)))
+        self.contents: dict[Place, Any] = {}
+        self._copies: dict[Place, Any] = {}
+        for place in layout.arrays:
+            if id(place.thing) not in ignored:
+                self.contents[place] = contents(place.thing)
+                if not _is_bytes(place.thing):
+                    self._copies[place] = copy.copy(place.thing)
+        self._generators = {place: generator_state(place.thing) for place in layout.generators}
+
+    @classmethod
+    def of(cls, model: Any, but: Iterable[Any] = ()) -> Snapshot:
+        return cls(Layout(walk(model)), but)
+
+    def again(self) -> Snapshot:
+        """The same model, as it is now."""
+        return Snapshot(self.layout) if self.layout.holds() else Snapshot.of(self.layout.places[0].thing)
+
+    def changed_arrays(self) -> list[Place]:
+        return [place for place, old in self.contents.items() if contents(place.thing) != old]
+
+    def changed_generators(self) -> list[Place]:
+        return [x for x, old in self._generators.items() if repr(generator_state(x.thing)) != repr(old)]
+
+    def changes(self) -> list[Change]:
+        """What differs now, the generators aside."""
+        changed = {x for x, old in self.numbers.items() if not _still_has(x, old)}
+        values = [place for place in self.layout.places if place.kind is Kind.VALUE and place.thing in changed]
+        return [*self.layout.changes(), *(Change(x.path, x, True) for x in (*values, *self.changed_arrays()))]
+
+    def restore(self) -> None:
+        """Put everything back where it was, with the numbers that it had."""
+        if not self.layout.holds():
+            self.layout.restore()
+        for x, old in self.numbers.items():
+            if not _still_has(x, old):
+                access.assign([x], [old])
+        for place in self.changed_arrays():
+            if place in self._copies:
+                Place(place.parent, place.drawer, place.key, None, place.kind).put(copy.copy(self._copies[place]))
+            else:
+                shape, dtype, content = self.contents[place]
+                if place.thing.shape != shape:
+                    place.thing.resize(shape, refcheck=False)
+                place.thing[...] = np.frombuffer(content, dtype).reshape(shape)
+        for place, state in self._generators.items():
+            set_generator_state(place.thing, state)
+
+
+@contextmanager
+def all_or_nothing(model: Any) -> Iterator[None]:
+    """If the block fails, the model is put back as it was."""
+    before = Snapshot.of(model)
+    try:
+        yield
+    except BaseException:
+        before.restore()
+        raise
+
+
+def contents(x: Any) -> Any:
+    """Something that is equal for two arrays or tables if they hold the same."""
+    if isinstance(x, np.ndarray | np.generic):
+        return x.shape, x.dtype, repr(x.tolist()) if x.dtype.hasobject else x.tobytes()
+    with suppress(TypeError, ValueError, RuntimeError):  # such as a tensor that will not leave its own graph
+        return contents(np.asarray(x)), repr([list(axis) for axis in getattr(x, "axes", ())])
+    return id(x)
+
+
+def _is_bytes(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and not x.dtype.hasobject
+
+
+def _may_change(place: Place) -> bool:
+    x = place.thing
+    if place.kind is not Kind.ARRAY:
+        return place.kind is Kind.TABLE
+    return isinstance(x, np.ndarray) and (x.flags.writeable or getattr(x.base, "flags", x.flags).writeable)
+
+
+def _still_has(x: Value, old: Any) -> bool:
+    now = access.numbers(x)
+    return now is old or contents(now) == contents(old)

@@ -1,0 +1,125 @@
+"""The one walk of a model. Parameters, `state_dict`, roll-backs, files and the compiler's watch all rest on it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .kinds import Drawer, Kind, drawers, is_mapping, kind_of
+
+PLAIN, VALUE, ARRAY, MODULE, CONTAINER = Kind.PLAIN, Kind.VALUE, Kind.ARRAY, Kind.MODULE, Kind.CONTAINER
+_BEHIND = (Kind.OBJECT, Kind.WRAPPER)
+_NOTHING_INSIDE = {int, float, str, bool, type(None), np.float64, np.float32, np.int64}
+
+
+class Place:
+    """Somewhere that a model holds something: `drawer[key]` is the `thing`, and `path` says where that is.
+
+    Python's numbers and text get no place of their own. They are read from their holder's `drawers`.
+    """
+
+    __slots__ = ("drawer", "drawers", "first", "hidden", "inside", "key", "kind", "parent", "path", "thing")
+
+    def __init__(self, parent: Place | None, drawer: Drawer, key: Any, thing: Any, kind: Kind) -> None:
+        self.parent, self.drawer, self.key, self.thing, self.kind = parent, drawer, key, thing, kind
+        self.path: str = f"{parent.path}.{key}" if parent and parent.path else str(key)
+        self.hidden: bool = parent is not None and (parent.hidden or parent.kind in _BEHIND)  # behind a plain object
+        self.first: Place | None = None  # where the same thing was met before, if it was
+        self.drawers: list[Drawer] = []
+        self.inside: dict[Any, Place] = {}
+
+    @property
+    def is_parameter(self) -> bool:
+        return self.kind is VALUE and self.thing.op is None
+
+    @property
+    def route(self) -> tuple[Any, ...]:
+        """The keys that lead here. Unlike a path, no two places share one."""
+        return (*self.parent.route, self.key) if self.parent else ()
+
+    def get(self) -> Any:
+        """What is here now."""
+        return (self.parent.get() if isinstance(self.drawer, tuple) and self.parent else self.drawer)[self.key]
+
+    def put(self, new: Any) -> None:
+        """Hold something else here."""
+        if isinstance(self.drawer, tuple) and self.parent:
+            parts = [new if i == self.key else x for i, x in enumerate(self.parent.get())]
+            self.parent.put(rebuilt(self.drawer, parts))
+        else:
+            self.drawer[self.key] = new
+        self.thing = new
+
+
+def rebuilt(like: Any, parts: list[Any]) -> Any:
+    """A sequence or a set of the same type, with other entries."""
+    if isinstance(like, deque):
+        return deque(parts, like.maxlen)
+    return type(like)(*parts) if hasattr(like, "_fields") else type(like)(parts)
+
+
+def walk(model: Any, open_more: Callable[[Place], list[Drawer]] | None = None) -> list[Place]:
+    """Every place in a model, whose own path is "". A dict of models gives paths that start with its keys.
+
+    The order is that in which things were assigned, but what lies behind a plain object comes last, so that a
+    parameter gets its most direct path. `open_more` gives further drawers to look into.
+    """
+    places: list[Place] = []
+    seen: dict[int, Place] = {}
+    waiting, later = [Place(None, None, "", model, kind_of(type(model)))], deque[Place]()  # type: ignore[arg-type]
+    while waiting or later:
+        if waiting:
+            place = waiting.pop()
+            places.append(place)
+            if (first := seen.setdefault(id(place.thing), place)) is not place and not _is_scalar(place.thing):
+                place.first = first
+                continue
+            if place.kind in _BEHIND:
+                later.append(place)
+                continue
+        else:
+            place = later.popleft()
+        if place.kind is MODULE or place.kind is CONTAINER or place.kind in _BEHIND:
+            place.drawers = drawers(place.thing, place.kind)
+        if open_more:
+            place.drawers += open_more(place)
+        if place.drawers:
+            waiting += reversed(_opened(place))
+    return places
+
+
+def _opened(place: Place) -> list[Place]:
+    found = []
+    for drawer in place.drawers:
+        mapping = is_mapping(drawer)
+        if not mapping and set(map(type, drawer)) <= _NOTHING_INSIDE:
+            continue  # a long list of numbers is ruled out without a loop in Python
+        for key, thing in drawer.items() if mapping else enumerate(drawer):
+            if (kind := kind_of(type(thing))) is not PLAIN:  # type: ignore[arg-type]
+                place.inside[key] = inner = Place(place, drawer, key, thing, kind)
+                found.append(inner)
+                if not mapping and (kind is VALUE or kind is MODULE) and isinstance(drawer, (set, frozenset)):
+                    raise TypeError(f"{place.path} is a set, so its parameters would have no order; use a list")
+    return found
+
+
+def _is_scalar(x: Any) -> bool:
+    return isinstance(x, np.generic)
+
+
+def by_path(places: list[Place], what: str) -> Mapping[str, Place]:
+    found = {place.path: place for place in places}
+    if len(found) != len(places):
+        raise ValueError(f"two {what} have the same path; give the keys of their dicts distinct names")
+    return found
+
+
+def parameters(places: list[Place]) -> Mapping[str, Place]:
+    return by_path([place for place in places if place.is_parameter and not place.first], "parameters")
+
+
+def modules(places: list[Place]) -> list[Place]:
+    return [place for place in places if place.kind is MODULE and not place.first]

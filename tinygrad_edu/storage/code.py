@@ -1,0 +1,57 @@
+"""A function cannot be stored. A file keeps enough of one to tell whether a model has been given another."""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import sys
+from contextlib import suppress
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from ..nn.layers import ACTIVATIONS, activation_name
+from ..nn.snapshot import contents
+
+_BUILT_IN = {id(function): name for name, function in ACTIVATIONS.items()}
+
+
+def entry(x: Any) -> dict[str, Any]:
+    if id(x) in _BUILT_IN:
+        return {"code": _BUILT_IN[id(x)], "activation": True}
+    found: dict[str, Any] = {"code": repr(x) if isinstance(x, range | slice | enum.Enum) else str(activation_name(x))}
+    if isinstance(x, FunctionType):
+        if numbers := _numbers_inside(x):
+            found["numbers"] = _digest(numbers)
+        if x.__name__ == "<lambda>":  # which is no name to go by. Each version of Python has its own bytecode.
+            body = x.__code__
+            constants = [c for c in body.co_consts if isinstance(c, int | float | str)]
+            found["body"] = {sys.implementation.cache_tag: _digest([body.co_code, body.co_names, constants])}
+    return found
+
+
+def difference(saved: dict[str, Any], x: Any) -> str:
+    """How x differs from the function that was saved, or "" if it seems to be the same."""
+    own = entry(x)
+    if own["code"] != saved["code"]:
+        return f"is {own['code']}, where the file has {saved['code']}"
+    if any(saved.get("body", {}).get(python, body) != body for python, body in own.get("body", {}).items()):
+        return "is another lambda than the one that was saved"
+    if own.get("numbers") != saved.get("numbers"):
+        return "closes over other numbers than the function that was saved; keep such numbers in attributes"
+    return ""
+
+
+def _numbers_inside(f: FunctionType) -> list[Any]:
+    """Those among its defaults and in its closure."""
+    held = [*(f.__defaults__ or ()), *(f.__kwdefaults__ or {}).values()]
+    for cell in f.__closure__ or ():
+        with suppress(ValueError):  # it is empty
+            held.append(cell.cell_contents)
+    numbers = (x for x in held if isinstance(x, int | float | np.number | np.ndarray))
+    return [(np.shape(x), contents(np.asarray(x))[2]) for x in numbers]
+
+
+def _digest(parts: list[Any]) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
