@@ -20,6 +20,12 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(autouse=True)
+def _skipped_without_numba(request):
+    if "numba" in request.node.name.lower():
+        pytest.importorskip("numba")
+
+
+@pytest.fixture(autouse=True)
 def _seeded():
     tg.seed(0)
 

@@ -22,7 +22,7 @@ FLOORS |= {"training": 4, "storage": 4, "estimators": 5, "viz": 6, "testing": 6}
 def python(code, executable=sys.executable, cwd=None, **environment):
     arguments = code if isinstance(code, list) else ["-c", code]
     done = subprocess.run([executable, *arguments], env=os.environ | environment, cwd=cwd, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode(errors="replace")
+    assert done.returncode == 0 and b"Fontconfig" not in done.stderr, done.stderr.decode(errors="replace")
     return done.stdout.decode(errors="replace")
 
 
@@ -168,6 +168,10 @@ def assert_each_extra_is_named(printed):
 def test_each_missing_extra_says_how_to_get_it(tmp_path):
     hidden = "import sys; sys.modules.update(dict.fromkeys('matplotlib sklearn hypothesis numba pygraphviz'.split()))"
     assert_each_extra_is_named(python(hidden + WITHOUT_EXTRAS, cwd=tmp_path, PATH=""))
+
+
+def test_a_picture_by_the_render_extra_makes_no_noise():
+    assert "<svg" in python("import tinygrad_edu as tg; print(tg.draw(tg.Value(1).exp()).render())", PATH="")
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])

@@ -11,5 +11,5 @@ def needs(extra: str, feature: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise ImportError(
-            f'{feature} needs the {extra} extra: run pip install ".[{extra}]" in your clone of tinygrad_edu.'
+            f'{feature} needs the {extra} extra: run pip install ".[{extra}]" in your clone of tinygrad_edu. ({error})'
         ) from error

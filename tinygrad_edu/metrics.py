@@ -12,6 +12,7 @@ import numpy as np
 
 from .engine import Op, Value, access, ops
 from .engine.support.arrays import as_numbers, as_text
+from .nn.data import check_rows
 
 __all__ = ["accuracy", "confusion_matrix"]
 
@@ -51,6 +52,7 @@ def confusion_matrix(prediction: Any, target: Any, *, labels: Any = None, thresh
 
 def as_labels(prediction: Any, target: Any, threshold: float | None) -> tuple[np.ndarray, np.ndarray]:
     """The predicted and the true class of each sample."""
+    check_rows(prediction, target, ("the prediction", "the target"))
     scores, actual = _column_or_rows(prediction, "the prediction"), _column_or_rows(target, "the target")
     if len(scores) != len(actual) or not len(actual) or actual.shape[1:] not in ((), scores.shape[1:]):
         raise ValueError(

@@ -189,6 +189,7 @@ def change_weights(model, loss, optimizer):
 
 def replace_a_layer(model, loss, optimizer):
     model.layers[1] = nn.Layer(4, 2, rng=0)
+    optimizer.params[2:] = model.layers[1].parameters()
 
 
 def replace_a_parameter(model, loss, optimizer):
@@ -519,6 +520,7 @@ def test_random_updates_of_large_arrays(backend):
     def holds(lines):
         class Scripted(optim.Optimizer):
             def update(self, weight, grad, state):
+                state.a, state.b = state.a, state.b  # a script may well leave one unwritten
                 scope = {"weight": weight, "grad": grad, "state": state, "kept": weight - grad, "np": np}
                 exec("\n".join(lines), scope)
                 return scope["weight"] * 0.9 - self.lr * scope["kept"] + 0.1 * state.a

@@ -1,10 +1,10 @@
 """The Numba back end's own exponential, against NumPy's, over the whole range of both dtypes."""
 
-import numba
 import numpy as np
 import pytest
 
-from tinygrad_edu.compiler.native import SCOPE
+numba = pytest.importorskip("numba")
+SCOPE = pytest.importorskip("tinygrad_edu.compiler.native").SCOPE
 
 
 @pytest.mark.parametrize("name", ["exp", "expm1"])

@@ -21,7 +21,8 @@ def test_nested_calls_keep_their_variables_apart():
 
 def test_plain_in_plain_out_and_no_grad_is_touched():
     w = Value(3.0)
-    value, (da, db) = tg.value_and_grad(lambda a, b: (w * a * b).sum(), (0, 1))(2, [1, 1])
+    with tg.no_grad():
+        value, (da, db) = tg.value_and_grad(lambda a, b: (w * a * b).sum(), (0, 1))(2, [1, 1])
     assert (type(value), type(da), type(db)) == (np.float64, np.float64, np.ndarray)
     assert (value, da, db.tolist(), w.grad) == (12, 6, [6, 6], 0)
 

@@ -21,8 +21,11 @@ class Training(RuleBasedStateMachine):
         self.optimizer = optim.SGD(self.params, lr=0.1, momentum=0.5)
         self.batch = np.array([1.0, 2.0])
         self.held = [None, None]  # arrays that .data handed out, and that are still the parameter's own
+        self.retired = []  # those that a step has replaced
         self.data = [np.array([1.0, -2.0]), np.array([0.5, 3.0])]
         self.grads, self.velocities = [None, None], [0, 0]
+        self.steps, self.used = 0, [False, False]  # whether a gradient holds what an earlier step may have used
+        self.summed = [False, False]  # whether a pass has added to it, or repeated a graph, since the last step
 
     @rule(target=losses, i=which, j=which)
     def forward(self, i, j):
@@ -30,12 +33,18 @@ class Training(RuleBasedStateMachine):
         loss = (hidden.sin() * self.params[j]).sum()
         a, b = self.data[i] * self.batch, self.data[j].copy()
         assert loss.data == pytest.approx(np.sum(np.sin(a) * b))
-        return loss, hidden, [(i, np.cos(a) * b * self.batch), (j, np.sin(a))], np.cos(a) * b
+        return loss, hidden, [(i, np.cos(a) * b * self.batch), (j, np.sin(a))], np.cos(a) * b, {"made": self.steps}
 
     @rule(entry=losses)
     def backward(self, entry):
-        loss, hidden, contributions, hidden_grad = entry
+        loss, hidden, contributions, hidden_grad, record = entry
         loss.backward()
+        for i in dict(contributions):
+            if self.grads[i] is not None and not self.grads[i].any():  # zeros hold nothing, used or not
+                self.grads[i], self.used[i], self.summed[i] = None, False, False
+            self.summed[i] |= self.grads[i] is not None or "passed" in record
+            self.used[i] |= "passed" in record and record["made"] < self.steps
+        record["passed"] = True
         for i, contribution in contributions:
             self.grads[i] = contribution + (0 if self.grads[i] is None else self.grads[i])
         np.testing.assert_allclose(hidden.grad, hidden_grad, atol=1e-12)
@@ -62,25 +71,47 @@ class Training(RuleBasedStateMachine):
 
     @rule(i=which)
     def halve_a_gradient(self, i):
-        halved = self.params[i].grad
-        halved /= 2
-        self.grads[i] = None if self.grads[i] is None else self.grads[i] / 2
+        """In place. Before a step that is clipping; after one, it makes a gradient of the user's own."""
+        if self.grads[i] is not None and (self.summed[i] or not self.used[i]) and self.grads[i].any():
+            halved = self.params[i].grad
+            halved /= 2
+            self.grads[i] = self.grads[i] / 2
+
+    @rule(i=which, how=st.sampled_from(["p.grad = 0", "p.grad = None", "p.grad[:] = 0", "p.grad *= 0"]))
+    def clear_one(self, i, how):
+        exec(how, {"p": self.params[i]})
+        self.grads[i] = None if self.grads[i] is None or "grad = " in how else np.zeros(2)
+        self.used[i] = self.summed[i] = False
+
+    @rule(i=which, slip=st.sampled_from(["p *= 0", "p -= 0.1 * p.grad + p", "p[0].data += 1", "p[::-1].data[0] = 1"]))
+    def aim_a_write_badly(self, i, slip):
+        with pytest.raises((TypeError, ValueError), match=r"\.data"):
+            exec(slip, {"p": self.params[i]})
+
+    @rule()
+    def write_to_an_array_from_before(self):
+        for array in self.retired:
+            with pytest.raises(ValueError, match="read-only"):
+                array[:] = 7
 
     @rule()
     def zero_grad(self):
         self.optimizer.zero_grad()
-        self.grads = [None, None]
+        self.grads, self.used, self.summed = [None, None], [False, False], [False, False]
 
     @rule()
     def step(self):
-        if all(grad is None for grad in self.grads):
-            with pytest.raises(RuntimeError, match="no parameter has a gradient"):
+        stale = any(used and grad is not None and grad.any() for used, grad in zip(self.used, self.grads))
+        if stale or all(grad is None for grad in self.grads):
+            with pytest.raises(RuntimeError, match="an earlier step used" if stale else "no parameter has a gradient"):
                 self.optimizer.step()
             return
         self.optimizer.step()
+        self.steps, self.summed = self.steps + 1, [False, False]
         for i, grad in enumerate(self.grads):
             if grad is not None:
-                self.velocities[i] = 0.5 * self.velocities[i] + grad
+                self.velocities[i], self.used[i] = 0.5 * self.velocities[i] + grad, grad.any()
+                self.retired += [] if self.held[i] is None else [self.held[i]]
                 self.data[i], self.held[i] = self.data[i] - 0.1 * self.velocities[i], None
 
     @invariant()

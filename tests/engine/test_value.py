@@ -1,5 +1,6 @@
 """Numbers, gradients, mutation and detaching: what a Value promises."""
 
+import contextlib
 import copy
 import decimal
 import fractions
@@ -252,7 +253,9 @@ def test_changing_any_array_after_the_forward_pass(through, look_first):
         h = through(x)
         y = tg.where(chosen, w * h * batch, (w * x)[picks]).sum()
         if spoil:
-            early[:] = x.data[:] = h.data[:] = w.data[:] = batch[:] = picks[:] = chosen[:] = 0
+            early[:] = x.data[:] = w.data[:] = batch[:] = picks[:] = chosen[:] = 0
+            with pytest.raises(ValueError, match="piece") if h.op and h.op.rearranges else contextlib.nullcontext():
+                h.data[:] = 0
         y.backward()
         return [w.grad, x.grad]
 

@@ -7,10 +7,11 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from .. import nn, optim
-from ..engine import Op, Value
+from ..engine import Op, Value, access
 from ..nn.kinds import Kind
 from ..nn.part import is_part
 from ..nn.walk import Place, walk
+from .audit import audit, refuse_all_pairs, refuse_flat
 from .watch import Route, Watch
 
 
@@ -19,28 +20,35 @@ class Job(NamedTuple):
     loss: Callable[..., Value]
     optimizer: optim.Optimizer
     clip: float | None
+    must_learn: bool = False  # whether a parameter that can only ever get a gradient of 0 is a mistake
 
-    def forward(self, x: Any, y: Any) -> Value:
-        """The loss on one batch."""
-        loss = self.loss(self.model(x), y)
+    def forward(self, x: Any, y: Any, first: bool = False) -> Value:
+        """The loss on one batch. The `first` time, its graph is checked for what would train something else."""
+        start, out = next(access.clock), self.model(x)
+        middle, loss = next(access.clock), self.loss(out, y)
         if not isinstance(loss, Value):
             raise TypeError(
                 f"the loss must be a Value, but is {type(loss).__name__}; compute it from the prediction, "
                 "without .item() or .data"
             )
+        if first:
+            refuse_all_pairs(loss, middle, len(y) if y.ndim else 1)
+            audit(self.model, self.optimizer, out, loss, start)
+            if self.must_learn:
+                refuse_flat(self.model, self.optimizer, loss)
         return loss
 
-    def backward(self, x: Any, y: Any) -> Value:
+    def backward(self, x: Any, y: Any, first: bool = False) -> Value:
         """An eager step, all but the update. Returns the loss."""
         self.optimizer.zero_grad()
-        loss = self.forward(x, y)
+        loss = self.forward(x, y, first)
         loss.backward()
         if self.clip is not None:
             optim.clip_grad_norm(self.optimizer.params, self.clip)
         return loss
 
     def watch(self, carried: Mapping[Route, bool]) -> Watch:
-        model, loss, optimizer, _ = self
+        model, loss, optimizer, *_ = self
         return Watch(carried, model=model, loss=loss, optimizer=optimizer, parameters=optimizer.params)
 
 
@@ -52,7 +60,7 @@ def is_ours(x: Any) -> bool:
 def _is_ours(place: Place) -> bool:
     x = place.thing
     if isinstance(x, nn.Module | optim.Optimizer):
-        return is_part(x) or type(x) in (optim.SGD, optim.Adam, optim.AdamW, optim.RMSProp)
+        return is_part(x) or type(x).__module__ == optim.SGD.__module__
     if isinstance(x, FunctionType):
         return x.__globals__.get("__name__", "").startswith("tinygrad_edu.") and not x.__closure__
     return x.builtin if isinstance(x, Op) else place.kind is Kind.WRAPPER or not callable(x)

@@ -94,7 +94,7 @@ class LoopWriter:
         kinds = [type(x) if type(x) in (int, float) else np.result_type(x) for x in examples]
         operands = list(map(self._read, args, function.resolve_dtypes((*kinds, None))))
         if function is np.power and type(args[1]) is not Node and args[1] in (2, 3):
-            return " * ".join([operands[0]] * int(args[1]))
+            return _applied(np.multiply, [operands[0]] * int(args[1]), node.dtype)
         return _applied(function, operands, node.dtype)
 
     def _read(self, x: Any, dtype: np.dtype) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,8 @@ import numpy as np
 from ..extras import needs
 
 with needs("fast", "The numba back end"):
+    if sys.byteorder != "little":
+        raise ImportError("it runs on little-endian processors only")
     import numba
     import scipy.linalg.cython_blas  # noqa: F401
     from llvmlite import ir
@@ -53,9 +56,8 @@ def matmul(context: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_at:
             return cgutils.alloca_once_value(builder, x)
 
         A, B, C = (builder.gep(args[i], [args[i + 1]]) for i in (0, 2, 4))
-        m, n, k, a_form, lda, b_form, ldb = (
-            by_reference(builder.trunc(x, ir.IntType(32))) for x in cgutils.unpack_tuple(builder, args[6])
-        )
+        # BLAS may be built to read 32 or 64 bits of each integer. With the low bits first in memory, both are right.
+        m, n, k, a_form, lda, b_form, ldb = map(by_reference, cgutils.unpack_tuple(builder, args[6]))
         one, zero = (by_reference(context.get_constant(a.dtype, x)) for x in (1, 0))
         passed = [b_form, a_form, n, m, k, one, B, ldb, A, lda, zero, C, n]  # BLAS sees columns first: Cᵀ = Bᵀ Aᵀ
         kind = ir.FunctionType(ir.VoidType(), [x.type for x in passed])
@@ -160,7 +162,8 @@ def _times_plus(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 SCOPE = {"pointer": pointer, "select": select, "plus": plus, "matmul": matmul, "small_matmul": small_matmul}
 SCOPE |= {"np": np, "inf": np.inf, "nan": np.nan, "exp": _exponential(False), "expm1": _exponential(True)}
-SCOPE |= {np.dtype(code).name: np.dtype(code).type for code in "?bBhHiIlLfd"}
+SCOPE |= {f"{kind}{bits}": getattr(np, f"{kind}{bits}") for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+SCOPE |= {"bool": np.bool_, "float32": np.float32, "float64": np.float64}
 
 
 @functools.lru_cache(maxsize=64)

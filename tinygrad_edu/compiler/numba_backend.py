@@ -16,18 +16,25 @@ from .lowering import Lowering, blank, blas_layout, is_small
 from .program import Names, Program, stage
 from .workspace import aligned_zeros
 
+MAX_LINES = 1400  # Numba's time and memory grow faster than the program
+
 
 class NumbaRunner:
     def __init__(self, program: Program) -> None:
         self.workspace, self.carries = program.workspace, program.carries
         writer = Writer(program)
         self.source, self._arrays = writer.source(), writer.arrays
+        if (lines := self.source.count("\n")) > MAX_LINES:
+            raise CompileError(
+                f"this step comes to {lines:,} lines, and the numba back end takes up to {MAX_LINES:,}; "
+                'use backend="numpy"'
+            )
         self._addresses = np.array([array.ctypes.data for array in self._arrays.values()], np.int64)
         self._draws = [(node.args, math.prod(node.shape), node.dtype) for node in writer.draws]
         dtypes = (*(node.dtype for node in (*program.arguments[:2], *writer.draws)), self._addresses.dtype)
         try:
             self._steps = native.compiled(self.source, dtypes, len(self.workspace.bundles))
-        except native.numba.NumbaError as error:
+        except (native.numba.NumbaError, RecursionError) as error:
             raise CompileError(f'Numba cannot compile this step; use backend="numpy". It says: {error}') from None
 
     def many(self, X: Any, Y: Any, losses: np.ndarray, lr: float, *counts: int) -> int:

@@ -29,6 +29,10 @@ class Plan:
         for node in reversed(nodes):
             for x in node.inputs:
                 self._last_use[x] = max(self._last_use[x], self._reads_until(node))
+        self._readers: dict[Node, list[Node]] = {node.args[0]: [] for node in stores}
+        for node in nodes:
+            for x in filter(self._readers.__contains__, node.inputs):
+                self._readers[x].append(node)
         self.targets = {value: node.args[0] for node in stores for value in self._going_straight(node)}
         self._pool: dict[Node, np.ndarray] = {}  # the buffers, by the node that last filled each
 
@@ -53,7 +57,7 @@ class Plan:
     def _going_straight(self, stored: Node) -> Iterator[Node]:
         """The value, if it can be computed right into its target, and then the large results that lead up to it."""
         target, value = stored.args
-        readers = [x for x in self._time if target in x.inputs and x is not stored]
+        readers = [x for x in self._readers[target] if x is not stored]
 
         def fits(x: Node) -> bool:
             unread = all(reader is x or self._reads_until(reader) <= self._time[x] for reader in readers)

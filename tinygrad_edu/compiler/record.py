@@ -15,7 +15,7 @@ from ..engine.support.arrays import quiet
 from ..engine.support.symbols import Node, Symbol, rehearsal
 from ..optim import Optimizer
 from ..optim.access import bundled, update_at
-from ..optim.bundle import State
+from ..optim.bundle import State, refuse_unwritten
 from ..optim.tools import clipped
 from .carry import accumulated, carrying
 from .job import Job, is_ours
@@ -52,7 +52,7 @@ def _record(
     program.effect(stage, "Forward")
     with _STAND_INS.lock, access.swapped(symbols, _STAND_INS), access.tracking(True), rehearsal(program.nodes):
         with carrying(program, watch, carried) as program.carries:
-            value = job.forward(x, y)
+            value = job.forward(x, y, first=True)
         for p, node in sources.items():
             if getattr(access.numbers(p), "node", None) is not node:
                 raise CompileError(f"the step changes the numbers of {node.name}, and a replay would not")
@@ -127,7 +127,9 @@ def _update(program: Program, optimizer: Optimizer, k: int, grad: Symbol, lr: Sy
     targets: dict[str, Symbol] = {}
 
     def remembered(name: str) -> Symbol:
-        return targets.setdefault(name, program.buffer(name, space.state(k, name))).copy()
+        if name not in targets:
+            targets[name] = program.buffer(name, space.state(k, name))
+        return targets[name].copy()
 
     state = State(remembered, t)
     with rehearsal(program.nodes):
@@ -138,6 +140,7 @@ def _update(program: Program, optimizer: Optimizer, k: int, grad: Symbol, lr: Sy
             raise CompileError(f"to be compiled, an update must give {name} the parameter's shape, {target.shape}")
         if type(value) is Symbol and value.node.function:
             program.comments.setdefault(value.node, f"the new {plain(name)}")
+    refuse_unwritten(optimizer.update, [name for name, x, new in results[1:] if getattr(new, "node", 0) is x.node])
     copies = [np.positive(value) for _, _, value in results]  # in case one of them is another's target
     for (_, target, _), value in zip(results, copies):
         program.effect(store, target, value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
@@ -11,7 +12,7 @@ from ..engine import NonFiniteError, Value, access, checks
 from ..engine.support.arrays import as_numbers, quiet
 from ..engine.support.symbols import CompileError
 from ..nn import Module
-from ..nn.data import check_columns
+from ..nn.data import check_columns, check_rows
 from ..nn.fitted import columns
 from ..nn.snapshot import Snapshot
 from ..optim import Optimizer
@@ -39,8 +40,8 @@ def compile_step(
     """A function `step(x, y)` that does one step of training, with no graph, and returns the loss.
 
     The first call records the step; `step.source` is then the program. It is recorded again whenever the
-    shapes, the model or the optimizer's settings change. Globals and closure variables of your own code
-    are read only while recording. The back ends are "numpy" and "numba".
+    shapes, the model, the optimizer's settings or a global that your code reads have changed.
+    The back ends are "numpy" and "numba".
 
     >>> from tinygrad_edu import losses, nn, optim
     >>> model = nn.Layer(2, 1)
@@ -52,9 +53,6 @@ def compile_step(
     """
     if not (isinstance(model, Module) and callable(loss) and isinstance(optimizer, Optimizer)):
         raise TypeError("compile_step needs a Module, a loss function such as losses.mse, and an Optimizer")
-    for method in ("step", "zero_grad"):
-        if getattr(getattr(optimizer, method), "__func__", None) is not getattr(Optimizer, method):
-            raise CompileError(f"this optimizer has its own {method}(), which a replay would skip; use update()")
     job = Job(model, loss, optimizer, None if clip is None else checked_norm(clip))
     return CompiledStep(job, checks.choice("backend", backend, ("numpy", "numba")))
 
@@ -71,6 +69,9 @@ class CompiledStep:
     """See `compile_step`."""
 
     def __init__(self, job: Job, backend: str) -> None:
+        for method in ("step", "zero_grad"):
+            if getattr(getattr(job.optimizer, method), "__func__", None) is not getattr(Optimizer, method):
+                raise CompileError(f"this optimizer has its own {method}(), which a replay would skip; use update()")
         self.job, self.backend = job, backend
         self._runner_class: Any = NumpyRunner
         if backend == "numba":
@@ -81,7 +82,8 @@ class CompiledStep:
         self._watch: Any = None  # these two are from the recordings that were used last
         self._runners: dict[Any, Any] = {}
         self._runner: Any = None
-        self._loss = np.zeros(1)
+        self._losses = np.zeros(1)
+        self._loss: Any = memoryview(self._losses.data)  # which is quicker to read and write
         self._loan = access.Loan()
         self._lock = self._loan.lock
         self._carried: dict[Route, bool] = {}  # where the step changes arrays, and whether in place
@@ -96,15 +98,18 @@ class CompiledStep:
     def __call__(self, x: Any, y: Any) -> float:
         if type(x) is not np.ndarray or type(y) is not np.ndarray:
             check_columns(columns(self.job.model), x, "x")
+            check_rows(x, y, ("x", "y"))
             x, y = as_numbers(x, "x"), as_numbers(y, "y")
+        loss = self._loss
         with self._lock:
             runner = self._serving((x.shape, x.dtype, y.shape, y.dtype))
             if runner is None:
                 x, y = _standard(x), _standard(y)
                 runner = self._prepare(x, y)
-            if not (self._carrying if runner.carries else runner.workspace.run)(runner.one, x, y, self._loss):
+            loss[0] = math.nan
+            if not (self._carrying if runner.carries else runner.workspace.run)(runner.one, x, y, self._losses):
                 self._fail(x, y)
-            return self._loss.item()
+            return loss[0]
 
     def run(self, X: np.ndarray, Y: np.ndarray, losses: np.ndarray) -> None:
         """A step on each of the batches X[0], X[1] and so on, with its loss written to `losses`."""
@@ -114,6 +119,7 @@ class CompiledStep:
             if not self._serving((X.shape[1:], X.dtype, Y.shape[1:], Y.dtype)):
                 X, Y = _standard(X), _standard(Y)
                 self._prepare(X[0, ...], Y[0, ...])
+            losses[:] = np.nan
             if (done := self._carrying(self._runner.many, X, Y, losses)) < len(losses):
                 losses[done:] = np.nan
                 self._fail(X[done], Y[done])
@@ -173,7 +179,7 @@ class CompiledStep:
         before = Snapshot.of(self.job.model)
         try:
             with access.tracking(True):
-                self.job.backward(x, y)
+                self.job.backward(x, y, first=True)
         except Exception as error:
             raise error from None
         finally:

@@ -41,7 +41,7 @@ def verified(
     """The step is run eagerly once and recorded twice. None of that leaves a trace."""
     try:
         with _trying(watch) as changes, access.tracking(True), rehearsal():
-            eager: dict[Route, Any] = {(): access.snapshot(job.forward(*(x.copy() for x in batch)))}
+            eager: dict[Route, Any] = {(): access.snapshot(job.forward(batch[0].copy(), batch[1].copy(), first=True))}
             eager |= {route: copy.copy(numbers_of(place.get())) for route, place in watch.carried.items()}
     except TypeError:  # a recording may be able to say more
         with _trying(watch):

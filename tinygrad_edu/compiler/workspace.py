@@ -10,7 +10,7 @@ import numpy as np
 
 from ..engine import Value, access
 from ..optim import Optimizer
-from ..optim.access import bundled, latest_bundles, rate
+from ..optim.access import bundled, latest_bundles, note_a_step, rate
 
 _count = attrgetter("t")
 
@@ -56,6 +56,7 @@ class Workspace:
         """Copy the present weights and optimizer state in, and lend the arrays out."""
         for p in self.trained:
             access.lend(loan, p, self.view_of[p])
+        note_a_step(self.optimizer)
         for x in self.others:
             self.view_of[x][...] = access.snapshot(x)
         steady = (access.numbers(x) if access.is_steady(x) else None for x in self.others)  # or else copied each time
@@ -68,8 +69,14 @@ class Workspace:
 
     def run(self, steps: Callable[..., int], x: np.ndarray, y: np.ndarray, losses: np.ndarray) -> int:
         """Take steps, and leave things as eager ones would: counted, and with the last gradients in `.grad`."""
-        done = steps(x, y, losses, rate(self.optimizer), *map(_count, self.bundles))
-        for bundle in self.bundles:
-            bundle.t += done
+        counts = [*map(_count, self.bundles)]
+        try:
+            done = steps(x, y, losses, rate(self.optimizer), *counts)
+            for bundle in self.bundles:
+                bundle.t += done
+        except BaseException:  # Ctrl-C. The steps that were taken have replaced the NaNs in `losses`.
+            for bundle, t in zip(self.bundles, counts):
+                bundle.t = t + int(np.isfinite(losses).sum())
+            raise
         access.set_gradients(self._last_grads)
         return done

@@ -54,6 +54,7 @@ class Op:
     # What else is known about an op. None of it changes a derivative, so a first reading can stop here.
 
     rearranges = False  # it only moves numbers about
+    flat = False  # its slope is 0 everywhere
     squashes = False  # its result is a probability, and its input is the logit
     notation: Callable[..., Array] | None = None  # how a textbook writes it, if not as name(inputs)
     letter = "v"  # what a textbook calls its result

@@ -265,6 +265,7 @@ logsumexp = op(
 # What else is known about these ops; see `Op`. --------------------------------------------------------
 
 sigmoid.squashes = softmax.squashes = True
+step.flat = sign.flat = True
 
 add.notation, sub.notation, mul.notation, div.notation = np.add, np.subtract, np.multiply, np.divide
 neg.notation, power.notation, matmul.notation = np.negative, np.power, np.matmul

@@ -124,7 +124,7 @@ def forward(op: Op, inputs: tuple[Value, ...], settings: dict[str, Any] | None =
     """The forward pass of one op: compute the result, and keep what its rules will need."""
     numbers, tracked = [], False
     for i, x in enumerate(inputs):
-        numbers.append(x._snapshot() if x._ledger else x._numbers)  # a copy, if you could still change them
+        numbers.append(x._snapshot() if x._ledger and x._ledger.writer else x._numbers)  # a copy, if you hold them too
         if x._tracked and op.rules[i] is not None:  # a gradient can flow back this way
             tracked = True
     try:
@@ -135,9 +135,8 @@ def forward(op: Op, inputs: tuple[Value, ...], settings: dict[str, Any] | None =
         out = out[()]  # NumPy's way to turn an array with no axes into a number
     if tracked and not (paused() and paused() == get_ident()):  # unless this thread is under `no_grad()`
         return new_node(out, op, inputs, (out, *numbers), settings, True)
-    if (op.squashes or op.rearranges) and outgoing.is_worth_keeping(op, inputs):
-        return new_node(out, op, inputs, (out, *numbers), settings, False)
-    return new_node(out, op, (), (), None, False)  # no backward pass will come, so nothing is kept
+    node = new_node(out, op, (), (), settings, False)  # no backward pass will come, so nothing is kept
+    return outgoing.untracked(op, inputs, (out, *numbers), node)
 
 
 def constant(numbers: Array) -> Value:

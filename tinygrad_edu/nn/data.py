@@ -12,10 +12,23 @@ from ..engine.support.arrays import as_numbers, position
 
 def dataset(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> tuple[np.ndarray, np.ndarray]:
     """Inputs and targets as finite arrays, with the same number of rows."""
+    check_rows(X, y, names)
     X, y = table(X, names[0]), table(y, names[1])
     if len(X) != len(y):
         raise ValueError(f"{names[0]} has {len(X)} rows but {names[1]} has {len(y)}; each row needs a target")
     return X, y
+
+
+def check_rows(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> None:
+    """Rows count by position. If two pandas indexes say that they are in different orders, one has been shuffled."""
+    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or len(X) != len(y) or X.index.equals(y.index):
+        return
+    renumbered = any(list(index) == list(range(len(index))) for index in (X.index, y.index))  # as by a scaler
+    if not renumbered and set(X.index) == set(y.index):
+        raise ValueError(
+            f"{names[0]} and {names[1]} have the same index in different orders, and rows count by position; "
+            "line them up with .loc[the other's index], or pass .to_numpy() if the positions are right"
+        )
 
 
 def table(data: Any, name: str) -> np.ndarray:
@@ -39,13 +52,13 @@ def table(data: Any, name: str) -> np.ndarray:
 
 
 def column_names(X: Any) -> tuple[str, ...]:
-    """The names of a pandas table's columns. Other data has none."""
-    return tuple(map(str, X.columns)) if hasattr(X, "columns") else ()
+    """The names of a table's columns. Other data has none."""
+    return tuple(map(str, getattr(X, "column_names", X.columns))) if hasattr(X, "columns") else ()
 
 
 def check_columns(known: tuple[str, ...], X: Any, name: str) -> None:
     """Columns count by position, so a table, or one row of it, must have the `known` ones in their order."""
-    if not (known and hasattr(X, "iloc")):
+    if not (known and (hasattr(X, "iloc") or hasattr(X, "columns"))):
         return
     given = column_names(X) or tuple(map(str, X.index))
     numbered = tuple(map(str, range(len(known))))  # what pandas calls columns that have no names

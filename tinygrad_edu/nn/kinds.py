@@ -76,10 +76,15 @@ def _kind_of_object(cls: type) -> Kind:
     standard = any(package(base) in sys.stdlib_module_names for base in bases)
     if (in_c or standard) and any("__call__" in vars(base) and "__get__" in vars(base) for base in bases):
         return Kind.CODE  # a compiled or a cached function
-    ours = any(package(base) == "tinygrad_edu" and not base.__module__.endswith(".estimators") for base in bases)
+    ours = any(package(base) == "tinygrad_edu" and ".estimators" not in base.__module__ for base in bases)
     if standard or ours or issubclass(cls, np.dtype) or cls is object:
         return Kind.OTHER
     return Kind.OPAQUE if in_c else Kind.OBJECT
+
+
+def fields_of(cls: type) -> tuple[str, ...]:
+    """The attributes that make up one of the library's layers, whatever a user's subclass has added."""
+    return next((vars(base).get("fields", ()) for base in cls.__mro__ if package(base) == "tinygrad_edu"), ())
 
 
 def package(x: Any) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -51,6 +52,14 @@ def checked_activation(activation: Activation) -> Activation:
     return checks.choice("activation", activation, ACTIVATIONS)
 
 
+def refuse_lone_softmax(activation: Activation, width: int) -> None:
+    if width == 1 and activation_name(activation) in ("softmax", "log_softmax"):
+        raise ValueError(
+            "a softmax over a single output is 1 whatever the input, so nothing can be learned; "
+            'use "sigmoid", or one output for each class'
+        )
+
+
 def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
     """The input of a module, with `nin` numbers along the last axis."""
     if type(x) is not Value or (held := numbers(x)).dtype is not dtype:
@@ -81,6 +90,7 @@ class Neuron(Part):
 
     def __init__(self, nin: int, activation: Activation = "relu", *, init: Init = None, rng: Any = None) -> None:
         self.activation = checked_activation(activation)
+        refuse_lone_softmax(activation, 1)
         weights = initial_weights(init, activation, (checks.whole("nin", nin), 1), None, generator(rng))
         self.w = [Value(weight) for weight in weights[:, 0]]
         self.b = Value(0.0)
@@ -126,6 +136,7 @@ class Layer(Part):
     ) -> None:
         shape = checks.whole("nin", nin), checks.whole("nout", nout)
         self.activation = checked_activation(activation)
+        refuse_lone_softmax(activation, nout)
         self.weight = Value(initial_weights(init, activation, shape, dtype, generator(rng)))
         self.bias = Value(np.zeros(nout), dtype=self.weight.dtype)
 
@@ -190,6 +201,11 @@ class Sequential(Part):
         if len(layers) == 1 and isinstance(layers[0], list | tuple):
             layers = tuple(layers[0])
         self.layers = [checked_activation(layer) for layer in layers]
+        sized = [layer for layer in self.layers if not isinstance(layer, Dropout)]
+        for before, layer in itertools.pairwise(sized):
+            last = before.layers[-1] if type(before) is MLP else before
+            if isinstance(last, Layer | Neuron) and not isinstance(layer, Module):
+                refuse_lone_softmax(layer, last.weight.shape[1] if isinstance(last, Layer) else 1)
 
     def forward(self, x: Data) -> Value:
         for layer in self.layers:

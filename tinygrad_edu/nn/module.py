@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from abc import ABCMeta
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from threading import get_ident
 from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 
-from ..engine import Value, access, no_grad, ops
-from ..engine.support import shaping
+from ..engine import Value, access, no_grad
+from ..engine.support import foreign, shaping
 from ..engine.support.arrays import Numbers
 from . import walk
 from .data import check_columns
 from .kinds import Holder
-from .state import Carried, load_state_dict, state_dict
+from .settings import refuse_unread
+from .state import Carried, is_the_librarys, load_state_dict, state_dict
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -34,6 +36,27 @@ class Call(NamedTuple):
     start: int
 
 
+class Parameters(list[Value]):
+    """What `parameters()` returns. An optimizer that is given all of it knows whose they were."""
+
+    owner, count_then = 0, 0  # the module's id, and the length of the list
+
+
+_FITTING: dict[int, int] = {}  # by id, the modules that `fit` is training, and the thread that it runs in
+
+
+@contextmanager
+def trained_in_this_thread(modules: Iterable[Module]) -> Iterator[None]:
+    """For a block, every other thread finds these modules in eval mode, so that its predictions disturb nothing."""
+    claimed = dict.fromkeys((key for key in map(id, modules) if key not in _FITTING), get_ident())
+    _FITTING.update(claimed)
+    try:
+        yield
+    finally:
+        for key in claimed:
+            del _FITTING[key]
+
+
 class _Checked(ABCMeta):
     """Catches a classic slip: `self.w = Value(...) * 0.1` is a result, and would never be trained."""
 
@@ -41,7 +64,10 @@ class _Checked(ABCMeta):
         module = super().__call__(*args, **keywords)
         if vars(cls).get("__hash__", True) is None:  # @dataclass has taken that away
             cls.__hash__ = object.__hash__  # type: ignore[assignment, method-assign]
+        access.enrol(x for base in cls.__mro__ for x in vars(base).values() if isinstance(x, Value) and x.op is None)
         for place in walk.walk(module):
+            if place.is_parameter:
+                access.enrol([place.thing])
             if isinstance(part := place.thing, Value) and part.op is not None and part.requires_grad:
                 raise ValueError(
                     f"{cls.__name__}.{place.path} is the result of {part.op.name}, so it cannot be a parameter; "
@@ -64,7 +90,6 @@ class Module(Holder, metaclass=_Checked):
     (Value(7.0), ['slope', 'offset'])
     """
 
-    training = True
     _columns: tuple[str, ...] = ()  # those of the table that it was fitted on, if any
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
@@ -94,7 +119,40 @@ class Module(Holder, metaclass=_Checked):
                 )
             if isinstance(new, Value) and (not old.requires_grad or access.notes(old, Carried)):
                 access.note(new, Carried())
+        elif name in foreign.OURS["a setting"] or name in getattr(type(self), "arguments", ()):
+            refuse_unread(self, name)  # `layer.trainable = False` would freeze nothing
         super().__setattr__(name, new)
+
+    @property
+    def training(self) -> bool:
+        """Whether it is in training mode, as `train()` and `eval()` set it.
+
+        >>> nn.Dropout().training
+        True
+        """
+        return vars(self).get("training", True) and _FITTING.get(id(self), 0) in (0, get_ident())
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        if _FITTING.get(id(self), 0) in (0, get_ident()):
+            vars(self)["training"] = mode
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether any of its parameters is being trained. Set it to False to freeze them all, and back to thaw them.
+
+        >>> (layer := nn.Layer(1, 1)).requires_grad = False
+        >>> layer.bias.requires_grad
+        False
+        """
+        return vars(self).get("requires_grad", any(p.requires_grad for p in self.parameters()))
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if not (learned := learned_parameters(self)):  # it is an attribute of the user's own, set before the weights
+            vars(self)["requires_grad"] = wanted
+        for p in learned:
+            p.requires_grad = wanted
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """Each parameter once, frozen or not, with its path, such as "layers.0.weight".
@@ -102,7 +160,9 @@ class Module(Holder, metaclass=_Checked):
         >>> [path for path, p in nn.MLP(2, [1]).named_parameters()]
         ['layers.0.weight', 'layers.0.bias']
         """
-        return [(path, place.thing) for path, place in walk.parameters(walk.walk(self)).items()]
+        named = {path: place.thing for path, place in walk.parameters(walk.walk(self)).items()}
+        access.enrol(named.values())
+        return list(named.items())
 
     def parameters(self) -> list[Value]:
         """Each parameter once, for an optimizer.
@@ -110,7 +170,9 @@ class Module(Holder, metaclass=_Checked):
         >>> len(nn.Neuron(2).parameters())
         3
         """
-        return [parameter for _, parameter in self.named_parameters()]
+        found = Parameters([parameter for _, parameter in self.named_parameters()])
+        found.owner, found.count_then = id(self), len(found)
+        return found
 
     def named_modules(self) -> list[tuple[str, Module]]:
         """This module, whose path is "", and each one inside it.
@@ -201,6 +263,11 @@ def _is_new_numbers_for(parameter: Value, new: Any) -> bool:
         return isinstance(new, np.ndarray | np.number | int | float | list) and not access.is_list_with_values(new)
     if new.op is None or new.op is shaping.identity:  # tg.grad's stand-in for the parameter
         return False
-    if not new.requires_grad:  # made under no_grad, so there is only its op to go by
-        return new.op in (ops.add, ops.sub, ops.mul, ops.div)
-    return all(x is parameter for x in access.ancestry(new) if x.requires_grad and x.op is None)
+    return access.depends_on_no_other(new, parameter)
+
+
+def learned_parameters(module: Module) -> list[Value]:
+    """Its parameters, frozen or not, without those that are constants by nature, such as a mask or a running mean."""
+    places = walk.parameters(walk.walk(module)).values()
+    access.enrol(place.thing for place in places)
+    return [place.thing for place in places if access.enrolled_at(place.thing) or is_the_librarys(place)]

@@ -16,6 +16,7 @@ class Part(Module):
     """A module that is nothing but its `fields`, which are the attributes that its class annotates."""
 
     fields: ClassVar[tuple[str, ...]] = ()
+    arguments: ClassVar[tuple[str, ...]] = ()  # those of its constructor, which may not be attributes
     learned: ClassVar[tuple[str, ...]] = ()  # Python numbers and lists that training changes, unlike its settings
 
     def __init_subclass__(cls, **keywords: Any) -> None:
@@ -23,6 +24,7 @@ class Part(Module):
         if cls.__module__.startswith(f"{__package__}."):  # a user's subclass may hold and do anything
             PARTS[cls.__name__] = cls
             cls.fields = (*cls.fields, *inspect.get_annotations(cls))
+            cls.arguments = tuple(inspect.signature(cls.__init__).parameters)[1:]
 
     def forward(self, x: Data) -> Value:
         raise NotImplementedError

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine import Value, access
 from ..engine.support.arrays import Array, as_float, as_numbers
-from .kinds import Kind, entries, is_mapping
+from .kinds import Kind, entries, fields_of, is_mapping
 from .snapshot import all_or_nothing
 from .walk import Place, by_path, parameters, walk
 
@@ -35,14 +35,14 @@ def load_state_dict(model: Any, state: Mapping[str, Any]) -> None:
     places = walk(model)
     own, extras = _numbers(places), getattr(state, "extras", {})
     targets = {path: own.get(path) or _vacancy(places, path, path in extras) for path in state}
-    needed = {path for path, place in own.items() if place.is_parameter or _is_the_librarys(place)}
+    needed = {path for path, place in own.items() if place.is_parameter or is_the_librarys(place)}
     if not (isinstance(state, StateDict) or state.keys() <= parameters(places).keys()):
         needed = set(own)  # the parameters alone will do, but not with just some of the rest
     demand_paths(places, needed, state.keys(), [path for path, place in targets.items() if place is None])
     with all_or_nothing(model):
         for path, place in targets.items():
             assert place is not None
-            any_shape = extras.get(path) == np.shape(state[path]) and not _is_the_librarys(place)
+            any_shape = extras.get(path) == np.shape(state[path]) and not is_the_librarys(place)
             if (new := _taking(place, state[path], any_shape)) is not None:
                 for each in (place, *(x for x in places if x.first is place)):
                     each.put(new)
@@ -83,8 +83,11 @@ def _read(place: Place) -> Array:
     return access.peek(place.thing) if place.kind is Kind.VALUE else place.thing
 
 
-def _is_the_librarys(place: Place) -> bool:
-    return place.parent is not None and place.key in getattr(type(place.parent.thing), "fields", ())
+def is_the_librarys(place: Place) -> bool:
+    """Whether it is one of the fields of one of the library's layers."""
+    while place.parent and place.parent.kind is Kind.CONTAINER:
+        place = place.parent
+    return place.parent is not None and place.key in fields_of(type(place.parent.thing))
 
 
 def _vacancy(places: list[Place], path: str, is_extra: bool) -> Place | None:
@@ -100,7 +103,7 @@ def _vacancy(places: list[Place], path: str, is_extra: bool) -> Place | None:
             return None
         if keys or (is_mapping(drawer) and "." not in name and (is_extra or holder.kind is Kind.OBJECT)):
             place = there or Place(holder, drawer, keys[0] if keys else name, None, Kind.PLAIN)
-            return None if _is_the_librarys(place) else place
+            return None if is_the_librarys(place) else place
         if is_extra and isinstance(drawer, list) and name.isdigit():
             return _Appended(holder, drawer, name, None, Kind.PLAIN)
     return None
@@ -116,14 +119,14 @@ class _Appended(Place):
 def _taking(place: Place, given: Any, any_shape: bool) -> Any:
     """What the place is to hold from now on, or None if its Value has taken the numbers."""
     own, numbers = place.thing, np.array(as_numbers(given, place.path))
-    grows = own is None or (own.size == 1 and not _is_the_librarys(place))  # as a running mean that starts at 0 does
+    grows = own is None or (own.size == 1 and not is_the_librarys(place))  # as a running mean that starts at 0 does
     if place.is_parameter and (own.requires_grad or own.shape == numbers.shape or not (any_shape or grows)):
         return fill(place.path, own, numbers)
     if not (any_shape or grows):
         numbers = _of_shape(place.path, own.shape, numbers)
     if place.kind is Kind.VALUE:
         return as_constant(numbers)
-    if _is_the_librarys(place):
+    if is_the_librarys(place):
         return numbers.astype(own.dtype)
     return numbers if isinstance(own, np.ndarray) else numbers[()]
 

@@ -6,19 +6,25 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
-from ..engine import Value
+from ..engine import Value, access
 from ..engine.support.arrays import Array
 from .base import Optimizer
 from .bundle import Bundle, State
 
 latest_bundles: Callable[[Optimizer], list[Bundle]] = attrgetter("_bundles")
 rate: Callable[[Optimizer], float] = attrgetter("_lr")  # `.lr`, but quicker
+made_from: Callable[[Optimizer], int] = attrgetter("_made_from")  # the id of a module, or 0
 kept_step: Callable[[Optimizer], Any] = attrgetter("_compiled")
 
 
 def bundled(optimizer: Optimizer, params: list[Value]) -> list[Bundle]:
     """These parameters, in the groups that one call of `update` serves."""
     return optimizer._bundled({p: p for p in params})
+
+
+def note_a_step(optimizer: Optimizer) -> None:
+    """Steps are about to be taken on its behalf, so the gradients that they leave count as used."""
+    optimizer._stepped_at = next(access.clock)
 
 
 def keep_step(optimizer: Optimizer, step: Any) -> None:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..engine import Value, access, checks
 from ..engine.support.arrays import Array, F, as_float, quiet
+from ..nn.settings import refuse_unread
 from .bundle import Bundle, Memory, State, bundled
 
 Parameters = Iterable[Value]
@@ -48,17 +50,39 @@ class Optimizer:
     """
 
     # Attributes that are not listed here, such as `momentum`, are the optimizer's settings.
-    __slots__ = ("__dict__", "_active", "_bundles", "_compiled", "_lr", "_resting", "params")
+    __slots__ = (
+        "__dict__",
+        "_active",
+        "_bundles",
+        "_compiled",
+        "_lr",
+        "_made_from",
+        "_resting",
+        "_stepped_at",
+        "params",
+    )
 
     def __init__(self, params: Parameters, lr: float) -> None:
         self.params = distinct(params)
         if not self.params:
             raise ValueError("the optimizer got no parameters; pass model.parameters(), or a list of Values")
+        access.enrol(self.params, optimized=True)
         self.lr = lr
+        whole = isinstance(params, list) and len(params) == getattr(params, "count_then", None)
+        self._made_from = getattr(params, "owner", 0) if whole else 0  # the id of the module, if it got all of one
+        self._stepped_at = 0  # on the engine's clock
         self._active: list[Any] = []  # which parameters the bundles were made for
         self._bundles: list[Bundle] = []
         self._resting: dict[Value, Memory] = {}  # the state of those that are in no bundle
         self._compiled: Any = None  # the step that `fit` last compiled, kept for its next call
+
+    def _checked_setattr(self, name: str, new: Any) -> None:
+        if name[0] != "_" and isinstance(new, numbers.Number | tuple):
+            refuse_unread(self, name)
+        super().__setattr__(name, new)
+
+    if not TYPE_CHECKING:  # or a type checker would let every misspelt name through
+        __setattr__ = _checked_setattr
 
     @property
     def lr(self) -> Any:
@@ -91,16 +115,19 @@ class Optimizer:
         >>> w.item()
         -1.0
         """
-        grads = access.gradients(self.params)
+        grads = access.unused_gradients(self.params, self._stepped_at)
         if not grads:
+            problem = "a gradient holds what an earlier step used" if grads is None else "no parameter has a gradient"
             raise RuntimeError(
-                "no parameter has a gradient; call loss.backward() after zero_grad() and before step(), "
-                "and check that the loss comes from this optimizer's parameters"
+                f"{problem}. Each round must call zero_grad(), compute the loss afresh from this optimizer's "
+                "parameters, call loss.backward() and then step(). Is one of those missing, or outside the loop, or is "
+                "the optimizer left over from an earlier model? What is kept from round to round needs .detach()."
             )
         # All new weights are worked out before any is handed out, in case an update fails.
         stepped = [(bundle, bundle.stepped(self.update, grads)) for bundle in self._bundled(grads)]
         for bundle, weights in stepped:
             bundle.hand_out(weights)
+        _set_stepped_at(self, next(access.clock))
 
     def zero_grad(self) -> None:
         """Clear every parameter's gradient.
@@ -113,6 +140,7 @@ class Optimizer:
         """These parameters, each with an array of its dtype, sorted into the groups that one `update` can serve."""
         key = [(id(p), like.dtype) for p, like in active.items()]
         if key != self._active:
+            access.enrol(active, optimized=True)
             memories = self._memories()
             self._bundles = bundled(active, memories, hasattr(self.update, "elementwise"))
             self._active, self._resting = key, memories
@@ -164,6 +192,15 @@ class Optimizer:
         slots = {"params": self.params, "_lr": self._lr, "_resting": self._memories()}
         return vars(self), slots | {"_active": [], "_bundles": [], "_compiled": None}
 
+    def __setstate__(self, state: Any) -> None:
+        settings, slots = state
+        vars(self).update(settings or {})
+        for name, x in (slots | {"_made_from": 0, "_stepped_at": 0}).items():
+            setattr(self, name, x)
+
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={x!r}" for name, x in {"lr": self.lr, **vars(self)}.items())
         return f"{type(self).__name__}({settings})"
+
+
+_set_stepped_at = vars(Optimizer)["_stepped_at"].__set__  # which goes round the check in `__setattr__`

@@ -33,12 +33,14 @@ class SGD(Optimizer):
 
     @elementwise
     def update(self, weight: Array, grad: Array, state: State) -> Array:
-        grad = _with_decay(grad, weight, self.weight_decay)
-        if self.momentum:
-            state.velocity *= self.momentum
-            state.velocity += grad
-            grad = grad + self.momentum * state.velocity if self.nesterov else state.velocity
-        return weight - self.lr * grad
+        return weight - self.lr * self._with_momentum(_with_decay(grad, weight, self.weight_decay), state)
+
+    def _with_momentum(self, grad: Array, state: State) -> Array:
+        if not self.momentum:
+            return grad
+        state.velocity *= self.momentum
+        state.velocity += grad
+        return grad + self.momentum * state.velocity if self.nesterov else state.velocity
 
 
 class Adam(Optimizer):
@@ -79,7 +81,10 @@ class Adam(Optimizer):
         state.v += (1 - beta2) * grad * grad
         # Both means start at 0, so early on they are too small by these factors. Divide them out.
         m_share, root_v_share = 1 - beta1**state.t, (1 - beta2**state.t) ** 0.5
-        return self.lr * root_v_share / m_share * state.m / (np.sqrt(state.v) + self.eps * root_v_share)
+        return self.lr * root_v_share / m_share * state.m / (np.sqrt(state.v) + self._eps(root_v_share))
+
+    def _eps(self, root_v_share: Array) -> Array:
+        return self.eps * root_v_share
 
 
 class AdamW(Adam):
@@ -140,6 +145,21 @@ class RMSProp(Optimizer):
         if self.momentum:
             state.velocity = stride = self.momentum * state.velocity + stride
         return weight - self.lr * stride
+
+
+class ScikitSGD(SGD):
+    """scikit-learn sums past strides, not past gradients. That differs once the learning rate changes."""
+
+    @elementwise
+    def update(self, weight: Array, grad: Array, state: State) -> Array:
+        return weight - self._with_momentum(self.lr * grad, state)
+
+
+class ScikitAdam(Adam):
+    """scikit-learn adds eps to √v before v's early shortfall is divided out."""
+
+    def _eps(self, root_v_share: Array) -> Array:
+        return self.eps
 
 
 def _with_decay(grad: Array, weight: Array, weight_decay: float) -> Array:

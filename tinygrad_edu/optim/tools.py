@@ -21,7 +21,9 @@ def clip_grad_norm(params: Parameters, max_norm: float) -> float:
     >>> clip_grad_norm([w], 1.0), w.grad.round(3)
     (5.0, array([0.6, 0.8]))
     """
-    params = [p for p in distinct(params) if access.gradient(p) is not None]
+    if not (params := distinct(params)):
+        raise ValueError("there are no parameters to clip; if they came from a generator, it is used up: make a list")
+    params = [p for p in params if access.gradient(p) is not None]
     norm, grads = clipped(list(map(access.gradient, params)), checked_norm(max_norm))
     access.set_gradients(zip(params, grads))
     return float(norm)

@@ -9,6 +9,7 @@ import os
 import shutil
 import zipfile
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +31,16 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {os.fspath(path)}: the folder {target.parent} does not exist")
+    replacing = target.is_file()
+    if replacing and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(f"cannot save {os.fspath(path)}: the file is read-only; make it writable, or remove it")
     draft = target.with_name(f".{os.urandom(6).hex()}.saving")
     try:
-        with open(draft, "xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if replacing else 0o666)) as file:
             np.savez(file, header=np.frombuffer(text, np.uint8), **arrays)
             file.flush()
             os.fsync(file.fileno())
-        if target.is_file():
+        if replacing:  # until now the draft was private, in case the old file is
             shutil.copymode(target, draft)
         os.replace(draft, target)
     finally:
@@ -51,6 +55,8 @@ def read(path: str | os.PathLike[str], max_bytes: int) -> tuple[dict[str, Any], 
                 sizes = {member.filename: member.file_size for member in zipped.infolist()}
                 if "header.npy" not in sizes:
                     raise ValueError(_FOREIGN)
+                if any(x.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for x in zipped.infolist()):
+                    raise ValueError("it is corrupted, or compressed in a way that tinygrad_edu.save never uses")
                 if sum(sizes.values()) > max_bytes or sizes["header.npy"] > MAX_HEADER + 128:
                     raise ValueError(f"it declares {sum(sizes.values()):,} bytes, past the limit; see max_bytes=")
                 arrays = {name.removesuffix(".npy"): _array(zipped, name, size) for name, size in sizes.items()}

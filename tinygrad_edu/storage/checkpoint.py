@@ -38,6 +38,7 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None, *, skip:
         raise TypeError(f"save needs an nn.Module, not a {type(model).__name__}; for an estimator, use pickle")
     places, skip = walk(model), _paths(skip)
     named = parameters(places)
+    _refuse_false_parameters(places, skip)
     arrays = {f"weight{i}": access.peek(place.thing) for i, place in enumerate(named.values())}
     describer, done = Describer(arrays, skip), fitted.progress(model)
     header: dict[str, Any] = {
@@ -100,6 +101,20 @@ def load(
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError, SyntaxError) as error:
         cause = error if type(error) is ValueError else f"it is damaged ({type(error).__name__}: {error})"
         raise ValueError(f"cannot load {os.fspath(path)}: {cause}") from None
+
+
+def _refuse_false_parameters(places: list[Place], skip: Collection[str]) -> None:
+    """A result that comes from the model's own parameters is only kept to be looked at. Any other was meant as one."""
+    own = {place.thing for place in places if place.is_parameter}
+    for place in places:
+        x = place.thing
+        if place.kind is not Kind.VALUE or not access.is_result(x) or access.notes(x, state.Carried):
+            continue
+        if (state.is_the_librarys(place) or own.isdisjoint(access.ancestry(x))) and not is_skipped(place.path, skip):
+            raise ValueError(
+                f"cannot save {place.path}: it is the result of {x.op.name}, so it is no parameter and is not being "
+                f"trained. Make it one with Value(its .data), or leave it out with skip=[{place.path!r}]"
+            )
 
 
 def _rebuilt(header: dict[str, Any], arrays: dict[str, Any]) -> Module:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from importlib.util import find_spec
 
 from ..compiler.job import Job, is_ours
 
@@ -14,6 +13,8 @@ def automatic(job: Job, rows: int, batch_size: int, epochs: int) -> str:
     if not is_ours(job) or steps < 150 * programs:
         return "eager"
     # Numba takes up to a second a layer to compile. Each step it saves about 30 µs a layer and 1 ns a weight.
-    layers, weights = min(len(job.optimizer.params), 16) / 2, sum(p.size for p in job.optimizer.params)
+    layers, weights = len(job.optimizer.params) / 2, sum(p.size for p in job.optimizer.params)
+    if all(not p.ndim for p in job.optimizer.params):  # a Neuron's are single numbers
+        layers = min(layers, 8)
     repaid = steps * (30e-6 * layers + 1e-9 * weights) > (layers + 0.5) * programs
-    return "numba" if repaid and find_spec("numba") and find_spec("scipy") else "numpy"
+    return "numba" if repaid and layers <= 24 else "numpy"

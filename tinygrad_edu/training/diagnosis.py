@@ -7,8 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value
-from ..engine.support.access import ancestry
+from ..engine import NonFiniteError
 from .data import Data
 
 
@@ -32,18 +31,6 @@ def name_the_row(evaluate: Callable[[Data], float], data: Data, kind: str) -> No
         raise ValueError(f"row {first} of the {kind} data: " + re.sub(r" in row \d+", "", str(error))) from None
     if error and kind == "validation":
         raise ValueError(f"the validation data: {error}") from None
-
-
-def refuse_all_pairs(loss: Value, rows: int) -> None:
-    """In a loss of the user's own, `prediction - y` with shapes (n, 1) and (n,) compares all n² pairs."""
-    for node in ancestry(loss):
-        if node.shape == (rows, rows) and {x.shape for x in node.inputs} == {(rows, 1), (rows,)}:
-            target, *_, prediction = sorted(node.inputs, key=lambda x: x.requires_grad)
-            if not target.requires_grad:
-                raise TypeError(
-                    f"the loss combines predictions of shape {prediction.shape} with targets of shape {target.shape}, "
-                    "which pairs every prediction with every target; in the loss, use target.reshape(prediction.shape)"
-                )
 
 
 def divergence(epoch: int, data: Data, lr: float, detail: str) -> NonFiniteError:

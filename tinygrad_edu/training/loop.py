@@ -12,6 +12,7 @@ from typing import Any
 from .. import losses
 from ..compiler.job import Job
 from ..engine import Value, checks
+from ..engine.support.foreign import translating
 from ..engine.support.random import generator
 from ..nn import Module, Perceptron, fitted
 from ..nn.data import check_columns, column_names
@@ -48,6 +49,7 @@ class History:
         return f"History(epochs={self.epochs}, {latest}stopped_by={self.stopped_by!r}, backend={self.backend!r})"
 
 
+@translating
 def fit(
     model: Module,
     X: Any,
@@ -64,6 +66,7 @@ def fit(
     target_loss: float | None = None,
     clip: float | None = None,
     schedule: Callable[[int], float] | None = None,
+    start_epoch: int | None = None,
     callback: Callable[[History], Any] | None = None,
     progress: bool = True,
     backend: str = "auto",
@@ -77,7 +80,8 @@ def fit(
     - `patience`: stop after this many epochs in which the validation loss (or else the training loss) has
       not fallen by more than `min_delta`, and restore the best weights.
     - `target_loss`: stop when an epoch's training loss is this low. `clip`: the longest allowed gradient.
-    - `schedule(epoch)`: the learning rate, counting from 0. `callback(history)`: return True to stop.
+    - `schedule(epoch)`: the learning rate, counting from `start_epoch`, or 0.
+    - `callback(history)`: return True to stop.
     - `backend`: "eager", "numpy", "numba", or "auto", which compiles when that is safe and pays.
 
     >>> from tinygrad_edu import nn, optim
@@ -96,17 +100,21 @@ def fit(
     check_columns(fitted.columns(model), X, "X")
     training, held_out, given = split(X, y, validation, rng)
     trainer = Trainer(job, training, batch_size, rng if shuffle else None)
-    history = History(backend=trainer.choose(backend, epochs))
+    trainer.choose(backend, epochs)
+    history, first = History(backend=trainer.backend), _first_epoch(model, schedule, start_epoch)
     waiting = None if patience is None else Patience(trainer.start, patience, min_delta)
     watched = any(x is not None for x in (held_out, patience, target_loss, schedule, callback))
 
-    with trainer.session(history, given, column_names(X), bool(schedule)), _bar(epochs, progress, history) as tick:
+    with (
+        trainer.session(history, given, column_names(X), bool(schedule), first),
+        _bar(epochs, progress, history) as tick,
+    ):
         for epoch in range(epochs):
             if schedule:
-                job.optimizer.lr = schedule(epoch)
+                job.optimizer.lr = schedule(first + epoch)
             history.loss.append(trainer.epoch(ahead=0 if watched else epochs - epoch - 1))
             if held_out:
-                history.val_loss.append(trainer.evaluate(held_out))
+                history.val_loss.append(trainer.validate(held_out))
             trainer.settled = True
             tick()
 
@@ -126,6 +134,17 @@ def fit(
     return history
 
 
+def _first_epoch(model: Module, schedule: Any, start_epoch: int | None) -> int:
+    if start_epoch is not None:
+        return checks.whole("start_epoch", start_epoch, 0)
+    if schedule and (done := fitted.progress(model)).loaded and done.scheduled:
+        raise ValueError(
+            f"this model was saved after {done.epochs} epochs of a schedule. Pass start_epoch={done.epochs} to go on "
+            "from there, or start_epoch=0 to start the schedule afresh"
+        )
+    return 0
+
+
 def _job(model: Module, loss: Any, optimizer: Optimizer | None, clip: float | None) -> Job:
     if not isinstance(model, Module):
         raise TypeError(f"fit trains an nn.Module, but got {type(model).__name__}")
@@ -139,7 +158,7 @@ def _job(model: Module, loss: Any, optimizer: Optimizer | None, clip: float | No
         raise TypeError(f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}")
     if set(optimizer.params).isdisjoint(model.parameters()):
         raise ValueError("the optimizer holds none of this model's parameters; make it from model.parameters()")
-    return Job(model, loss, optimizer, None if clip is None else checked_norm(clip))
+    return Job(model, loss, optimizer, None if clip is None else checked_norm(clip), must_learn=True)
 
 
 @contextmanager

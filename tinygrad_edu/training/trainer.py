@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,20 +10,22 @@ from typing import Any
 import numpy as np
 
 from .. import losses
-from ..compiler import compile_step
+from ..compiler import CompiledStep
+from ..compiler.audit import refuse_all_pairs
 from ..compiler.job import Job, is_ours
-from ..engine import NonFiniteError, Value, access, checks
-from ..nn import Dropout, fitted
+from ..engine import CompileError, NonFiniteError, Value, access, checks
+from ..nn import Dropout, Module, fitted
+from ..nn.module import learned_parameters, trained_in_this_thread
 from ..nn.snapshot import Change, Snapshot
 from ..optim.access import keep_step, kept_step
 from .choice import automatic
 from .data import Data, blocks
-from .diagnosis import divergence, name_the_row, refuse_all_pairs
+from .diagnosis import divergence, name_the_row
 
 _GROWTH = 1e6  # a loss that ends this many times higher than it began has diverged
 
 
-class _Grew(Exception):
+class _Complete(Exception):
     """It holds an error that is complete already."""
 
 
@@ -31,15 +34,17 @@ class Trainer:
 
     def __init__(self, job: Job, data: Data, batch_size: int | None, shuffler: Any) -> None:
         self.job, self.shuffler = job, shuffler
-        self.model, self.loss, self.optimizer, _ = job
+        self.model, self.loss, self.optimizer, *_ = job
         self.data, rows = self._shaped(data), len(data[0])
         self.batch_size = rows if batch_size is None else min(checks.whole("batch_size", batch_size), rows)
         weights = sum(p.size for p in self.optimizer.params)
         # Batches are gathered a few megabytes at a time, and never so many that Ctrl-C has long to wait.
         batch_bytes = self.data[0][: self.batch_size].nbytes
         self.block = max(1, min(2**22 // batch_bytes, 2**32 // (self.batch_size * weights + 2**16)))
-        self.run = self._eagerly
+        self.run, self.backend, self._first = self._eagerly, "eager", True
+        self._modules = [module for _, module in self.model.named_modules()]
         self.settled = False  # whether all of the data has been seen once, and found good
+        self._were_training = {module for module in self._modules if module.training}
         self._progress = fitted.progress(self.model)
         self.start = self._last_finite = Snapshot.of((self.model, self.optimizer.params))
         self._ready: list[float] = []  # losses of epochs that were run ahead, latest first
@@ -48,7 +53,8 @@ class Trainer:
 
     def _eagerly(self, X: np.ndarray, Y: np.ndarray, batch_losses: np.ndarray) -> None:
         for i, (x, y) in enumerate(zip(X, Y)):
-            loss = self.job.backward(x, y)
+            loss = self.job.backward(x, y, self._first)
+            self._first = False
             self.optimizer.step()
             batch_losses[i] = loss.item()
 
@@ -68,7 +74,7 @@ class Trainer:
         for X, Y in blocks(self.data, order.ravel(), self.batch_size, self.block):
             batch_losses = np.full(len(X), np.nan)
             self._block = batch_losses if count > 1 else None
-            self.run(X, Y, batch_losses)
+            self._steps(X, Y, batch_losses)
             sums.append(batch_losses * (X.shape[1] / rows))
         if not self._is_finite():
             raise NonFiniteError("A weight overflowed.")
@@ -88,44 +94,102 @@ class Trainer:
         """Whether the callback says to stop. Only True does: a lambda returns whatever its last call did."""
         self.model.eval()
         answer = callback(history)
-        self.model.train()
+        self._train_mode()
         return getattr(answer, "dtype", type(answer)) in (bool, np.bool_) and bool(answer)
 
-    def choose(self, backend: str, epochs: int) -> str:
-        """Settle how steps are run, and return the back end's name."""
+    def _train_mode(self) -> None:
+        """Switch dropout on, except in a part that is frozen and in eval mode: that is how it is to be used."""
+        resting = self.model.named_modules() if not all(p.requires_grad for p in self.model.parameters()) else []
+        kept = [
+            inner
+            for _, part in resting
+            if part not in self._were_training and not part.requires_grad and self._has_weights(part)
+            for _, inner in part.named_modules()
+        ]
+        self.model.train()
+        for module in kept:
+            module.training = module in self._were_training
+
+    def _has_weights(self, part: Module) -> bool:
+        """After an earlier `fit` everything is in eval mode, and constants alone must not keep it so."""
+        return bool(learned_parameters(part) if self._progress.epochs else part.parameters())
+
+    def validate(self, data: Data) -> float:
+        """The loss on held-out rows. Their first batch is checked as the training data's was."""
+        if not (self.settled or is_ours(self.loss)):
+            X, Y = next(blocks(self._shaped(data), np.arange(len(data[0])), max(self.batch_size, 2), 1))
+            before = self._last_finite.again()
+            with self.model.evaluating(), access.tracking(True):
+                out, start = self.model(X[0]), next(access.clock)
+                refuse_all_pairs(self.loss(out, Y[0]), start, X.shape[1])
+            before.restore()
+        if not math.isfinite(loss := self.evaluate(data)):
+            raise _Complete(
+                NonFiniteError(
+                    f"The validation loss is {loss}, though the training loss is finite. Look for a validation row "
+                    "outside the domain of a log, a root or a division, or lower the learning rate."
+                )
+            )
+        return loss
+
+    def choose(self, backend: str, epochs: int) -> None:
+        """Settle how steps are run."""
         rows, job = len(self.data[0]), self.job
-        if checks.choice("backend", backend, ("auto", "eager", "numpy", "numba")) == "auto":
-            backend = automatic(job, rows, self.batch_size, epochs)
-        if backend != "eager":
-            step = kept_step(self.optimizer)  # of the last fit. A user's code is read afresh, for its globals' sake.
-            if step is None or not is_ours(job) or (step.job, step.backend) != (job, backend):
-                step = compile_step(self.model, self.loss, self.optimizer, clip=job.clip, backend=backend)
-            keep_step(self.optimizer, step)
-            self.run = step.run
+        self._may_fall_back = checks.choice("backend", backend, ("auto", "eager", "numpy", "numba")) == "auto"
+        backend = automatic(job, rows, self.batch_size, epochs) if self._may_fall_back else backend
+        self._use(backend)
         # Shuffling ahead would take random numbers out of turn if dropout draws from the same stream.
         dropout = any(isinstance(module, Dropout) and module.p for _, module in self.model.named_modules())
-        if not rows % self.batch_size and not dropout and (backend != "eager" or is_ours(job)):
-            steps = min(self.block, 2**16 if backend == "numba" else 2**8)
+        if not rows % self.batch_size and not dropout and is_ours(job):
+            steps = min(self.block, 2**16 if self.backend == "numba" else 2**8)
             self._epochs_at_once = max(1, steps * self.batch_size // rows)
-        return backend
+
+    def _use(self, backend: str) -> None:
+        self.backend, self.run = backend, self._eagerly
+        if backend == "eager":
+            return
+        step = kept_step(self.optimizer)  # that of the last fit
+        try:
+            if step is None or (step.job, step.backend) != (self.job, backend):
+                step = CompiledStep(self.job, backend)
+        except ImportError:
+            if not self._may_fall_back:
+                raise
+            return self._use("numpy")
+        keep_step(self.optimizer, step)
+        self.run = step.run
+
+    def _steps(self, X: np.ndarray, Y: np.ndarray, batch_losses: np.ndarray) -> None:
+        """Whatever "auto" chose, a job that can be trained is. Compiling fails before it has changed anything."""
+        try:
+            self.run(X, Y, batch_losses)
+        except (CompileError, RecursionError, MemoryError):
+            if not self._may_fall_back or self.backend == "eager":
+                raise
+            self._use("numpy" if self.backend == "numba" else "eager")
+            self._steps(X, Y, batch_losses)
 
     @contextmanager
     def session(
-        self, history: Any, given: dict[str, Data], columns: tuple[str, ...], scheduled: bool
+        self,
+        history: Any,
+        given: dict[str, Data],
+        columns: tuple[str, ...] = (),
+        scheduled: bool = False,
+        first_epoch: int = 0,
     ) -> Iterator[None]:
         """Train mode inside, eval mode afterwards, and a usable model however the run ends."""
         state = self.optimizer.state_dict()
         try:
-            with access.tracking(True), np.errstate(all="ignore"):
-                if self.data[1].shape[1:] in ((), (1,)) and self.batch_size > 1 and not is_ours(self.loss):
-                    x, y = (array[: self.batch_size].copy() for array in self.data)
+            with access.tracking(True), np.errstate(all="ignore"), trained_in_this_thread(self._modules):
+                self._train_mode()
+                try:
+                    yield
+                finally:
+                    history.backend = self.backend
                     self.model.eval()
-                    refuse_all_pairs(self.job.forward(x, y), len(x))
-                    self.start.restore()
-                self.model.train()
-                yield
-        except _Grew as grew:
-            raise grew.args[0] from None
+        except _Complete as complete:
+            raise complete.args[0] from None
         except NonFiniteError as error:
             raise self._diverged(history.epochs, error) from None
         except Exception as error:
@@ -142,7 +206,8 @@ class Trainer:
             if self.settled and columns:
                 fitted.set_columns(self.model, columns)
             if self.settled:
-                self._progress.epochs, self._progress.scheduled = history.epochs, scheduled
+                done = self._progress
+                done.epochs, done.scheduled, done.loaded = first_epoch + history.epochs, scheduled, False
 
     def refuse_growth(self, curve: list[float]) -> None:
         """A run may end before its loss has overflowed.
@@ -157,7 +222,7 @@ class Trainer:
         end.restore()
         if curve[-1] > limit:
             epoch = int(np.argmax(np.greater(curve, limit))) + 1
-            raise _Grew(divergence(epoch, self.data, self.optimizer.lr, f"The loss grew to {curve[-1]:.3g}."))
+            raise _Complete(divergence(epoch, self.data, self.optimizer.lr, f"The loss grew to {curve[-1]:.3g}."))
 
     def _diverged(self, epochs: int, error: NonFiniteError) -> NonFiniteError:
         """Make the weights finite again, and work out the epoch, which may be one that was run ahead."""

@@ -5,6 +5,10 @@ from __future__ import annotations
 import html
 import os
 import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import graphviz
@@ -57,7 +61,8 @@ class Drawing:
                 'Pictures need Graphviz: run pip install ".[render]" in your clone of tinygrad_edu, or install '
                 f"the dot program (https://graphviz.org/download/). Saving as .dot needs neither. ({error})"
             ) from error
-        return pygraphviz.AGraph(string=source).draw(format=format, prog="dot")
+        with _without_font_warnings():
+            return pygraphviz.AGraph(string=source).draw(format=format, prog="dot")
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the picture in the format that the name ends in: .svg, .png, .pdf or .dot.
@@ -76,6 +81,22 @@ class Drawing:
 
     def __repr__(self) -> str:
         return '<Drawing: call .save("picture.svg"), or show it in a notebook>'
+
+
+_STDERR = threading.Lock()
+
+
+@contextmanager
+def _without_font_warnings() -> Iterator[None]:
+    """pygraphviz brings an old Fontconfig, which complains of newer systems' settings straight to standard error."""
+    with _STDERR, tempfile.TemporaryFile() as caught, os.fdopen(os.dup(2), "wb") as real:
+        os.dup2(caught.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(real.fileno(), 2)
+            caught.seek(0)
+            real.writelines(line for line in caught if not line.startswith(b"Fontconfig"))
 
 
 def ending(path: str | os.PathLike[str], formats: tuple[str, ...]) -> str:

@@ -11,7 +11,8 @@ from .. import metrics
 from ..engine import Value, access
 from ..extras import needs
 from ..nn import Module
-from ..nn.data import table
+from ..nn.data import check_columns, check_rows, table
+from ..nn.fitted import columns
 from ..nn.layers import Activation, activate, activation_name, checked_activation
 from .drawing import NEGATIVE, POSITIVE, printable
 from .numerals import magnitude
@@ -41,7 +42,9 @@ def plot_loss(runs: Any, ax: Axes | None = None, *, log: bool = True) -> Axes:
             ax.plot(range(1, len(numbers) + 1), numbers, style, color=_colour(i), label=_text(label))
     positive = all(np.all(np.asarray(line.get_ydata()) > 0) for line in ax.lines)
     ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log and positive else "linear")
-    ax.legend(ax.lines, [str(line.get_label()) for line in ax.lines], frameon=False)
+    legend = ax.legend(ax.lines, ["line"] * len(ax.lines), frameon=False)
+    for text, line in zip(legend.get_texts(), ax.lines):  # given directly, a name that starts with _ would be left out
+        text.set_text(str(line.get_label()))
     return ax
 
 
@@ -56,6 +59,9 @@ def plot_decision_boundary(
     >>> plot_decision_boundary(nn.MLP(2, [2]), [[0, 0], [1, 1]], [0, 1]).get_xlabel()
     'input 1'
     """
+    check_rows(X, y)
+    if isinstance(model, Module):
+        check_columns(columns(model), X, "X")
     points = table(X, "X")
     if points.ndim != 2 or points.shape[1] != 2:
         raise ValueError(f"a decision boundary needs two inputs a sample, but X has shape {points.shape}")
@@ -66,7 +72,7 @@ def plot_decision_boundary(
         with model.evaluating():
             scores = model(everywhere)
     else:
-        named = type(X)(everywhere, columns=X.columns) if hasattr(X, "columns") else everywhere
+        named = type(X)(dict(zip(X.columns, everywhere.T))) if hasattr(X, "columns") else everywhere
         scores = getattr(model, "predict", model)(named)
     labels = np.asarray(y.data if isinstance(y, Value) else y)
     if len(labels) != len(points):

@@ -21,6 +21,7 @@ from .graph import ancestry, as_computed, behind_rearranging, downstream, is_res
 from .incoming import first_gradient, ones_like
 from .operand import has_values, is_list_with_values
 from .shaping import identity, stack
+from .slips import depends_on_no_other
 from .tracking import tracking
 
 # fmt: off
@@ -28,10 +29,12 @@ __all__ = [  # noqa: RUF022  (by purpose)
     # making Values
     "as_value", "constant", "forward", "has_values", "is_list_with_values", "tracking",
     # reading one
-    "numbers", "peek", "snapshot", "is_steady", "gradient", "gradients", "is_tracked",
+    "numbers", "peek", "snapshot", "is_steady", "gradient", "unused_gradients", "is_tracked",
     # reading a graph
     "is_result", "saved", "settings", "as_computed", "as_it_was", "saved_values", "clock", "made_at",
     "ancestry", "behind_rearranging", "downstream", "first_gradient", "ones_like", "is_healthy", "fault",
+    # parameters
+    "enrol", "enrolled_at", "is_optimized", "depends_on_no_other",
     # writing
     "assign", "set_gradients", "clear_gradients", "Loan", "lend", "swapped", "note", "note_if_made_since", "notes",
 ]
@@ -115,15 +118,38 @@ def set_gradients(pairs: Iterable[tuple[Value, Array]]) -> None:
         x._grad = array
 
 
-def gradients(values: Iterable[Value]) -> dict[Value, Array]:
-    """The gradient of each tracked Value that has one."""
-    return {
-        x: grad
-        for x in values
-        if (grad := x._grad) is not None
-        and x._tracked
-        and (x._ledger is None or grad is not x._ledger.blank or grad.any())
-    }
+def enrol(values: Iterable[Value], optimized: bool = False) -> None:
+    """Make these leaves parameters, if they are tracked. They stay so when they are frozen."""
+    for x in values:
+        ledger = x._ledger
+        if x._tracked and (optimized or not (ledger and ledger.parameter)):
+            ledger = x._ledger = ledger or Ledger()
+            ledger.parameter, ledger.optimized = ledger.parameter or next(clock), ledger.optimized or optimized
+
+
+def enrolled_at(x: Value) -> int:
+    """When it became a parameter, or 0 if it is none."""
+    return x._ledger.parameter if x._ledger else 0
+
+
+def is_optimized(x: Value) -> bool:
+    return bool(x._ledger and x._ledger.optimized)
+
+
+def unused_gradients(values: Iterable[Value], last_step: int) -> dict[Value, Array] | None:
+    """The gradient of each tracked Value that has one. None, if any holds a part that is older than `last_step`."""
+    found = {}
+    for x in values:
+        if (grad := x._grad) is not None and x._tracked:
+            if ledger := x._ledger:
+                if grad is ledger.shown:
+                    if grad is ledger.blank and not grad.any():
+                        continue
+                    ledger.notice_edits(last_step)
+                if ledger.since < last_step:
+                    return None
+            found[x] = grad
+    return found
 
 
 def clear_gradients(values: Iterable[Value]) -> None:
@@ -137,6 +163,8 @@ def lend(loan: Loan, x: Value, array: Array) -> None:
         array[...] = x._snapshot()
         x._replace(array)
         x._settled().writer = loan
+    if x._ledger:
+        x._ledger.since = 0  # whatever gradient the lender leaves, it has used
 
 
 @contextmanager
@@ -146,9 +174,9 @@ def swapped(stand_ins: Mapping[Value, Array], loan: Loan | None = None) -> Itera
     try:
         for x, array in stand_ins.items():
             ledger = x._ledger = x._ledger or Ledger()
-            before.append((x, ledger, x._numbers, x._grad, ledger.writer, ledger.shown, ledger.blank))
+            before.append((x, ledger, x._numbers, x._grad, ledger.writer, ledger.shown, ledger.blank, ledger.since))
             ledger.writer, x._numbers, x._grad = loan, array, None
         yield
     finally:
         for x, ledger, *state in before:
-            x._numbers, x._grad, ledger.writer, ledger.shown, ledger.blank = state
+            x._numbers, x._grad, ledger.writer, ledger.shown, ledger.blank, ledger.since = state

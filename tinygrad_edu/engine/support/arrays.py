@@ -129,7 +129,7 @@ def all_finite(x: Array) -> bool:
     if type(x) is ndarray:
         flat = x if x.ndim == 1 else x.ravel()
         return isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
-    return isfinite(x)
+    return holds(np.isfinite(x)) if type(x) is Symbol else isfinite(x)
 
 
 def holds(condition: Array) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy import float64, ndarray
 
-from . import errors
+from . import errors, pieces
 from .arrays import Array, Data, Numbers, as_float
 from .operand import Operand, is_value
 
@@ -35,18 +35,31 @@ USER = "user"
 
 
 class Ledger:
-    """Who else holds a Value's arrays. Most Values never need one."""
+    """Who else holds a Value's arrays, and how old its gradient is. Most Values never need one."""
 
-    __slots__ = ("blank", "shown", "writer")
+    __slots__ = ("added", "blank", "optimized", "parameter", "shown", "shown_as", "since", "writer")
 
     def __init__(self) -> None:
         self.writer: Loan | str | None = None  # who may change the numbers in place: nobody, the USER or a lender
         self.shown: Array = None  # the array that `.grad` last handed out
-        self.blank: Array = None  # the same, if that was zeros for want of a gradient
+        self.shown_as: Array = None  # what that held when it was last looked at
+        self.blank: Array = None  # the same array, if it was zeros for want of a gradient
+        self.parameter = 0  # the time at which it became one
+        self.optimized = False  # whether an optimizer has held it
+        self.since = 0  # the time of the oldest part of its gradient
+        self.added = 0  # the time at which a pass last added to an older gradient, or repeated one
+
+    def notice_edits(self, last_step: int = 0) -> None:
+        """A gradient that the user has cleared or rewritten is a new one. A sum that they have only clipped is not."""
+        grad = self.shown
+        if not grad.any() or (self.added <= last_step and not np.array_equal(grad, self.shown_as)):
+            self.since, self.added = next(clock), 0
+        self.shown_as = grad.copy()
 
 
 class Cell(Operand):
     __slots__ = ("_grad", "_ledger", "_notes", "_numbers")
+    op: Any
     _numbers: Array  # a NumPy scalar or array
     _grad: Array
     _ledger: Ledger | None
@@ -65,6 +78,8 @@ class Cell(Operand):
             return self._numbers  # type: ignore[return-value]
         ledger = self._ledger
         if ledger is None or ledger.writer is not USER:
+            if self.op is not None and pieces.leaf_behind(self) is not None:
+                return pieces.read_only(self._snapshot().copy()[()], ".data")
             ledger = self._settled()
         numbers = self._numbers
         if ledger.writer is None:
@@ -76,9 +91,11 @@ class Cell(Operand):
 
     @data.setter
     def data(self, data: Data) -> None:
+        if self.op is not None and pieces.leaf_behind(self) is not None:
+            pieces.refuse_write(".data")
         if data is self._numbers:  # `p.data -= ...` has changed the array in place, and it stays the one in use
             return
-        if type(data) is float64 and type(self._numbers) is float64 and self._ledger is None:
+        if type(data) is float64 and type(self._numbers) is float64 and not (self._ledger and self._ledger.writer):
             self._numbers = data
         else:
             self._replace(self._fitted(data, ".data"))
@@ -88,9 +105,11 @@ class Cell(Operand):
         if self._grad is not None and self._grad.dtype != numbers.dtype:
             self._grad = self._grad.astype(numbers.dtype)
         ledger = self._settled()
-        self._numbers = numbers
+        old, self._numbers = self._numbers, numbers
         if ledger.writer is USER:
             ledger.writer = None
+            if type(old) is ndarray:  # a write to it would no longer reach this Value
+                old.setflags(write=False)
 
     def _snapshot(self) -> Array:
         """The numbers as they are now, in an array that nobody will change."""
@@ -121,6 +140,8 @@ class Cell(Operand):
         """
         if type(self._grad) is float64:
             return self._grad  # type: ignore[return-value]
+        if self._grad is None and (leaf := pieces.leaf_behind(self)) is not None:  # no pass has come this way
+            return pieces.read_only(pieces.cut_like(self, np.array(leaf.grad)), ".grad")
         ledger = self._settled()
         grad = self._grad
         if grad is None or grad is not ledger.shown:
@@ -128,19 +149,25 @@ class Cell(Operand):
             own = np.zeros(self.shape, self.dtype)[()] if grad is None else grad.copy()[()]
             if self._grad is grad:
                 self._grad, ledger.shown, ledger.blank = own, own, own if grad is None else None
+                ledger.shown_as = grad
             return own
         return grad
 
     @grad.setter
     def grad(self, grad: Data | None) -> None:
-        if grad is None or ((type(grad) is int or type(grad) is float) and grad == 0):
+        clearing = grad is None or ((type(grad) is int or type(grad) is float) and grad == 0)
+        leaf = None if self.op is None or self._grad is not None else pieces.leaf_behind(self)
+        if leaf is not None and not (clearing and leaf._gradient() is None):
+            pieces.refuse_write(".grad")
+        if clearing:
             self._grad = None
         else:
             ledger = self._settled()
             errors.refuse_symbol(self._numbers, "assigning .grad")
             blank = self._grad is not None and self._grad is ledger.blank
-            self._grad = ledger.shown = self._fitted(grad, ".grad").astype(self.dtype, copy=False)
-            ledger.blank = self._grad if blank else None
+            new = self._fitted(grad, ".grad").astype(self.dtype, copy=False)
+            ledger.added = 0 if self._grad is None else ledger.added
+            self._grad, ledger.shown, ledger.shown_as, ledger.blank = new, new, None, new if blank else None
 
     def _gradient(self) -> Array:
         """The gradient, or None if there is none: zeros that were only looked at do not count."""

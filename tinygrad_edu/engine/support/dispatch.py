@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import inspect
 import math
 import operator
 from collections.abc import Callable
@@ -55,6 +58,11 @@ def _dot(a: Any, b: Any) -> Any:
     return ops.matmul(a, b) if a.ndim and b.ndim else a * b
 
 
+def _reshape(a: Any, shape: Any, order: str = "C") -> Any:
+    sizes = shaping.numbers((shape,))
+    return shaping.reshape(a.T, shape=sizes[::-1]).T if order == "F" else shaping.reshape(a, shape=sizes)
+
+
 def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
     return lambda a, axis=None, *, keepdims=False: ufunc.reduce(a, axis=axis, keepdims=keepdims)
 
@@ -69,13 +77,15 @@ SPELLINGS |= {
     np.amin: _reduction(np.minimum),
     np.mean: lambda a, axis=None, *, keepdims=False: ops.mean(a, axis=axis, keepdims=keepdims),
     np.var: ops.var,
-    np.std: lambda a, axis=None, **keywords: np.sqrt(ops.var(a, axis, **keywords)),
-    np.clip: lambda a, a_min=None, a_max=None, **bounds: ops.clip(a, **{"min": a_min, "max": a_max} | bounds),
+    np.std: lambda a, axis=None, *, keepdims=False, ddof=0: np.sqrt(ops.var(a, axis, keepdims=keepdims, ddof=ddof)),
+    np.clip: lambda a, a_min=None, a_max=None, *, min=None, max=None: ops.clip(
+        a, a_min if min is None else min, a_max if max is None else max
+    ),
     np.where: lambda condition, a, b: ops.where(condition, a, b),
     np.dot: _dot,
     np.outer: lambda a, b: np.reshape(a, (-1, 1)) * np.reshape(b, (1, -1)),
-    np.reshape: lambda a, shape: shaping.reshape(a, shape=shaping.numbers((shape,))),
-    np.ravel: lambda a: a.reshape(-1),
+    np.reshape: _reshape,
+    np.ravel: lambda a, order="C": _reshape(a, -1, order),
     np.transpose: lambda a, axes=None: shaping.permute(a, shaping.numbers((axes,))),
     np.swapaxes: shaping.swapaxes,
     np.squeeze: shaping.squeeze,
@@ -98,20 +108,77 @@ PLAIN = {
 }
 
 
+# Keywords of NumPy's that change nothing here when they have these values.
+_IDLE: dict[str, list[Any]] = {
+    "out": [None],
+    "dtype": [None],
+    "where": [True],
+    "order": [*"CKA", None],
+    "subok": [True, False],
+}
+_IDLE |= {"casting": ["same_kind", "safe", "unsafe"], "copy": [None, True, False], "newshape": [None]}
+
+
 def ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if "out" in keywords:
         raise TypeError("a plain array cannot hold a Value's gradient; write a = a + v instead of a += v")
-    if method == "__call__" and ufunc in UFUNCS and not keywords:
-        return UFUNCS[ufunc](*inputs)
-    if method == "reduce" and ufunc in REDUCTIONS and keywords.keys() <= {"axis", "keepdims"}:
-        return REDUCTIONS[ufunc](*inputs, **{"axis": 0} | keywords)
+    if method == "__call__" and ufunc in UFUNCS:
+        return _adapted(ufunc, UFUNCS[ufunc], inputs, keywords, ()) if keywords else UFUNCS[ufunc](*inputs)
+    if method == "reduce" and ufunc in REDUCTIONS:
+        return _adapted(ufunc, REDUCTIONS[ufunc], inputs, {"axis": 0} | keywords, ("axis", "keepdims"))
     return _on_numbers(getattr(ufunc, method), ufunc, inputs, keywords)
 
 
 def function(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if function not in SPELLINGS:
         return _on_numbers(function, function, args, keywords)
-    return SPELLINGS[function](*args, **keywords)
+    ours = SPELLINGS[function]
+    known, count = _parameters(ours)
+    if len(args) <= count and keywords.keys() <= known:
+        return ours(*args, **keywords)
+    with contextlib.suppress(ValueError):  # some of those that are written in C have no signature
+        named = list(inspect.signature(function).bind(*args, **keywords).arguments.items())
+        leading = list(inspect.signature(function).parameters)[:count]
+        kept = next((i for i, (name, _) in enumerate(named) if [name] != leading[i : i + 1]), len(named))
+        args, keywords = tuple(x for _, x in named[:kept]), dict(named[kept:])
+    return _adapted(function, ours, args, keywords, known)
+
+
+@functools.cache
+def _parameters(ours: Any) -> tuple[set[str], int]:
+    """The keywords that one of our spellings takes, and how many arguments it takes by position."""
+    parameters = inspect.signature(ours).parameters.values()
+    return {x.name for x in parameters}, sum(x.kind is x.POSITIONAL_OR_KEYWORD for x in parameters)
+
+
+def _adapted(function: Any, ours: Any, args: tuple[Any, ...], keywords: dict[str, Any], known: Any) -> Any:
+    """Call our spelling with NumPy's keywords: `dtype` casts the Values first, and an idle one is dropped."""
+    passed = {}
+    for name, x in keywords.items():
+        if name in known:
+            passed[name] = x
+        elif name == "dtype" and x is not None:
+            args = _each_value(operator.methodcaller("astype", x), args)
+        elif not (isinstance(x, str | bool | None) and x in _IDLE.get(name, ())):
+            raise TypeError(f"{_name(function)} of a Value does not take {name}={x!r:.30}; use it on .data")
+    return ours(*args, **passed)
+
+
+def _each_value(change: Callable[[Any], Any], x: Any) -> Any:
+    if is_value(x):
+        return change(x)
+    return type(x)(_each_value(change, part) for part in x) if type(x) in (list, tuple) else x
+
+
+def _name(function: Any) -> str:
+    name = function.__name__
+    if getattr(np, name, None) is function:
+        return f"np.{name}"
+    module = getattr(function, "__module__", None)
+    return f"{module.replace('numpy', 'np')}.{name}" if module and module != "numpy" else name
+
+
+SPELLINGS[None] = function  # the way in for symbols
 
 
 def equality(compare: np.ufunc, x: Any, other: Any) -> Any:
@@ -126,12 +193,9 @@ def _on_numbers(call: Callable[..., Any], function: Any, args: Any, keywords: di
     """Run a NumPy function that has no derivative here, provided that no gradient is lost by it."""
 
     def unwrap(x: Any) -> Any:
-        if is_value(x):
-            if function in PLAIN:
-                return x._snapshot()
-            module = getattr(function, "__module__", "numpy").replace("numpy", "np")
-            errors.refuse_detaching(x, f"{module}.{function.__name__}, which has no derivative here (see tg.Op),")
-            return x._snapshot().copy()
-        return type(x)(map(unwrap, x)) if type(x) in (list, tuple) else x
+        if function in PLAIN:
+            return x._snapshot()
+        errors.refuse_detaching(x, f"{_name(function)}, which has no derivative here (see tg.Op),")
+        return x._snapshot().copy()
 
-    return call(*unwrap(args), **{name: unwrap(x) for name, x in keywords.items()})
+    return call(*_each_value(unwrap, args), **{name: _each_value(unwrap, x) for name, x in keywords.items()})

@@ -50,16 +50,8 @@ def refuse_detaching(x: Value, action: str) -> None:
     if x._tracked:
         raise TypeError(
             f"this Value tracks gradients, and {action} would lose them. To keep them, use the Value's own "
-            "methods, such as .exp(), and join Values with tg.stack. For plain numbers, use .item() or .data."
-        )
-
-
-def refuse_lost_update(leaf: Value, other: Any, sign: str) -> None:
-    """`p -= lr * p.grad` would only point the name `p` at a new Value, and training would stand still."""
-    if leaf._tracked and isinstance(other, np.ndarray | np.floating) and leaf._gradient() is not None:
-        raise TypeError(
-            f"p {sign}= ... makes a new Value and leaves the parameter as it was. To update it, write "
-            f"p.data {sign}= ...; if you do want a new Value, write p = p {sign} ..."
+            "methods, such as .exp(), and join Values with tg.stack. For plain numbers, use .item() or .data. "
+            "If it came from tg.grad, that gives plain numbers under tg.no_grad()."
         )
 
 

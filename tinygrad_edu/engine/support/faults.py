@@ -19,12 +19,11 @@ if TYPE_CHECKING:
 
 def is_healthy(root: Value, gradients: Iterable[Array] = ()) -> bool:
     """Whether the root, as the forward pass gave it, and these gradients are all finite."""
-    return all_finite(as_computed(root)) and all(map(all_finite, gradients))
+    return all_finite(as_computed(root)) and (not gradients or all(map(all_finite, gradients)))
 
 
-def demand_finite(root: Value, seed: Array, gradients: Iterable[Array]) -> None:
-    if not is_healthy(root, gradients):
-        raise NonFiniteError(f"{fault(root, seed)[1]} No gradient was written.")
+def non_finite(root: Value, seed: Array) -> NonFiniteError:
+    return NonFiniteError(f"{fault(root, seed)[1]} No gradient was written.")
 
 
 @quiet

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -17,12 +16,10 @@ from .cell import clock
 from .graph import ancestry, downstream
 from .incoming import ones_like
 from .operand import has_values
-from .tracking import tracking
+from .tracking import is_tracking, tracking
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
-
-_nested = ContextVar("nested", default=False)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
@@ -38,7 +35,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
         if trace.out.size != 1:
             raise ValueError(f"grad needs a single number, but f gave shape {trace.out.shape}; use tg.jacobian")
         gradients = trace.pull_back(ones_like(trace.out))
-        return trace.out.data if trace.plain else trace.out, trace.pack(gradients)
+        return as_float(trace.out._snapshot()) if trace.plain else trace.out, trace.pack(gradients)
 
     return both
 
@@ -72,7 +69,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
         blocks = []
         for i, x in enumerate(trace.variables):
             column = [row[i] for row in rows] or np.zeros((0, *x.shape), x.dtype)
-            block = np.array(column) if trace.plain else as_value(column, "jacobian")
+            block = _stacked(column) if trace.plain else as_value(column, "jacobian")
             blocks.append(block.reshape(out.shape + x.shape))
         return trace.pack(blocks)
 
@@ -92,6 +89,10 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     return lambda *args, **keywords: tuple(row(*args, **keywords) for row in rows)
 
 
+def _stacked(rows: Any) -> Array:
+    return np.stack(rows) if len(rows) else rows
+
+
 class Trace:
     """One forward pass of f, with fresh Values standing for the arguments that we differentiate by."""
 
@@ -100,21 +101,18 @@ class Trace:
         places = [argnums] if isinstance(argnums, int) else list(argnums)
         if not all(-len(args) <= i < len(args) for i in places):
             raise TypeError(f"argnums is {argnums}, but f was given {len(args)} positional argument(s)")
-        # Only the outermost call may return plain numbers: an inner f may close over an outer variable.
-        given = (*args, *keywords.values())
-        self.plain = not (_nested.get() or any(map(has_values, given)))
-        start, arguments = next(clock), list(args)
-        token = _nested.set(True)
-        try:
-            with tracking(True):
-                for i in {i % len(args) for i in places}:
-                    x = as_value(args[i], f"argument {i}")
-                    arguments[i] = shaping.identity(x) if x._tracked else Value(x._snapshot(), x.label)
-                self.out = as_value(f(*arguments, **keywords), "the result of f")
-        finally:
-            _nested.reset(token)
+        start, arguments, building = next(clock), list(args), is_tracking()
+        with tracking(True):
+            for i in {i % len(args) for i in places}:
+                x = as_value(args[i], f"argument {i}")
+                arguments[i] = shaping.identity(x) if x._tracked else Value(x._snapshot(), x.label)
+            self.out = as_value(f(*arguments, **keywords), "the result of f")
         self.variables: list[Value] = [arguments[i] for i in places]
-        self.between = downstream(self.variables, ancestry(self.out, since=start))  # on a path to the output
+        nodes = ancestry(self.out, since=start)
+        self.between = downstream(self.variables, nodes)  # on a path to the output
+        # Plain numbers will do if no gradient could flow on from them: into a weight, say, or an outer call's variable.
+        given = any(map(has_values, (*args, *keywords.values())))
+        self.plain = not (building and (given or any(x._tracked and x not in self.between for x in nodes)))
 
     @quiet
     def pull_back(self, seed: Array) -> list[Any]:
@@ -125,7 +123,8 @@ class Trace:
         elif self.out._tracked:
             found = backpropagate(self.out, constant(seed), within=self.between, read=saved_values)
         gradients = [found[x] if x in found else np.zeros(x.shape, x.dtype) for x in self.variables]
-        faults.demand_finite(self.out, seed, (x._numbers if isinstance(x, Value) else x for x in gradients))
+        if not faults.is_healthy(self.out, [x._numbers if isinstance(x, Value) else x for x in gradients]):
+            raise faults.non_finite(self.out, seed)
         return [as_float(x) if self.plain else as_value(x, "a gradient") for x in gradients]
 
     def pack(self, results: list[Any]) -> Any:

@@ -72,11 +72,17 @@ class _Rule:
 def _run(what: str, function: Function, arguments: Sequence[Array], settings: dict[str, Any]) -> Any:
     """Protect the arguments, and add to any error where it came from and how such functions are written."""
     try:
-        return function(*map(_read_only, arguments), **settings)
+        out = function(*map(_read_only, arguments), **settings)
     except Exception as error:
         advice = "Write np.exp(x), not math.exp(x), x.exp() or x.data, and change no argument in place."
         error.add_note(f"In {what}. {advice}")
         raise
+    if isinstance(out, tuple) or (isinstance(out, list) and any(np.ndim(part) for part in out)):
+        raise TypeError(
+            f"{what} returned {len(out)} things, and must return one array. There is no cache: each input has its "
+            "own rule, which is given the result and the inputs again."
+        )
+    return out
 
 
 def _read_only(x: Array) -> Array:

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import ops
 from .arrays import FLOAT64, Array, as_float, as_numbers
 from .cell import Cell
 from .operand import is_list_with_values
 from .shaping import stack
+from .slips import refuse_all_pairs
 
 if TYPE_CHECKING:
     from ..op import Op
@@ -32,7 +34,12 @@ def as_values(op: Op, inputs: tuple[Any, ...], wrap: Wrap) -> tuple[Value, ...]:
     if not constants:
         return inputs
     pairs = zip(inputs, op.rules)
-    return tuple([x if isinstance(x, Cell) else wrap(_cleaned(x, op, rule is None, dtype)) for x, rule in pairs])  # type: ignore[misc]
+    values: Any = tuple([x if isinstance(x, Cell) else wrap(_cleaned(x, op, rule is None, dtype)) for x, rule in pairs])
+    if op is ops.sub or op is ops.mul:
+        value, plain = values if values[0] is inputs[0] else values[::-1]
+        if plain._numbers.ndim == 1 < plain._numbers.size:
+            refuse_all_pairs(value, plain._numbers, labels_only=op is ops.mul)
+    return values
 
 
 def as_pair(op: Op, a: Any, b: Any, wrap: Wrap) -> Any:

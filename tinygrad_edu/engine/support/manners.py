@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from . import dispatch, errors
+from . import dispatch, errors, foreign
 from .arrays import Data, describe, printable
 from .methods import Methods
+from .slips import updated
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -35,15 +36,15 @@ class Manners(Methods):
     # fmt: on
     __hash__ = object.__hash__
 
-    def __iadd__(self: Any, other: Data) -> Value:
-        if self.op is None:
-            errors.refuse_lost_update(self, other, "+")
-        return self + other
-
-    def __isub__(self: Any, other: Data) -> Value:
-        if self.op is None:
-            errors.refuse_lost_update(self, other, "-")
-        return self - other
+    # As with Python's own numbers, `a += b` makes a new Value.
+    # fmt: off
+    def __iadd__(self: Any, other: Data) -> Value: return updated(self, "+", other, self + other)
+    def __isub__(self: Any, other: Data) -> Value: return updated(self, "-", other, self - other)
+    def __imul__(self: Any, other: Data) -> Value: return updated(self, "*", other, self * other)
+    def __itruediv__(self: Any, other: Data) -> Value: return updated(self, "/", other, self / other)
+    def __ipow__(self: Any, other: Data) -> Value: return updated(self, "**", other, self**other)
+    def __imatmul__(self: Any, other: Data) -> Value: return updated(self, "@", other, self @ other)
+    # fmt: on
 
     def __setitem__(self, index: Any, item: Any) -> None:
         raise TypeError("a Value cannot be changed in the graph; use tg.where, or for its numbers, v.data[...] = ...")
@@ -75,6 +76,8 @@ class Manners(Methods):
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         errors.refuse_detaching(self, "turning it into a NumPy array")
+        if copy is False:
+            raise ValueError("a Value's numbers cannot be had without a copy; to change them in place, use .data")
         return np.array(self._snapshot(), dtype)
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
@@ -89,3 +92,7 @@ class Manners(Methods):
         return dispatch.function(function, args, keywords)
 
     __pandas_priority__ = 5000  # so that `series * value` comes to us too
+
+
+for _name in filter(str.isidentifier, foreign.OURS["Value"]):  # these are no methods: each only raises an error
+    setattr(Manners, _name, foreign.Missing(_name))

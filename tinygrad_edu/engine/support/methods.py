@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Never, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .. import ops
 from . import shaping
 from .arrays import Axis, Data, Numbers, float_dtype
 from .cell import Cell
+from .foreign import advice, translating
 
 if TYPE_CHECKING:
     from ..op import Op
@@ -117,6 +118,7 @@ class Methods(Cell):
         """
         return self._unary(ops.relu, self)
 
+    @translating
     def leaky_relu(self: Any, slope: float = 0.01) -> Value:
         """x if x > 0, otherwise slope·x.
 
@@ -157,6 +159,7 @@ class Methods(Cell):
         """
         return self._unary(ops.softplus, self)
 
+    @translating
     def softmax(self: Any, axis: Axis = -1) -> Value:
         """eˣ / Σeˣ: probabilities along an axis.
 
@@ -165,6 +168,7 @@ class Methods(Cell):
         """
         return ops.softmax(self, axis=axis)
 
+    @translating
     def log_softmax(self: Any, axis: Axis = -1) -> Value:
         """x − log Σeˣ: the logarithm of softmax, without its underflow.
 
@@ -173,6 +177,7 @@ class Methods(Cell):
         """
         return ops.log_softmax(self, axis=axis)
 
+    @translating
     def sum(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
         """The total, of everything or along some axes.
 
@@ -181,6 +186,7 @@ class Methods(Cell):
         """
         return ops.total(self, axis=axis, keepdims=keepdims)
 
+    @translating
     def mean(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
         """The average.
 
@@ -189,6 +195,7 @@ class Methods(Cell):
         """
         return ops.mean(self, axis=axis, keepdims=keepdims)
 
+    @translating
     def max(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
         """The largest number. Ties share the gradient evenly.
 
@@ -197,6 +204,7 @@ class Methods(Cell):
         """
         return ops.largest(self, axis=axis, keepdims=keepdims)
 
+    @translating
     def min(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
         """The smallest number. Ties share the gradient evenly.
 
@@ -205,6 +213,7 @@ class Methods(Cell):
         """
         return ops.smallest(self, axis=axis, keepdims=keepdims)
 
+    @translating
     def logsumexp(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
         """log Σeˣ, without overflow.
 
@@ -213,6 +222,7 @@ class Methods(Cell):
         """
         return ops.logsumexp(self, axis=axis, keepdims=keepdims)
 
+    @translating
     def var(self: Any, axis: Axis = None, keepdims: bool = False, *, ddof: int = 0) -> Value:
         """Σ(x − mean)² / (n − ddof).
 
@@ -221,6 +231,7 @@ class Methods(Cell):
         """
         return ops.var(self, axis, keepdims=keepdims, ddof=ddof)
 
+    @translating
     def std(self: Any, axis: Axis = None, keepdims: bool = False, *, ddof: int = 0) -> Value:
         """The square root of `var`.
 
@@ -229,6 +240,7 @@ class Methods(Cell):
         """
         return self.var(axis, keepdims, ddof=ddof).sqrt()
 
+    @translating
     def argmax(self: Any, axis: int | None = None) -> Numbers:
         """Where the largest number is, as plain integers: a position has no derivative.
 
@@ -262,14 +274,22 @@ class Methods(Cell):
         return shaping.reshape(self, shape=shaping.numbers(shape))
 
     def ravel(self: Any) -> Value:
-        """The same numbers in one row. `flatten` is another name for it.
+        """The same numbers in one row.
 
         >>> Value([[1], [2]]).ravel()
         Value([1., 2.])
         """
         return self.reshape(-1)
 
-    flatten = ravel
+    def flatten(self: Any, *mistaken: Never, **keywords: Never) -> Value:
+        """Another name for `ravel`.
+
+        >>> Value([[1], [2]]).flatten()
+        Value([1., 2.])
+        """
+        if mistaken or keywords:
+            raise TypeError(f"flatten takes no axis{advice('Value', 'flatten(1)')}")
+        return self.ravel()
 
     def transpose(self: Any, *axes: Any) -> Value:
         """The axes in the order given, or else reversed.
@@ -277,7 +297,13 @@ class Methods(Cell):
         >>> Value([[1, 2]]).transpose().shape
         (2, 1)
         """
-        return shaping.permute(self, shaping.numbers(axes))
+        out = shaping.permute(self, shaping.numbers(axes))
+        if len(axes) == 2 and axes[0] % 2 < axes[1] % 2:
+            raise ValueError(
+                f"transpose{axes} lists the axes in the order that they have already, and would change nothing; "
+                f"to exchange them, use swapaxes{axes} or .T"
+            )
+        return out
 
     def swapaxes(self: Any, axis1: int, axis2: int) -> Value:
         """Two axes, exchanged.
@@ -287,6 +313,7 @@ class Methods(Cell):
         """
         return shaping.swapaxes(self, axis1, axis2)
 
+    @translating
     def squeeze(self: Any, axis: Axis = None) -> Value:
         """Without the axes of size 1.
 

@@ -1,9 +1,11 @@
-"""The library's source of randomness. NumPy's global state is never read or changed."""
+"""The library's source of randomness. NumPy's global state is never changed."""
 
 from __future__ import annotations
 
+import os
+import pickle
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from .arrays import FLOAT64, Array, float_dtype
 from .symbols import CompileError, Node, Symbol, rehearsing
 
 _shared: Any = None  # made on first use, because numpy.random is slow to import
+_unseeded_in = 0  # the process that made it without a seed: a fork must not repeat that one's numbers
+_numpys_then: Any = None  # NumPy's global state, as it was when `seed` was called
 
 
 def seed(n: int | None) -> None:
@@ -23,8 +27,24 @@ def seed(n: int | None) -> None:
     >>> seed(0); print(nn.Neuron(1).w[0].data == first)
     True
     """
-    global _shared
-    _shared = np.random.default_rng(n)
+    global _shared, _unseeded_in, _numpys_then
+    _shared, _unseeded_in = np.random.default_rng(n), os.getpid() if n is None else 0
+    _numpys_then = _numpys_state()
+
+
+def was_seeded_after_numpy() -> bool:
+    """Whether `seed` is a later word than `np.random.seed`, for code that must honour both."""
+    if _shared is None or _unseeded_in:
+        return False
+    return _numpys().seed_seq is not None or _numpys_state() == _numpys_then
+
+
+def _numpys() -> Any:
+    return cast(Any, np.random).get_bit_generator()
+
+
+def _numpys_state() -> bytes:
+    return pickle.dumps(_numpys().state)
 
 
 def generator(rng: Any = None) -> Any:
@@ -33,9 +53,9 @@ def generator(rng: Any = None) -> Any:
         return np.random.default_rng(rng)
     if rehearsing.on:
         raise CompileError(
-            "the step draws random numbers that a replay could not; a layer must be built in __init__, not in forward"
+            "forward builds a layer, or draws random numbers that a replay could not; build it in __init__"
         )
-    if _shared is None:
+    if _shared is None or _unseeded_in not in (0, os.getpid()):
         seed(None)
     return _shared
 

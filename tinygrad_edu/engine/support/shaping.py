@@ -14,6 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..op import Op, Rule
 from ..ops import op, unchanged
 from .arrays import FLOAT32, FLOAT64, Array, Axis, Data, as_float, as_numbers
+from .foreign import translating
 from .operand import is_list_with_values, is_value
 from .symbols import Symbol, recordable
 
@@ -70,6 +71,7 @@ transpose.notation, getitem.notation = transpose.forward, getitem.forward
 transpose.shape_advice = lambda x: "list every axis, in its new order; to exchange two, use swapaxes"
 
 
+@translating
 def stack(values: Iterable[Data], axis: int = 0) -> Value:
     """Join Values of one shape along a new axis.
 
@@ -80,6 +82,7 @@ def stack(values: Iterable[Data], axis: int = 0) -> Value:
     return _join("stack", parts, normalize_axis_index(axis, parts[0].ndim + 1))
 
 
+@translating
 def concatenate(values: Iterable[Data], axis: int | None = 0) -> Value:
     """Join Values end to end along an axis that they have.
 

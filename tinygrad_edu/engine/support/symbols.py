@@ -226,7 +226,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
             return NotImplemented
         primitive = function in (np.broadcast_to, np.concatenate, np.where)  # the ops are written in terms of these
         if function in SPELLINGS and not primitive:
-            return SPELLINGS[function](*args, **keywords)
+            return SPELLINGS[None](function, args, keywords)
         if not (primitive or function.__name__ in _OPAQUE) or (function is np.where and len(args) != 3):
             raise CompileError(f"np.{function.__name__} cannot be recorded: its shape may depend on the data")
         return record(function, *args, **keywords)

@@ -1,0 +1,95 @@
+"""Other frameworks' spellings, each with ours. They are not accepted, but the error says what to write."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Any, NoReturn, cast
+
+from .arrays import F
+
+OURS = {
+    "a keyword": {
+        "dim": "axis=",
+        "keepdim": "keepdims=",
+        "unbiased": "ddof=1",
+        "correction": "ddof=",
+        "negative_slope": "slope=",
+        "lr": "optimizer=optim.Adam(model.parameters(), lr=...)",
+        "learning_rate": "optimizer=optim.Adam(model.parameters(), lr=...)",
+        "validation_data": "validation=(X, y)",
+        "validation_split": "validation=0.2",
+        "verbose": "progress=",
+        "initial_epoch": "start_epoch=",
+    },
+    "Value": {
+        "view": ".reshape(...)",
+        "unsqueeze": "v[None], v[:, None] or np.expand_dims(v, axis)",
+        "permute": ".transpose(...)",
+        "numpy": ".data",
+        "t": ".T",
+        "pow": "v ** n",
+        "clamp": ".clip(min, max)",
+        "numel": ".size",
+        "float": ".astype(np.float32)",
+        "double": ".astype(np.float64)",
+        "masked_fill": "tg.where(mask, number, v)",
+        "requires_grad_": ".requires_grad = ...",
+        "flatten(1)": ".reshape(len(v), -1)",
+    },
+    "nn": {
+        "Linear": "nn.Layer(nin, nout)",
+        "Dense": "nn.Layer(nin, nout, activation)",
+        "Parameter": "Value(array)",
+        "ModuleList": "a list",
+        **{name: f'the name "{name.lower()}"' for name in ("ReLU", "Tanh", "Sigmoid", "GELU", "Softmax")},
+        "LeakyReLU": 'the name "leaky_relu"',
+        "MSELoss": "losses.mse",
+        "CrossEntropyLoss": "losses.cross_entropy",
+        "BCELoss": "losses.binary_cross_entropy",
+    },
+    "a setting": {
+        "learning_rate": "optimizer.lr = ...",
+        "lr": "optimizer.lr = ...",
+        "trainable": ".requires_grad = ...",
+        "frozen": ".requires_grad = False",
+        "freeze": ".requires_grad = False",
+        "rate": ".p = ...",
+        "weights": ".weight.data = ...",
+        "biases": ".bias.data = ...",
+    },
+}
+
+
+def advice(where: str, name: str) -> str:
+    return f"; here, write {OURS[where][name]}" if name in OURS[where] else ""
+
+
+def no_attribute(where: str, name: str) -> NoReturn:
+    raise AttributeError(f"{where} has no attribute {name!r}{advice(where, name)}")
+
+
+class Missing:
+    """An attribute that a Value does not have. A `__getattr__` would slow down those that it has."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, value: Any, owner: Any = None) -> NoReturn:
+        no_attribute("Value", self.name)
+
+
+def translating(function: F) -> F:
+    """Add our spelling to Python's error for an unknown keyword."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        try:
+            return function(*args, **keywords)
+        except TypeError as error:
+            name = "".join(re.findall(r"unexpected keyword argument '(\w+)'", str(error)))
+            if name not in keywords or name not in OURS["a keyword"]:
+                raise
+            raise TypeError(f"{function.__name__} takes no {name}={advice('a keyword', name)}") from None
+
+    return cast(F, call)

@@ -1,0 +1,72 @@
+"""A piece of a leaf, such as `w[0]` or `w.T`, is a Value of its own. A write to it would not reach the leaf."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .arrays import Array
+from .graph import behind_rearranging
+
+
+def leaf_behind(x: Any) -> Any:
+    """The leaf that x is a piece of, if that is one which gets a gradient or is a parameter. Otherwise None."""
+    if x.op is None or not x.op.rearranges:
+        return None
+    (leaf, *_), steps = behind_rearranging(x)
+    return leaf if all(len(step.inputs) == 1 for step in steps) and is_trainable_leaf(leaf) else None
+
+
+def is_trainable_leaf(x: Any) -> bool:
+    return x.op is None and (x._tracked or (x._ledger is not None and x._ledger.parameter > 0))
+
+
+def cut_like(x: Any, whole: Array) -> Array:
+    """The part of an array of the leaf's shape that belongs to the piece x."""
+    step: Any
+    for step in behind_rearranging(x)[1]:
+        whole = step.op.forward(whole, **step._settings)
+    return whole[()]
+
+
+def refuse_write(attribute: str) -> NoReturn:
+    raise ValueError(
+        f"this is the {attribute} of a piece of a Value, such as w[0] or w.T, and a write to it would not reach the "
+        f"whole; index the array instead, as in w{attribute}[0] = ..., or work on a .copy()"
+    )
+
+
+def read_only(numbers: Array, attribute: str) -> Array:
+    if not isinstance(numbers, np.ndarray):
+        return numbers
+    piece = numbers.view(_ReadOnly)
+    piece.attribute = attribute
+    piece.setflags(write=False)
+    return piece
+
+
+class _ReadOnly(np.ndarray):
+    """An array that says why it cannot be changed. Whatever is computed from it is an ordinary array."""
+
+    attribute = ".data"
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        self._writable()[index] = item
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **keywords: Any) -> Any:
+        if "out" in keywords:
+            keywords["out"] = tuple(x._writable() if type(x) is _ReadOnly else x for x in keywords["out"])
+        return getattr(ufunc, method)(*(np.asarray(x) if type(x) is _ReadOnly else x for x in inputs), **keywords)
+
+    def _writable(self) -> np.ndarray:
+        return np.asarray(self) if self.flags.writeable else refuse_write(self.attribute)
+
+    def copy(self, order: Any = "C") -> Any:
+        return np.array(self, order=order)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.copy().__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
