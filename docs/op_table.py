@@ -18,13 +18,18 @@ MOVES = {
     "transpose": "`g`, with the axes put back",
     "getitem": "`g`, added into zeros at the index",
     "scatter_add": "`g` at the index",
+    "view": "`g`, added into zeros where the view lies",
+    "overlap_add": "the same view of `g`",
+    "det": "`g × out × inv(a)ᵀ`",
+    "logabsdet": "`g × inv(a)ᵀ`",
+    "det_sign": "0",
 }
 
 
 def row(name, op):
     if name in MOVES:  # what these do depends on a setting, so they are put in words
         return f"| `{name}` | {MOVES[name]} |"
-    inputs = [np.full((2, 2), 0.5)] * len(op.rules)
+    inputs = [np.array([[0.5, 0.25], [0.25, 0.5]])] * len(op.rules)
     out, free = op.forward(*inputs), [False] * (len(inputs) + 2)
     rules = [
         f"`{filled(template(rule, [out, out, *inputs], free, {}), ['g', 'out', *'abc'])}`" if rule else "–"

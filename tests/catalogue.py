@@ -23,6 +23,7 @@ class Case:
     domains: tuple = (ANY,)
     shapes: Any = None  # a function from the smallest side to a strategy
     settings: Any = None
+    numpy: bool = False  # whether `f` also runs on plain arrays, where NumPy alone gives the answer
 
     def shape_strategy(self, min_side=1):
         return self.shapes(min_side) if self.shapes else strategies.broadcastable_shapes(len(self.domains), min_side)
@@ -68,7 +69,7 @@ def method(name, domain=ANY):
 
 
 def numpy(name, domain=ANY):
-    return Case(getattr(np, name), lambda t, x: getattr(t, name)(x), (domain,))
+    return Case(getattr(np, name), lambda t, x: getattr(t, name)(x), (domain,), numpy=True)
 
 
 def activation(name, **keywords):
@@ -139,7 +140,117 @@ def indexed(shape):
     return {"index": strategies.indices(shape)}
 
 
+def as_in_numpy(f, *shapes, domain=ANY, theirs=None):
+    """NumPy's function, on fixed shapes. Unless PyTorch's spelling is given, it must be linear, plus a constant."""
+
+    def linear(t, *tensors):
+        zeros = [np.zeros(x.shape) for x in tensors]
+        out = t.tensor(np.array(f(*zeros), float))
+        for i, x in enumerate(tensors):
+            units = np.eye(x.numel()).reshape(-1, *x.shape)
+            slopes = np.array([f(*zeros[:i], unit, *zeros[i + 1 :]) - f(*zeros) for unit in units])
+            out = out + t.tensordot(x.reshape(-1), t.tensor(slopes), 1)
+        return out
+
+    in_torch = linear if theirs is None else lambda t, *tensors: theirs(t, *tensors)
+    return Case(f, in_torch, (domain,) * len(shapes), lambda side: st.just(shapes), numpy=True)
+
+
+def both(f, *shapes, domain=ANY):
+    """`f(library, *inputs)` is spelt alike in NumPy and in PyTorch."""
+    return as_in_numpy(lambda *xs: f(np, *xs), *shapes, domain=domain, theirs=f)
+
+
+def invertible(t, a):
+    return a + 4 * (np.eye(3, dtype=a.dtype) if t is np else t.eye(3))
+
+
+def windows(x):
+    return shaping.view(x, shape=(2, 3, 2), strides=(4, 1, 1), start=1)
+
+
+MATRIX, CUBE, SMALL = (3, 4), (2, 3, 2), (-1, 1)
+MOVING = {
+    "split": (lambda x: np.concatenate(np.split(x, 2, axis=1)[::-1]), MATRIX),
+    "array_split": (lambda x: np.array_split(x, 2)[0], MATRIX),
+    "hsplit, vsplit, dsplit": (
+        lambda x: np.hsplit(x, [1])[1][..., :1] + np.vsplit(x, 2)[1][:, 1:] + np.dsplit(x, 2)[0][:, :2],
+        CUBE,
+    ),
+    "hstack": (lambda a, b: np.hstack([np.hstack([a, b]).ravel(), 2, a[0, 0]]), (2, 2), (2, 1)),
+    "vstack": (lambda a, b: np.vstack([a, b, [1, 2]]), (2, 2), (2,)),
+    "dstack": (lambda a, b: np.dstack([a, b]), (2, 2), (2, 2)),
+    "column_stack": (lambda a, b: np.column_stack([a, b]), (2, 2), (2,)),
+    "append": (lambda a, b: np.append(np.append(a, b, axis=0), 1), (2, 2), (1, 2)),
+    "atleast": (lambda x: np.atleast_3d(x) + np.atleast_2d(x, x)[1] + np.atleast_1d(x[0]), (3,)),
+    "moveaxis": (lambda x: np.moveaxis(x, [0, 1], [-1, 0]), CUBE),
+    "flip": (lambda x: np.flip(x, axis=1) + 2 * np.flip(x) + 3 * np.flipud(np.fliplr(x.T).T), MATRIX),
+    "rot90": (lambda x: np.rot90(x, k=3, axes=(2, 1)), CUBE),
+    "roll": (lambda x: np.roll(x, (1, -2), axis=(0, 1)) + 2 * np.roll(x, 5), MATRIX),
+    "repeat": (lambda x: np.repeat(x, [2, 0, 1], axis=0) + x.repeat(2)[:4], MATRIX),
+    "tile": (lambda x: np.tile(x, (2, 1, 2)), (2, 2)),
+    "pad": (
+        lambda x: np.pad(x, ((1, 0), (0, 2))) + np.pad(x, ((0, 1), (1, 1)), constant_values=((1, 2), (3, 4))),
+        MATRIX,
+    ),
+    "pad, from the edge": (
+        lambda x: np.stack([np.pad(x, 2, mode) for mode in ("edge", "reflect", "symmetric", "wrap")]),
+        (3,),
+    ),
+    "diag": (lambda x: np.diag(np.diag(x, 1), k=-1), MATRIX),
+    "diagonal": (lambda x: np.diagonal(x, -1, axis1=1, axis2=2), CUBE),
+    "tril, triu": (lambda x: np.tril(x, 1) + 2 * np.triu(x, k=1) + np.tril(x[0, 0]).sum(), CUBE),
+    "take": (
+        lambda x: np.take(x, [[2, -1], [0, 0]], axis=1) + x.take([5, 7]) + np.take(x, [40, 3], mode="wrap"),
+        MATRIX,
+    ),
+    "take_along_axis": (lambda x: np.take_along_axis(x, np.array([[0, 0], [3, 1], [2, -1]]), axis=1), MATRIX),
+    "sliding_window_view": (lambda x: np.lib.stride_tricks.sliding_window_view(x, (2, 3)), MATRIX),
+    "view": (windows, MATRIX),
+    "overlap_add": (lambda x: shaping.overlap_add(x, strides=(4, 1, 1), start=1, shape=MATRIX), CUBE),
+    "trace": (lambda x: np.trace(x, 0, 0, 2) + x.trace(1)[0], CUBE),
+    "cumsum": (lambda x: np.cumsum(x, axis=-1).ravel() + x.cumsum(), MATRIX),
+    "diff": (lambda x: np.diff(x, 2, axis=0) + np.diff(x, prepend=1)[:1], MATRIX),
+}
+PRODUCTS = {
+    "einsum": (lambda t, a, b: t.einsum("...ij,kj->...ki", a, b), CUBE, (4, 2)),
+    "einsum, implicit": (lambda t, a, b, c: t.einsum("bii,ja,a", a, b, c), (2, 2, 2), MATRIX, (4,)),
+    "einsum, by numbers": (lambda t, a, b: t.einsum(a, [0, 1, 2], b, [0, 2], [1, 0]), CUBE, (1, 2)),
+    "tensordot": (lambda t, a, b: t.tensordot(a, b, ([0, 1], [1, 0])), CUBE, (3, 2)),
+    "inner": (lambda t, a, b: t.inner(a, b), CUBE, (3, 2)),
+    "kron": (lambda t, a, b: t.kron(a, b.reshape(-1).reshape(2, 2)), (2,), (2, 2)),
+    "prod": (lambda t, x: t.prod(x, 0) * t.prod(x[:, 0]), (5, 2)),
+    "norm": (lambda t, x: t.linalg.norm(x + 4) + t.linalg.norm(x + 4, 3, 1) + t.linalg.norm(x + 4, 1), MATRIX),
+    "norm, largest": (lambda t, x: t.linalg.norm(x, np.inf, 0, True), MATRIX),
+}
+MATRICES = {
+    "solve": (lambda t, a, b: t.linalg.solve(invertible(t, a), b), (2, 3, 3), (3, 2)),
+    "solve, a vector": (lambda t, a, b: t.linalg.solve(invertible(t, a), b), (3, 3), (3,)),
+    "inv": (lambda t, a: t.linalg.inv(invertible(t, a)), (2, 3, 3)),
+    "det": (lambda t, a: t.linalg.det(invertible(t, a)), (2, 3, 3)),
+    "logabsdet": (lambda t, a: t.linalg.slogdet(-invertible(t, a)).logabsdet, (3, 3)),
+    "det_sign": (lambda t, a: t.linalg.slogdet(-invertible(t, a)).sign * a, (3, 3)),
+}
+NOT_IN_NUMBA = {"cumsum": "cumsum", "sort": "argsort"} | dict.fromkeys(MATRICES, "linalg")
+
 CASES = {
+    **{name: as_in_numpy(*entry) for name, entry in MOVING.items()},
+    **{name: both(*entry) for name, entry in PRODUCTS.items()},
+    **{name: both(*entry, domain=SMALL) for name, entry in MATRICES.items()},
+    "dot": as_in_numpy(np.dot, (2, 3), (2, 3, 2), theirs=lambda t, a, b: t.einsum("ij,kjl->ikl", a, b)),
+    "sort": as_in_numpy(
+        lambda x: np.sort(x + np.float32([[0, 14, 7], [7, 0, 14]])),
+        (2, 3),
+        theirs=lambda t, x: (x + t.tensor([[0, 14, 7], [7, 0, 14]])).sort().values,
+    ),
+    **{name: numpy(name, (-0.9, 0.9)) for name in ("arcsin", "arccos", "arctanh", "arcsinh", "exp2", "floor", "ceil")},
+    "arccosh": numpy("arccosh", (1.2, 4)),
+    "fabs": Case(np.fabs, lambda t, x: x.abs()),
+    "logaddexp": Case(np.logaddexp, lambda t, a, b: t.logaddexp(a, b), (ANY, ANY)),
+    "hypot": Case(np.hypot, lambda t, a, b: t.hypot(a, b), (POSITIVE, ANY)),
+    "arctan2": Case(np.arctan2, lambda t, a, b: t.arctan2(a, b), (POSITIVE, ANY)),
+    "remainder": binary(lambda a, b: a % b, (-2.9, -2.5), (1.05, 1.2)),
+    "floor_divide": Case(lambda a, b: a // b, lambda t, a, b: (a / b).floor(), ((-2.9, -2.5), (1.05, 1.2))),
     "add": binary(lambda a, b: a + b),
     "sub": binary(lambda a, b: a - b),
     "mul": binary(lambda a, b: a * b),

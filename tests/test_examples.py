@@ -187,14 +187,55 @@ def test_digits(run):
     assert all(history.stopped_by == "patience" for history in lesson.runs.values())
 
 
-def test_fashion_mnist(run, tmp_path):
-    """On a stand-in for the data, in which each class lights its own pixels."""
+@pytest.fixture
+def fashion(tmp_path):
+    """A stand-in for the data, in which each class lights its own pixels."""
     labels = np.arange(1000, dtype=np.uint8) % 10
     images = (np.arange(784) % 10 == labels[:, None]) * np.uint8(255)
     for part in ("train", "t10k"):
         (tmp_path / f"{part}-images-idx3-ubyte.gz").write_bytes(gzip.compress(bytes(16) + images.tobytes()))
         (tmp_path / f"{part}-labels-idx1-ubyte.gz").write_bytes(gzip.compress(bytes(8) + labels.tobytes()))
-    assert run("fashion_mnist", tmp_path, 2).accuracy == 1
+    return tmp_path
+
+
+def test_fashion_mnist(run, fashion):
+    assert run("fashion_mnist", fashion, 2).accuracy == 1
+
+
+def test_convolution(run, fashion):
+    lesson = run("convolution", fashion, 2)
+    assert lesson.accuracy == 1 and lesson.saliency.shape == (8, 28, 28, 1) and "convolution.png" in lesson.saved
+
+
+@pytest.mark.slow
+def test_convolution_on_the_real_fashion_mnist(run):
+    assert run("convolution", "/usr/share/datasets/fashion-mnist").accuracy >= 0.91
+
+
+def test_recurrent(run):
+    lesson = run("recurrent")
+    assert lesson.reach["Plain"][0] < 1e-12 * lesson.reach["Plain"][-1] and lesson.accuracy["Plain"] < 0.65
+    assert lesson.reach["LSTM"][0] > 0.1 * lesson.reach["LSTM"][-1] and lesson.accuracy["LSTM"] > 0.95
+
+
+def test_gpt(run, tmp_path):
+    (words := tmp_path / "words.txt").write_text("Zoë ana anna otto " * 9, encoding="utf-8")
+    assert set(run("gpt", words, 300).invented) <= {"zoë", "ana", "anna", "otto"}
+    lesson = run("gpt")
+    assert lesson.history.loss[-1] < 1.4 and len(set(lesson.invented) - set(lesson.words)) > 10
+
+
+def test_autoencoder(run):
+    lesson = run("autoencoder", 40)
+    assert lesson.history.loss[-1] < 0.7 * lesson.history.loss[0] and 0.5 < lesson.codes.std() < 2
+
+
+def test_differential_equation(run):
+    assert run("differential_equation").error < 0.02
+
+
+def test_forward_and_reverse(run):
+    assert "they agree: True" in run("forward_and_reverse").printed
 
 
 @pytest.mark.slow

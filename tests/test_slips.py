@@ -87,6 +87,35 @@ def test_an_optimizer_that_is_older_than_a_layer(change, backend):
         tg.compile_step(model, losses.mse, optimizer)(X, Y)
 
 
+@BACKENDS
+def test_a_head_that_is_replaced_on_the_way(backend):
+    def replace(history=None):
+        model.layers[-1] = nn.Layer(3, 1)
+
+    model = nn.MLP(2, [3, 1])
+    with pytest.raises(TypeError, match="made before it joined the model"):
+        tg.fit(model, X, Y, callback=replace, backend=backend)
+    optimizer = optim.Adam(model.parameters())
+    replace()
+    losses.mse(model(X), Y).backward()
+    with pytest.raises(TypeError, match="made before it joined the model"):
+        optimizer.step()
+
+
+def test_a_soft_update_that_would_miss_its_target():
+    (target, online), update = (nn.Layer(1, 1).weight for _ in "ab"), "target += 0.1 * (online - target)"
+    for program in (f"with tg.no_grad(): {update}", f"target.requires_grad = False; {update}"):
+        with pytest.raises(TypeError, match=r"p\.data \+= "):
+            run(program, target=target, online=online)
+
+
+def test_a_target_that_is_a_value_and_centres_that_are_no_target():
+    with pytest.raises(TypeError, match="pairs every prediction"):
+        nn.Layer(2, 1)(X) - Value(Y)
+    radial = Forward(lambda self, x: (self.layer(x) - Y).tanh().sum(1), layer=nn.Layer(2, 1))
+    assert tg.fit(radial, X, Y, epochs=1).epochs == 1
+
+
 OUTSIDE = nn.Layer(2, 2, rng=0)
 
 

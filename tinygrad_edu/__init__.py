@@ -22,6 +22,7 @@ from .engine import (
     grad,
     hessian,
     jacobian,
+    jvp,
     maximum,
     minimum,
     no_grad,
@@ -30,8 +31,10 @@ from .engine import (
     stack,
     uniform,
     value_and_grad,
+    vjp,
     where,
 )
+from .engine.support import foreign
 
 if TYPE_CHECKING:
     from . import estimators as estimators
@@ -56,6 +59,7 @@ __all__ = [
     "grad",
     "hessian",
     "jacobian",
+    "jvp",
     "load",
     "losses",
     "maximum",
@@ -72,6 +76,7 @@ __all__ = [
     "uniform",
     "value_and_grad",
     "viz",
+    "vjp",
     "where",
 ]
 
@@ -92,7 +97,7 @@ def _on_first_use(name: str) -> Any:
         return import_module(f".{name}", __name__)
     if name in _ON_FIRST_USE:
         return getattr(import_module(f".{_ON_FIRST_USE[name]}", __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    foreign.no_attribute("tinygrad_edu", name)
 
 
 if not TYPE_CHECKING:  # or a type checker would let every misspelt name through

@@ -44,6 +44,33 @@ OPS = {
     "mse": "L('mse', a, b)",
     "cross_entropy": "L('cross_entropy', a, i[: len(a)])",
     "bce_with_logits": "L('binary_cross_entropy_with_logits', a, b.detach() / 2)",
+    # Here `n` is NumPy for our Values, and PyTorch for its own.
+    **{name: f"n.{name}(a / 2)" for name in ("arcsin", "arcsinh", "arctanh", "exp2", "floor")},
+    **{name: f"n.{name}(a, b)" for name in ("logaddexp", "hypot", "arctan2", "remainder")},
+    "flip": "n.flip(a, (1,))",
+    "roll": "n.roll(a, 3, 1)",
+    "tile": "n.tile(a, (2, 1))",
+    "split": "n.hsplit(a, 2)[1]",
+    "vstack": "n.vstack([a, b])",
+    "tril": "n.tril(a)",
+    "pad": "F('pad', a)",
+    "sort": "F('sort', a)",
+    "diagonal": "n.diagonal(a)",
+    "einsum": "n.einsum('bij,bkj->bik', a.reshape(6, -1, a.shape[1]), b.reshape(6, -1, a.shape[1]))",
+    "tensordot": "n.tensordot(a, b, ([0], [0]))",
+    "kron": "n.kron(a[:9], b[:9, :9] * 1)",
+    "prod": "n.prod(a, 0)",
+    "cumsum": "n.cumsum(a, 1)",
+    "diff": "n.diff(a)",
+    "norm": "n.linalg.norm(a, None, 1)",
+    "solve": "n.linalg.solve(a[:, : len(a)], b)",
+    "slogdet": "n.linalg.slogdet(a[:, : len(a)])[1]",
+    "Embedding": "F('embedding', a, i)",
+    "LayerNorm": "F('layer_norm', a)",
+    "BatchNorm": "F('batch_norm', a)",
+    "Conv2d": "F('conv2d', a.reshape(-1, 6, a.shape[1] // 5, 5))",
+    "MaxPool2d": "F('max_pool2d', a.reshape(-1, 6, a.shape[1] // 5, 5))",
+    "AvgPool2d": "F('avg_pool2d', a.reshape(-1, 6, a.shape[1] // 5, 5))",
 }
 
 
@@ -58,22 +85,51 @@ def op(library, name, shape):
     if library == "ours":
         import tinygrad_edu as t
 
-        leaf, plain = t.Value, np.asarray
+        leaf, plain, table = t.Value, np.asarray, t.nn.Embedding(1, 1)
+        special = {
+            "pad": lambda x: np.pad(x, 2),
+            "sort": np.sort,
+            "embedding": lambda x, i: (setattr(table, "weight", x), table(i))[1],
+            "layer_norm": t.nn.LayerNorm(shape[1]),
+            "batch_norm": t.nn.BatchNorm(shape[1]),
+            "conv2d": t.nn.Conv2d(5, 8, 3, init=lambda shape, rng: np.ones(shape)),
+            "max_pool2d": t.nn.MaxPool2d(2),
+            "avg_pool2d": t.nn.AvgPool2d(2),
+        }
         scope = {
-            "F": lambda name, x: getattr(x, name)(*[-1] * (name in ("max", "std"))),
+            "F": lambda name, x, *more: (
+                special[name](x, *more) if name in special else getattr(x, name)(*[-1] * (name in ("max", "std")))
+            ),
+            "n": np,
             "L": lambda name, *pair: getattr(t.losses, name)(*pair),
         }
     else:
         import torch as t
 
         leaf, plain, functions = (lambda x: t.tensor(x, requires_grad=True)), t.tensor, vars(t.nn.functional)
+        gain, offset, kernel, bias = map(
+            leaf, (np.ones(shape[1]), np.zeros(shape[1]), np.ones((8, 5, 3, 3)), np.zeros(8))
+        )
+
+        def on_images(name, *settings):
+            return lambda x: functions[name](x.permute(0, 3, 1, 2), *settings).permute(0, 2, 3, 1)
+
         special = {
+            "pad": lambda x: functions["pad"](x, (2,) * 4),
+            "sort": lambda x: x.sort().values,
+            "embedding": lambda x, i: functions["embedding"](i, x),
+            "layer_norm": lambda x: functions["layer_norm"](x, shape[1:], gain, offset),
+            "batch_norm": lambda x: functions["batch_norm"](x, None, None, gain, offset, True),
+            "conv2d": on_images("conv2d", kernel, bias),
+            "max_pool2d": on_images("max_pool2d", 2),
+            "avg_pool2d": on_images("avg_pool2d", 2),
             "max": lambda x: x.amax(-1),
             "std": lambda x: x.std(-1, correction=0),
             "gelu": lambda x: functions["gelu"](x, approximate="tanh"),
         }
         scope = {
-            "F": lambda name, x: (functions | special)[name](x),
+            "F": lambda name, *inputs: (special.get(name) or functions[name])(*inputs),
+            "n": t,
             "L": lambda name, *pair: functions[name.replace("mse", "mse_loss")](*pair),
         }
     rng = np.random.default_rng(0)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import tinygrad_edu as tg
-from tests.catalogue import CASES
+from tests.catalogue import CASES, NOT_IN_NUMBA
 from tinygrad_edu import CompileError, NonFiniteError, Op, Value, losses, nn, optim
 from tinygrad_edu.compiler.job import is_ours
 from tinygrad_edu.compiler.step import KEPT
@@ -99,7 +99,11 @@ def test_every_op(backend, name):
         inputs, keywords = data.draw(CASES[name].draw())
         check_function(backend, functools.partial(CASES[name].f, **keywords), inputs)
 
-    holds()
+    if backend == "numba" and name in NOT_IN_NUMBA:
+        with pytest.raises(CompileError, match=f"has no {NOT_IN_NUMBA[name]}"):
+            holds()
+    else:
+        holds()
 
 
 @BACKENDS

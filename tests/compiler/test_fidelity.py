@@ -81,6 +81,24 @@ class Amplified(nn.Layer):
 model = Amplified(2, 1)
 between = lambda: config.gain.__iadd__(1)
 """,
+    "other optimizers and histories": """
+other, history = optim.SGD([Value(1)], 0.5), tg.History()
+optimizer = optim.SGD(model.parameters(), 0.01)
+loss = lambda out, y: losses.mse(out, y) * other.lr * (1 + history.epochs) + optimizer.lr
+def between():
+    other.lr, optimizer.lr = other.lr / 2, optimizer.lr / 2
+    history.loss.append(0)
+""",
+    "large arrays": """
+counted, read = np.ones(10**5), np.ones(10**5)
+loss = lambda out, y: losses.mse(out, y) * read[3] + len(counted)
+between = lambda: read.__iadd__(1)
+""",
+    "a large array that cannot have a stand-in": """
+read = np.ones(10**5)
+loss = lambda out, y: losses.mse(out, y) * float(read[3])
+between = lambda: read.__iadd__(1)
+""",
     "a renamed key": """
 model = Forward(lambda self, x: self.layer(x) * self.gains.get("a", 3.0), layer=nn.Layer(2, 1), gains={"a": 2.0})
 def between(): model.gains["b" if "a" in model.gains else "a"] = model.gains.popitem()[1]

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_edu as tg
+from tests.catalogue import CASES
 from tinygrad_edu import Op, Value, grad
 
 
@@ -83,3 +86,89 @@ def test_mistakes():
         grad(lambda x: x)([1, 2])
     with pytest.raises(TypeError, match="argnums is 1"):
         grad(lambda x: x, 1)(1.0)
+
+
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=settings().max_examples // 8)
+@given(data=st.data())
+def test_both_modes_agree_with_finite_differences_and_each_other(name, data):
+    inputs, keywords = data.draw(CASES[name].draw())
+    varied = [i for i, x in enumerate(inputs) if np.asarray(x).dtype.kind == "f"]
+    primals, rng = [inputs[i] for i in varied], np.random.default_rng(0)
+
+    def f(*xs):
+        return CASES[name].f(*(dict(enumerate(inputs)) | dict(zip(varied, xs))).values(), **keywords)
+
+    tangents = [rng.normal(size=np.shape(x)) for x in primals]
+    out, change = tg.jvp(f, primals, tangents)
+    high, low = (f(*(Value(x + h * t) for x, t in zip(primals, tangents))).data for h in (1e-6, -1e-6))
+    assert_allclose(change, (high - low) / 2e-6, 1e-5, 1e-6, strict=True)
+    upstream = rng.normal(size=out.shape)
+    gradients = tg.vjp(f, *primals)[1](upstream)
+    assert np.sum(upstream * change) == pytest.approx(
+        sum(np.sum(g * t) for g, t in zip(gradients, tangents)), 1e-9, 1e-12
+    )
+
+
+def test_both_modes_can_be_differentiated_again():
+    def f(x):
+        return (x.sin() * x[::-1] ** 2).sum()
+
+    x, v = np.array([0.3, -1.2, 2.0]), np.array([1.0, 2.0, -0.5])
+    product = tg.hessian(f)(x) @ v
+    assert_allclose(tg.jvp(grad(f), (x,), (v,))[1], product)
+    assert_allclose(grad(lambda x: tg.jvp(f, (x,), (v,))[1])(x), product)
+    assert_allclose(grad(lambda x: tg.vjp(f, x)[1](1.0)[0] @ v)(x), product)
+    assert_allclose(grad(lambda v: tg.jvp(f, (x,), (v,))[1])(v), grad(f)(x))
+    assert_allclose(tg.jacobian(lambda u: tg.vjp(f, x)[1](u)[0])(1.0), grad(f)(x))
+
+
+@pytest.mark.parametrize(("outputs", "passes"), [(2, 2), (40, 4)])
+def test_a_jacobian_takes_the_cheaper_direction(outputs, passes, monkeypatch):
+    weight, x = np.random.default_rng(0).normal(size=(3, outputs)), np.array([0.1, 0.2, 0.3])
+    calls, real = [], tg.engine.support.trace.backpropagate
+    monkeypatch.setattr(tg.engine.support.trace, "backpropagate", lambda *a, **k: calls.append(1) or real(*a, **k))
+    assert_allclose(tg.jacobian(lambda x: (x @ weight).sin())(x), (np.cos(x @ weight) * weight).T)
+    assert len(calls) == passes
+    assert tg.testing.gradcheck(tg.jacobian(lambda x: (x @ weight).sin()), x).agreed == 3
+
+
+def test_nests_of_parameters():
+    def f(p):
+        (w, b), gain = p["layer"], p["rest"][0]["gain"]
+        return gain * (w @ p["x"] + b).sum()
+
+    nest = {"layer": (np.eye(2), 1.0), "rest": [{"gain": 2}], "x": [3, 4]}
+    slopes = {"layer": (np.array([[6, 8], [6, 8]]), 4), "rest": [{"gain": 9}], "x": np.array([2, 2])}
+    for found in (grad(f)(nest), tg.jacobian(f)(nest), tg.vjp(f, nest)[1](1.0)[0]):
+        np.testing.assert_equal(found, slopes)
+        assert type(found["layer"]) is tuple and type(found["x"]) is np.ndarray
+    assert tg.jvp(f, (nest,), (slopes,)) == (18, 200 + 16 + 81 + 8)
+    assert_array_equal(tg.hessian(f)(nest)["x"]["rest"][0]["gain"], [1, 1])
+    assert tg.jvp(lambda x: (x, {"twice": 2 * x}), (1.0,), (3.0,)) == ((1, {"twice": 2}), (3, {"twice": 6}))
+    weight, bias = grad(lambda p: (p[0] ** 2).sum() + p[1].sum())((layer := tg.nn.Layer(2, 3)).parameters())
+    assert (weight.tolist(), bias.tolist()) == ((2 * layer.weight).tolist(), [1, 1, 1])
+
+
+@pytest.mark.parametrize(("x", "slope"), [([2, 0, 3], [0, 6, 0]), ([0, 0, 3], [0, 0, 0]), ([], [])])
+def test_prod_at_zeros(x, slope):
+    assert_array_equal(grad(np.prod)(x), slope)
+    assert_array_equal(tg.hessian(np.prod)([0, 0, 3]), [[0, 3, 0], [3, 0, 0], [0, 0, 0]])
+
+
+@given(st.data())
+def test_random_einsums(data):
+    sizes = dict(zip("abcd", data.draw(st.lists(st.integers(1, 3), min_size=4, max_size=4))))
+    words = data.draw(st.lists(st.text("abcd", max_size=4), min_size=1, max_size=4))
+    kept = data.draw(st.permutations(sorted(set("".join(words)))))[: data.draw(st.integers(0, 4))]
+    dots = data.draw(st.lists(st.sampled_from([(), (1,), (2,), (3, 1)]), min_size=len(words), max_size=len(words)))
+    subscripts = ",".join(f"...{word}" for word in words) + data.draw(st.sampled_from(["", f"->{''.join(kept)}..."]))
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=(*first, *map(sizes.get, word))) for first, word in zip(dots, words)]
+    assert_allclose(
+        np.einsum(subscripts, Value(arrays[0]), *arrays[1:]).data,
+        np.einsum(subscripts, *arrays),
+        1e-9,
+        1e-12,
+        strict=True,
+    )

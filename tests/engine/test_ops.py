@@ -72,6 +72,16 @@ def test_second_derivatives_agree_with_pytorch(torch, name, data):
     assert_same_as_torch(torch, ours, theirs, inputs)
 
 
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.numpy])
+@settings(max_examples=5)
+@given(data=st.data())
+def test_agrees_with_numpy(name, data):
+    inputs, _ = data.draw(CASES[name].draw())
+    np.testing.assert_allclose(
+        CASES[name].f(*map(Value, inputs)).data, CASES[name].f(*inputs), 1e-12, 1e-14, strict=True
+    )
+
+
 @pytest.mark.parametrize("left", [(3,), (2, 3), (4, 2, 3), (5, 1, 2, 3)])
 @pytest.mark.parametrize("right", [(3,), (3, 2), (4, 3, 2), (1, 4, 3, 2)])
 def test_every_rank_of_matmul(torch, left, right):
@@ -97,8 +107,9 @@ CORRUPTIONS = {
     "doubled": lambda rule: lambda *a, **k: 2 * rule(*a, **k),
     "upstream dropped": lambda rule: lambda g, *a, **k: rule(np.ones_like(g), *a, **k),
 }
-FLAT = ("step", "sign")  # their slope is 0, which no corruption changes
-RULES = [(name, i) for name, op in TABLE.items() for i, rule in enumerate(op.rules) if rule and name not in FLAT]
+RULES = [
+    (name, i) for name, op in TABLE.items() for i, rule in enumerate(op.rules) if rule and not op.flat
+]  # no corruption changes a slope of 0
 
 
 @pytest.fixture

@@ -314,7 +314,7 @@ def test_an_ops_settings_are_copied():
 
 
 @pytest.mark.parametrize(
-    "leak", [float, math.exp, np.asarray, np.floor, np.cumsum, np.linalg.norm, Value, lambda x: np.array([x, x])]
+    "leak", [float, math.exp, np.asarray, np.rint, np.cumprod, np.linalg.eigvals, Value, lambda x: np.array([x, x])]
 )
 def test_leaving_the_graph_is_an_error(leak):
     with pytest.raises(TypeError, match=r"\.item\(\) or \.data"):
@@ -323,7 +323,7 @@ def test_leaving_the_graph_is_an_error(leak):
 
 def test_constants_may_leave():
     x = Value([1.5, 2.5], requires_grad=False)
-    assert (np.floor(x).tolist(), float(x[0])) == ([1, 2], 1.5)
+    assert (np.trunc(x).tolist(), float(x[0])) == ([1, 2], 1.5)
 
 
 def test_a_list_of_values_points_to_stack():

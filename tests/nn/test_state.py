@@ -449,3 +449,80 @@ def test_parameters_behind_plain_objects_are_trained_and_saved(make, path):
     assert len(before) > 2 and not any(np.array_equal(x, before[name]) for name, x in model.state_dict().items())
     tg.save(path, model)
     assert_equal(tg.load(path, make())(X).data, model(X).data)
+
+
+def test_two_state_dicts_can_be_averaged():
+    def make():
+        return Holding(
+            lambda self, x: (x * self.mask)[:, self.order], mask=np.array([True, False]), order=np.array([1, 0])
+        )
+
+    model, (a, b) = make(), (make().state_dict() for _ in "ab")
+    model.load_state_dict({path: (a[path] + b[path]) / 2 * 0.3 + 0.7 * b[path] for path in a})
+    assert (model.mask.tolist(), model.order.tolist(), model(X).shape) == ([True, False], [1, 0], (40, 1))
+    with pytest.raises(ValueError, match=r"order holds int64, but the weights have fractions"):
+        model.load_state_dict(a | {"order": a["order"] / 2})
+
+
+class Agent:
+    def __init__(self):
+        self.nets = [Holding(agent=self, log=self.log) for _ in "ab"]
+
+    def log(self):
+        pass
+
+
+def test_whoever_owns_a_model_is_no_part_of_it(path):
+    net, target = Agent().nets
+    assert list(net.state_dict()) == ["layer.weight", "layer.bias"]
+    tg.save(path, net)
+    assert_equal(tg.load(path, target)(X).data, net(X).data)
+
+
+@pytest.mark.parametrize("by_file", [True, False])
+def test_loading_leaves_the_callers_objects_alone(by_file, path):
+    saved = Holding(config=SimpleNamespace(data=X, parts={"mean": X[0]}), means=TABLE.mean())
+    config = SimpleNamespace(data=X[:3], parts={"mean": X[1]})
+    fresh = Holding(config=config, means=-TABLE.mean()[::-1])
+    tg.save(path, saved)
+    tg.load(path, fresh) if by_file else fresh.load_state_dict(saved.state_dict())
+    assert_equal([vars(fresh.config), vars(config)], [vars(saved.config), {"data": X[:3], "parts": {"mean": X[1]}}])
+    assert fresh.means.equals(saved.means)
+
+
+def test_values_in_an_array_of_objects_or_in_a_closure(path):
+    def make(gain):
+        weights = np.empty(2, object)
+        weights[0], weights[1] = Value(1.0), Value(2.0)
+        return Holding(lambda self, x: x * tg.stack(self.w) * gain, w=weights)
+
+    tg.fit(model := make(Value(1.0)), X, Y, epochs=1)
+    tg.save(path, model)
+    assert model.w[0] != 1 and tg.load(path, make(Value(1.0))).w[0] == model.w[0]
+    with pytest.raises(ValueError, match="closes over other numbers"):
+        tg.load(path, make(Value(2.0)))
+
+
+class Keeping(nn.Layer):
+    def forward(self, x):
+        self.x = Value(x)
+        self.out = super().forward(self.x).data
+        return super().forward(self.x)
+
+
+def test_what_forward_keeps_is_no_obstacle():
+    model = Keeping(2, 1)
+    tg.fit(model, X, Y, epochs=2)
+    model.best = model.state_dict()
+    plain = {path: x.copy() for path, x in model.state_dict().items()}
+    (fresh := Keeping(2, 1)).load_state_dict(plain)
+    assert_equal(fresh(X).data, model(X).data)
+
+
+def test_a_frozen_mean_keeps_its_place_and_gradcheck_finds_a_model_in_a_closure():
+    model = Centred(as_result)
+    paths = list(dict(model.named_parameters()))
+    model(X)
+    before = model.state_dict()
+    gradcheck(lambda x: model(x).sum(), X[:3])
+    assert_equal((list(dict(model.named_parameters())), model.state_dict()), (paths, before))

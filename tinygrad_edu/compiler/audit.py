@@ -8,6 +8,7 @@ from ..nn import Module
 from ..nn.walk import walk
 from ..optim import Optimizer
 from ..optim.access import made_from
+from ..optim.base import newcomer
 
 
 def audit(model: Module, optimizer: Optimizer, out: object, loss: Value, start: int) -> None:
@@ -23,14 +24,12 @@ def audit(model: Module, optimizer: Optimizer, out: object, loss: Value, start: 
         if x not in paths and access.enrolled_at(x) and not access.is_optimized(x):
             _refuse_stranger(x, start)
     untrained = [x for x in nodes if x.op is None and x.requires_grad and x in paths and x not in held]
+    untrained = [x for x in untrained if 0 < access.enrolled_at(x) < start]  # not a Value(x) that forward has kept
     replaced = not held.isdisjoint(nodes) and any(p.requires_grad and p not in paths for p in held.difference(nodes))
-    whose = {id(place.thing): f"{place.path}." if place.path else "" for place in places}.get(made_from(optimizer))
+    whose = {id(place.thing): f"{place.path}." if place.path else "" for place in places}.get(id(made_from(optimizer)))
     for x in untrained:
         if replaced or (whose is not None and paths[x].startswith(whose) and not access.is_optimized(x)):
-            raise TypeError(
-                f"{paths[x]} gets a gradient, but the optimizer was made before it joined the model, and would never "
-                "move it; make the optimizer again from model.parameters(), or freeze what is not to be trained"
-            )
+            raise newcomer(paths[x])
 
 
 def _refuse_old_result(node: Value, path: str | None, held: set[Value]) -> None:

@@ -24,6 +24,8 @@ class Job(NamedTuple):
 
     def forward(self, x: Any, y: Any, first: bool = False) -> Value:
         """The loss on one batch. The `first` time, its graph is checked for what would train something else."""
+        if first:
+            self.model.parameters()  # from now on each knows that it is one
         start, out = next(access.clock), self.model(x)
         middle, loss = next(access.clock), self.loss(out, y)
         if not isinstance(loss, Value):

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..engine.support.arrays import require
-from ..engine.support.shaping import add_at, take
+from ..engine.support.shaping import add_at, add_strided, strided, take
 from ..engine.support.symbols import CompileError, Node, Symbol, astype, record, replaced
 from .program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
 
-VIEWS = (np.reshape, np.transpose, np.broadcast_to, take)
+VIEWS = (np.reshape, np.transpose, np.broadcast_to, take, strided)
 
 
 def blank() -> None:
@@ -41,6 +41,9 @@ class Lowering:
     def layout(self, node: Node) -> tuple[Node, np.ndarray]:
         if node not in self._layouts and node.function in VIEWS:
             root, probe = self.layout(node.args[0])
+            if node.function is strided:
+                self._layouts[node] = root, strided(probe, *node.args[1:])
+                return self._layouts[node]
             how = node.args[1] if len(node.args) > 1 else node.keywords["shape"]
             if node.function is take and not any(part is ... for part in how):
                 how = (*how, ...)  # so that even one number is a view
@@ -56,6 +59,12 @@ class Lowering:
         args = replaced(node.args, Node, Symbol)
         if function is np.reshape:
             return self._reshaped(*args)
+        if function is strided:
+            return record(strided, self._packed(args[0]), *args[1:])
+        if function is add_strided:
+            out = self._blank(node.shape, node.dtype, 0)
+            self.program.effect(accumulate, strided(out, args[0].shape, *args[1:3]), args[0], np.add)
+            return out
         if function is np.matmul and not node.keywords:
             return self._reshaped(self._product(*(x.astype(node.dtype) for x in args)), node.shape)
         if function is np.concatenate:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import dis
 import functools
 import inspect
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator, MutableMapping
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ..engine import Op
-from ..nn.kinds import Again, Drawer, Kind, package
+from ..nn.fitted import BOOKKEEPING
+from ..nn.kinds import Again, Attributes, Drawer, Kind, package
 from ..nn.snapshot import ABSENT
 from ..nn.walk import Place, walk
 from ..optim import Optimizer
@@ -24,15 +27,18 @@ def reachable(roots: dict[str, Any]) -> list[Place]:
     """The walk, taken on into code. A method, or a name in a module, counts only if code that counts mentions it."""
     mentioned = {"forward", "update"}
     while True:
-        count, places = len(mentioned), walk(roots, functools.partial(_beyond, mentioned))
+        count, places = len(mentioned), walk(roots, functools.partial(_beyond, mentioned, roots.get("optimizer")))
         if len(mentioned) == count:
             return places
 
 
-def _beyond(mentioned: set[str], place: Place) -> list[Drawer]:
+def _beyond(mentioned: set[str], own_optimizer: Any, place: Place) -> list[Drawer]:
     x = place.thing
     if isinstance(x, Optimizer):
-        return [vars(x), *_classes(type(x))]
+        rate = [] if x is own_optimizer else [Attributes(x, ["lr"])]  # the step's own is an argument
+        return [vars(x), *rate, *_classes(type(x))]
+    if isinstance(x, threading.local) or (place.kind is Kind.OTHER and dataclasses.is_dataclass(x)):  # a History
+        return [] if place.key in BOOKKEEPING else [vars(x)]
     if place.kind in (Kind.MODULE, Kind.OBJECT):
         return _classes(type(x))
     if isinstance(x, type):

@@ -14,7 +14,7 @@ from ..engine.backward import backpropagate
 from ..engine.support.arrays import quiet
 from ..engine.support.symbols import Node, Symbol, rehearsal
 from ..optim import Optimizer
-from ..optim.access import bundled, update_at
+from ..optim.access import at_rate, bundled
 from ..optim.bundle import State, refuse_unwritten
 from ..optim.tools import clipped
 from .carry import accumulated, carrying
@@ -51,7 +51,7 @@ def _record(
 
     program.effect(stage, "Forward")
     with _STAND_INS.lock, access.swapped(symbols, _STAND_INS), access.tracking(True), rehearsal(program.nodes):
-        with carrying(program, watch, carried) as program.carries:
+        with carrying(program, watch, carried) as program.carries, at_rate(optimizer, lr):
             value = job.forward(x, y, first=True)
         for p, node in sources.items():
             if getattr(access.numbers(p), "node", None) is not node:
@@ -132,8 +132,8 @@ def _update(program: Program, optimizer: Optimizer, k: int, grad: Symbol, lr: Sy
         return targets[name].copy()
 
     state = State(remembered, t)
-    with rehearsal(program.nodes):
-        new = update_at(optimizer, lr, weight.copy(), grad.copy(), state)
+    with rehearsal(program.nodes), at_rate(optimizer, lr):
+        new = optimizer.update(weight.copy(), grad.copy(), state)
     results = [("weight", weight, new), *((name, remembered(name), x) for name, x in vars(state).items())]
     for name, target, value in results:
         if value is None or np.shape(value) != target.shape:

@@ -14,7 +14,7 @@ from ..engine.support.symbols import CompileError
 from ..nn import Module
 from ..nn.data import check_columns, check_rows
 from ..nn.fitted import columns
-from ..nn.snapshot import Snapshot
+from ..nn.snapshot import Snapshot, is_large
 from ..optim import Optimizer
 from ..optim.access import bundled
 from ..optim.tools import checked_norm
@@ -23,7 +23,7 @@ from .numpy_backend import NumpyRunner
 from .record import recorded
 from .simplify import simplify
 from .verify import MoreToCarry
-from .watch import Route, Watch
+from .watch import Route, Watch, can_be_carried
 from .workspace import Workspace
 
 KEPT = 16  # recordings for different settings, and for each of those, for different shapes of batch
@@ -86,6 +86,7 @@ class CompiledStep:
         self._loss: Any = memoryview(self._losses.data)  # which is quicker to read and write
         self._loan = access.Loan()
         self._lock = self._loan.lock
+        self._large: set[Route] | None = set()  # those that are carried only for their size; None if that failed
         self._carried: dict[Route, bool] = {}  # where the step changes arrays, and whether in place
 
     @property
@@ -152,16 +153,27 @@ class CompiledStep:
         if key in runners and bundled(optimizer, runners[key].workspace.trained) is not runners[key].workspace.bundles:
             del runners[key]
         try:
+            # A large array is given a stand-in too. If the step only asks its size, it need not be looked through.
+            large = {at.route for at in watch.places if is_large(at.thing) and can_be_carried(at)}
+            if self._large is not None and (new := large - self._carried.keys()):
+                self._large |= new
+                raise MoreToCarry(dict.fromkeys(new, True))
             runner = _kept(runners, key, lambda: self._compile(x, y, watch, workspaces))
         except MoreToCarry as more:
-            self._carried |= more.routes
-            self._recordings.clear()
-            self._runners = {}
-            return self._prepare(x, y)
+            return self._prepare_again(x, y, {**self._carried, **more.routes})
+        except CompileError:
+            if not self._large:
+                raise
+            rest, self._large = {route: how for route, how in self._carried.items() if route not in self._large}, None
+            return self._prepare_again(x, y, rest)
         runner.workspace.attach(self._loan)
         watch.layout.accept()
         self._watch, self._runners, self._runner = watch, runners, runner
         return runner
+
+    def _prepare_again(self, x: np.ndarray, y: np.ndarray, carried: dict[Route, bool]) -> Any:
+        self._carried, self._recordings, self._runners = carried, {}, {}
+        return self._prepare(x, y)
 
     def _compile(self, x: np.ndarray, y: np.ndarray, watch: Watch, workspaces: list[Workspace]) -> Any:
         try:
@@ -171,6 +183,8 @@ class CompiledStep:
         except Exception as error:
             self._fail(x, y, error)
         simplify(program)
+        used = set(program.nodes)
+        program.carries = [carry for carry in program.carries if carry.symbol.node in used]
         return self._runner_class(program)
 
     @quiet

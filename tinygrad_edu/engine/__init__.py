@@ -14,7 +14,7 @@ from .op import Op
 from .support import access, checks, methods
 from .support.choosing import maximum, minimum, where
 from .support.errors import NonFiniteError
-from .support.functional import grad, hessian, jacobian, value_and_grad
+from .support.functional import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from .support.random import normal, seed, uniform
 from .support.shaping import concatenate, stack
 from .support.symbols import CompileError
@@ -31,6 +31,7 @@ __all__ = [
     "grad",
     "hessian",
     "jacobian",
+    "jvp",
     "maximum",
     "minimum",
     "no_grad",
@@ -39,6 +40,7 @@ __all__ = [
     "stack",
     "uniform",
     "value_and_grad",
+    "vjp",
     "where",
 ]
 

@@ -46,6 +46,8 @@ sub = op("sub", operator.sub, unchanged, lambda g, out, a, b: -g)
 mul = op("mul", operator.mul, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a)
 # The slope of a / b in b is −a / b², which is −out / b.
 div = op("div", hushed(operator.truediv), lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
+floor_divide = op("floor_divide", hushed(np.floor_divide), lambda g, out, a, b: g * 0, lambda g, out, a, b: g * 0)
+remainder = op("remainder", hushed(np.remainder), unchanged, lambda g, out, a, b: -g * floor_divide(a, b))
 neg = op("neg", operator.neg, lambda g, out, x: -g)
 
 
@@ -103,10 +105,29 @@ sin = op("sin", np.sin, lambda g, out, x: g * np.cos(x))
 cos = op("cos", np.cos, lambda g, out, x: -g * np.sin(x))
 tan = op("tan", np.tan, lambda g, out, x: g * (1 + out**2))
 arctan = op("arctan", np.arctan, lambda g, out, x: g / (1 + x**2))
+arcsin = op("arcsin", hushed(np.arcsin), lambda g, out, x: g / np.sqrt(1 - x**2))
+arccos = op("arccos", hushed(np.arccos), lambda g, out, x: -g / np.sqrt(1 - x**2))
+arcsinh = op("arcsinh", np.arcsinh, lambda g, out, x: g / np.cosh(out))
+arccosh = op("arccosh", hushed(np.arccosh), lambda g, out, x: g / np.sinh(out))
+arctanh = op("arctanh", hushed(np.arctanh), lambda g, out, x: g / (1 - x**2))
 sinh = op("sinh", hushed(np.sinh), lambda g, out, x: g * np.cosh(x))
 cosh = op("cosh", hushed(np.cosh), lambda g, out, x: g * np.sinh(x))
 sign = op("sign", np.sign, lambda g, out, x: g * 0)
+floor = op("floor", np.floor, lambda g, out, x: g * 0)
+ceil = op("ceil", np.ceil, lambda g, out, x: g * 0)
 absolute = op("abs", np.abs, lambda g, out, x: g * np.sign(x))
+
+# A point's distance from the origin, whose slope there is 0 as for abs, and its angle. -----------------
+
+hypot = op(
+    "hypot",
+    np.hypot,
+    lambda g, out, a, b: g * a / corrected(out, out == 0),
+    lambda g, out, a, b: g * b / corrected(out, out == 0),
+)
+arctan2 = op(
+    "arctan2", np.arctan2, lambda g, out, y, x: g * x / (x**2 + y**2), lambda g, out, y, x: -g * y / (x**2 + y**2)
+)
 
 # Choosing. Where two inputs tie, each gets half of the gradient. -------------------------------------
 
@@ -207,6 +228,30 @@ mean = op(
 )
 largest = op("max", lambda x, axis=None, keepdims=False: np.max(x, axis, keepdims=keepdims), _extreme_rule)
 smallest = op("min", lambda x, axis=None, keepdims=False: np.min(x, axis, keepdims=keepdims), _extreme_rule)
+# Each number is in every running total from its own place on, so its gradient is a running total from the far end.
+cumsum: Op = op(
+    "cumsum",
+    lambda x, axis=0: np.cumsum(x, axis),
+    lambda g, out, x, axis=0: _reversed(cumsum(_reversed(g, axis), axis=axis), axis),
+)
+
+
+def _reversed(x: Array, axis: int) -> Array:
+    return shown_as("reversed", (x,), x[(slice(None),) * (axis % x.ndim) + (slice(None, None, -1),)])
+
+
+def prod(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    """One half times the other, again and again. Dividing the product by each factor would fail at 0."""
+    axes = tuple(_axes(x, axis))
+    shape = [1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes]
+    factors = x.transpose([*axes, *(i for i in range(x.ndim) if i not in axes)]).reshape(_count(x, axis), *shape)
+    if not len(factors):
+        return factors.sum(0) + 1
+    odd_ones = []
+    while half := len(factors) // 2:
+        odd_ones += [factors[-1]] if len(factors) % 2 else []
+        factors = factors[:half] * factors[half : 2 * half]
+    return math.prod(odd_ones, start=factors[0])
 
 
 def var(x: Any, axis: Axis = None, *, keepdims: bool = False, ddof: int = 0) -> Any:
@@ -265,7 +310,7 @@ logsumexp = op(
 # What else is known about these ops; see `Op`. --------------------------------------------------------
 
 sigmoid.squashes = softmax.squashes = True
-step.flat = sign.flat = True
+step.flat = sign.flat = floor.flat = ceil.flat = floor_divide.flat = True
 
 add.notation, sub.notation, mul.notation, div.notation = np.add, np.subtract, np.multiply, np.divide
 neg.notation, power.notation, matmul.notation = np.negative, np.power, np.matmul
@@ -281,7 +326,9 @@ log.advice = "log needs a positive input."
 log1p.advice = "log1p needs an input above -1."
 sqrt.advice = "sqrt, also inside std, has an infinite slope at 0 and no value below: add a small constant first."
 power.advice = "A fractional power needs a positive base, and a negative power needs a base other than 0."
-div.advice = "The divisor is 0 or close to it: add a small constant to it."
+arcsin.advice = arccos.advice = arctanh.advice = "It needs an input strictly between -1 and 1."
+arccosh.advice = "arccosh needs an input above 1."
+div.advice = remainder.advice = "The divisor is 0 or close to it: add a small constant to it."
 exp.advice = "exp overflows on large inputs: softmax, logsumexp and softplus do not."
 
 matmul.shape_advice = lambda a, b: (

@@ -61,12 +61,16 @@ class Value(Manners):
     def __mul__(self, other: Data) -> Value: return binary(ops.mul, self, other)
     def __truediv__(self, other: Data) -> Value: return binary(ops.div, self, other)
     def __pow__(self, other: Data) -> Value: return binary(ops.power, self, other)
+    def __floordiv__(self, other: Data) -> Value: return binary(ops.floor_divide, self, other)
+    def __mod__(self, other: Data) -> Value: return binary(ops.remainder, self, other)
     def __matmul__(self, other: Data) -> Value: return ops.matmul(self, other)
     def __radd__(self, other: Data) -> Value: return binary(ops.add, other, self)
     def __rsub__(self, other: Data) -> Value: return binary(ops.sub, other, self)
     def __rmul__(self, other: Data) -> Value: return binary(ops.mul, other, self)
     def __rtruediv__(self, other: Data) -> Value: return binary(ops.div, other, self)
     def __rpow__(self, other: Data) -> Value: return binary(ops.power, other, self)
+    def __rfloordiv__(self, other: Data) -> Value: return binary(ops.floor_divide, other, self)
+    def __rmod__(self, other: Data) -> Value: return binary(ops.remainder, other, self)
     def __rmatmul__(self, other: Data) -> Value: return self._apply(ops.matmul, (other, self), {})
     def __neg__(self) -> Value: return unary(ops.neg, self)
     def __pos__(self) -> Value: return self
@@ -190,6 +194,8 @@ def binary(op: Op, a: Any, b: Any) -> Value:
     if type(x) is float64 and type(y) is float64 and (a._tracked or b._tracked) and not paused():
         out = op.forward(x, y)
         return new_node(out, op, (a, b), (out, x, y), None, True)
+    if a._notes and op is ops.sub:
+        incoming.check_difference(a, b)
     return forward(op, (a, b))
 
 

@@ -139,7 +139,7 @@ class BaseMLP(BaseEstimator):
         model = nn.MLP(X.shape[1], sizes, activation, init=lambda shape, _: np.zeros(shape), dtype=X.dtype, rng=0)
         for layer in model.layers:
             bound = math.sqrt((2 if activation == "sigmoid" else 6) / sum(layer.weight.shape))
-            for p in (layer.weight, layer.bias):
+            for p in layer.parameters():
                 p.data = random.uniform(-bound, bound, p.shape).astype(X.dtype)
         return model
 

@@ -3,11 +3,29 @@
 from typing import TYPE_CHECKING
 
 from ..engine.support import foreign
+from .embedding import Embedding
+from .images import AvgPool2d, Conv2d, Flatten, MaxPool2d
 from .layers import MLP, Dropout, Layer, Neuron, Sequential
 from .module import Module
+from .normalisation import BatchNorm, LayerNorm
 from .perceptron import Perceptron
 
-__all__ = ["MLP", "Dropout", "Layer", "Module", "Neuron", "Perceptron", "Sequential"]
+__all__ = [
+    "MLP",
+    "AvgPool2d",
+    "BatchNorm",
+    "Conv2d",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "Layer",
+    "LayerNorm",
+    "MaxPool2d",
+    "Module",
+    "Neuron",
+    "Perceptron",
+    "Sequential",
+]
 
 if not TYPE_CHECKING:
 

@@ -11,16 +11,20 @@ import numpy as np
 from ..engine import checks
 from ..engine.support.arrays import as_float
 
-Shape = tuple[int, int]
+Shape = tuple[int, ...]  # the last two are the inputs and the outputs; a convolution's kernel comes first
 Init = str | Callable[[Shape, Any], Any] | None
 
 _SCHEMES: dict[str, Callable[[Shape, Any], np.ndarray]] = {
-    "glorot": lambda shape, rng: rng.uniform(-1, 1, shape) * math.sqrt(6 / sum(shape)),
-    "glorot_normal": lambda shape, rng: rng.normal(0, math.sqrt(2 / sum(shape)), shape),
-    "he": lambda shape, rng: rng.uniform(-1, 1, shape) * math.sqrt(6 / shape[0]),
-    "he_normal": lambda shape, rng: rng.normal(0, math.sqrt(2 / shape[0]), shape),
+    "glorot": lambda shape, rng: rng.uniform(-1, 1, shape) * math.sqrt(6 / _fans(shape)),
+    "glorot_normal": lambda shape, rng: rng.normal(0, math.sqrt(2 / _fans(shape)), shape),
+    "he": lambda shape, rng: rng.uniform(-1, 1, shape) * math.sqrt(6 / math.prod(shape[:-1])),
+    "he_normal": lambda shape, rng: rng.normal(0, math.sqrt(2 / math.prod(shape[:-1])), shape),
 }
 _RELU_FAMILY = ("relu", "leaky_relu", "elu", "gelu", "silu", "softplus")
+
+
+def _fans(shape: Shape) -> int:
+    return math.prod(shape[:-2]) * sum(shape[-2:])
 
 
 def initial_weights(init: Init, activation: Any, shape: Shape, dtype: Any, rng: Any) -> np.ndarray:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -12,9 +13,11 @@ from ..engine import Value, access, checks, ops, uniform
 from ..engine.support.access import as_value, forward, is_list_with_values, numbers
 from ..engine.support.arrays import Data
 from ..engine.support.random import generator
+from ..engine.support.tracking import is_tracking
 from .init import Init, initial_weights
 from .module import Module
 from .part import Part, is_part
+from .rows import in_chunks
 
 Activation = str | Callable[[Value], Value] | None
 
@@ -122,7 +125,7 @@ class Layer(Part):
 
     activation: Activation
     weight: Value
-    bias: Value
+    bias: Value | None
 
     def __init__(
         self,
@@ -130,6 +133,7 @@ class Layer(Part):
         nout: int,
         activation: Activation = None,
         *,
+        bias: bool = True,
         init: Init = None,
         dtype: Any = None,
         rng: Any = None,
@@ -138,11 +142,12 @@ class Layer(Part):
         self.activation = checked_activation(activation)
         refuse_lone_softmax(activation, nout)
         self.weight = Value(initial_weights(init, activation, shape, dtype, generator(rng)))
-        self.bias = Value(np.zeros(nout), dtype=self.weight.dtype)
+        self.bias = Value(np.zeros(nout), dtype=self.weight.dtype) if bias else None
 
     def forward(self, x: Data) -> Value:
         weight = numbers(self.weight)
-        z = forward(ops.linear, (samples(self, x, len(weight), weight.dtype), self.weight, self.bias))
+        inputs = samples(self, x, len(weight), weight.dtype), self.weight
+        z = forward(ops.matmul, inputs) if self.bias is None else forward(ops.linear, (*inputs, self.bias))
         return activate(self.activation, z)
 
     def outline(self) -> list[str]:
@@ -150,8 +155,8 @@ class Layer(Part):
 
     def check_fields(self) -> None:
         checked_activation(self.activation)
-        if self.weight.ndim != 2 or self.bias.shape != self.weight.shape[1:]:
-            raise ValueError(f"a layer's weight has shape {self.weight.shape} and its bias {self.bias.shape}")
+        if self.weight.ndim != 2 or (self.bias is not None and self.bias.shape != self.weight.shape[1:]):
+            raise ValueError(f"a layer's weight has shape {self.weight.shape}, which its bias does not suit")
 
     def __repr__(self) -> str:
         return f"Layer({self.weight.shape[0]}, {self.weight.shape[1]}, {activation_name(self.activation)})"
@@ -166,6 +171,7 @@ class Dropout(Part):
 
     p: float
     rng: Any
+    has_modes = property(lambda self: self.p > 0)
 
     def __init__(self, p: float = 0.5, *, rng: Any = None) -> None:
         self.p = checks.real("the dropout rate", p, below=1)
@@ -207,7 +213,30 @@ class Sequential(Part):
             if isinstance(last, Layer | Neuron) and not isinstance(layer, Module):
                 refuse_lone_softmax(layer, last.weight.shape[1] if isinstance(last, Layer) else 1)
 
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        """One layer, or for a slice, a Sequential that shares these layers and is in the same mode."""
+        if not isinstance(index, slice):
+            return self.layers[index]
+        part = Sequential(self.layers[index])
+        part.training = self.training
+        return part
+
+    def __setitem__(self, index: int, layer: Any) -> None:
+        self.layers[index] = checked_activation(layer)
+
     def forward(self, x: Data) -> Value:
+        shape = x.shape if isinstance(x, np.ndarray | Value) else ()
+        if len(shape) == 4 and not is_tracking() and all(map(_treats_each_row_alone, self.layers)):
+            return in_chunks(self._in_turn, x, 32 * math.prod(shape[1:3]))  # images soon have some dozens of channels
+        return self._in_turn(x)
+
+    def _in_turn(self, x: Data) -> Value:
         for layer in self.layers:
             x = layer(x) if isinstance(layer, Module) else activate(layer, as_value(x, "the input"))
         return cast(Value, x)
@@ -278,6 +307,14 @@ class MLP(Part):
     def __repr__(self) -> str:
         widths = [self.layers[0].weight.shape[0], *(layer.weight.shape[1] for layer in self.layers)]
         return f"MLP({'-'.join(map(str, widths))})"
+
+
+def _treats_each_row_alone(layer: Any) -> bool:
+    if type(layer) in (Sequential, MLP):
+        return all(_treats_each_row_alone(x) for x in (*layer.layers, getattr(layer, "dropout", None)))
+    if is_part(layer):
+        return not (layer.training and layer.has_modes) and _treats_each_row_alone(getattr(layer, "activation", None))
+    return layer is None or isinstance(layer, str)
 
 
 def _outline(layers: list[Any]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from abc import ABCMeta
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -39,7 +40,11 @@ class Call(NamedTuple):
 class Parameters(list[Value]):
     """What `parameters()` returns. An optimizer that is given all of it knows whose they were."""
 
-    owner, count_then = 0, 0  # the module's id, and the length of the list
+    owner: Any = None  # a weak reference to the module
+    count_then = 0  # the length of the list
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return list, (list(self),)
 
 
 _FITTING: dict[int, int] = {}  # by id, the modules that `fit` is training, and the thread that it runs in
@@ -117,8 +122,10 @@ class Module(Holder, metaclass=_Checked):
                     f"{type(self).__name__}.{name} is a parameter, and would be replaced by something that cannot be "
                     f"trained; change its numbers instead, as in .{name}.data *= 0.1 or .{name}.data = array"
                 )
-            if isinstance(new, Value) and (not old.requires_grad or access.notes(old, Carried)):
+            if isinstance(new, Value) and new.op and (not old.requires_grad or access.notes(old, Carried)):
                 access.note(new, Carried())
+                if old.op is None and not new.requires_grad:
+                    new = new.detach()  # so that it keeps its place among the frozen parameters
         elif name in foreign.OURS["a setting"] or name in getattr(type(self), "arguments", ()):
             refuse_unread(self, name)  # `layer.trainable = False` would freeze nothing
         super().__setattr__(name, new)
@@ -171,7 +178,7 @@ class Module(Holder, metaclass=_Checked):
         3
         """
         found = Parameters([parameter for _, parameter in self.named_parameters()])
-        found.owner, found.count_then = id(self), len(found)
+        found.owner, found.count_then = weakref.ref(self), len(found)
         return found
 
     def named_modules(self) -> list[tuple[str, Module]]:

@@ -17,12 +17,14 @@ class Part(Module):
 
     fields: ClassVar[tuple[str, ...]] = ()
     arguments: ClassVar[tuple[str, ...]] = ()  # those of its constructor, which may not be attributes
+    has_modes: ClassVar[bool] = False  # whether it does something else in training
     learned: ClassVar[tuple[str, ...]] = ()  # Python numbers and lists that training changes, unlike its settings
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if cls.__module__.startswith(f"{__package__}."):  # a user's subclass may hold and do anything
-            PARTS[cls.__name__] = cls
+            if not cls.__name__.startswith("_"):
+                PARTS[cls.__name__] = cls
             cls.fields = (*cls.fields, *inspect.get_annotations(cls))
             cls.arguments = tuple(inspect.signature(cls.__init__).parameters)[1:]
 

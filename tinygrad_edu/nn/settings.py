@@ -20,14 +20,18 @@ def refuse_unread(holder: Any, name: str) -> None:
 
 
 @functools.lru_cache(maxsize=256)
-def mentioned(cls: type, only_assigned: bool = False) -> set[str]:
+def mentioned(cls: type, only_assigned: bool = False, but: str = "") -> set[str]:
     """Every attribute and word in the methods of a class."""
-    members = (getattr(x, "fget", x) for base in cls.__mro__ for x in vars(base).values())
+    members = (getattr(x, "fget", x) for base in cls.__mro__ for name, x in vars(base).items() if name != but)
     codes: list[Any] = [inspect.unwrap(x).__code__ for x in members if inspect.isfunction(x)]
     names: set[str] = set()
     for code in codes:
         codes += [x for x in code.co_consts if isinstance(x, CodeType)]
-        names.update(x for x in code.co_consts if isinstance(x, str))
+        names.update(x for x in code.co_consts if isinstance(x, str) and not but)
         stores = (x.argval for x in dis.get_instructions(code) if x.opname == "STORE_ATTR")
         names.update(stores if only_assigned else code.co_names)
     return names
+
+
+def assigned_later(cls: type) -> set[str]:
+    return mentioned(cls, only_assigned=True, but="__init__")

@@ -85,7 +85,7 @@ def _differing(drawer: Drawer, before: dict[Any, Any]) -> list[Any]:
 
 
 def _refill(drawer: Drawer, before: dict[Any, Any], keys: list[Any]) -> None:
-    if not is_mapping(drawer):
+    if not (is_mapping(drawer) or isinstance(drawer, np.ndarray)):
         drawer.clear()
         (drawer.update if isinstance(drawer, set) else drawer.extend)(before.values())
         return
@@ -99,7 +99,7 @@ def _refill(drawer: Drawer, before: dict[Any, Any], keys: list[Any]) -> None:
 class Snapshot:
     """A layout, with the numbers of each Value, array and generator in it. Those `but` names may vary."""
 
-    def __init__(self, layout: Layout, but: Iterable[Any] = ()) -> None:
+    def __init__(self, layout: Layout, but: Iterable[Any] = (), earlier: Snapshot | None = None) -> None:
         self.layout, ignored = layout, set(map(id, but))
         values = [x for x in layout.values if id(x) not in ignored] if ignored else layout.values
         self.numbers = dict(zip(values, map(access.peek, values)))
@@ -107,7 +107,8 @@ class Snapshot:
         self._copies: dict[Place, Any] = {}
         for place in layout.arrays:
             if id(place.thing) not in ignored:
-                self.contents[place] = contents(place.thing)
+                old = earlier and earlier.contents.get(place)
+                self.contents[place] = old if old and _has(place.thing, old) else contents(place.thing)
                 if not _is_bytes(place.thing):
                     self._copies[place] = copy.copy(place.thing)
         self._generators = {place: generator_state(place.thing) for place in layout.generators}
@@ -116,12 +117,14 @@ class Snapshot:
     def of(cls, model: Any, but: Iterable[Any] = ()) -> Snapshot:
         return cls(Layout(walk(model)), but)
 
-    def again(self) -> Snapshot:
+    def again(self, but_large_arrays: bool = False) -> Snapshot:
         """The same model, as it is now."""
-        return Snapshot(self.layout) if self.layout.holds() else Snapshot.of(self.layout.places[0].thing)
+        layout = self.layout if self.layout.holds() else Layout(walk(self.layout.places[0].thing))
+        large = [x.thing for x in layout.arrays if is_large(x.thing)] if but_large_arrays else ()
+        return Snapshot(layout, large, self)
 
     def changed_arrays(self) -> list[Place]:
-        return [place for place, old in self.contents.items() if contents(place.thing) != old]
+        return [place for place, old in self.contents.items() if not _has(place.thing, old)]
 
     def changed_generators(self) -> list[Place]:
         return [x for x, old in self._generators.items() if repr(generator_state(x.thing)) != repr(old)]
@@ -169,6 +172,17 @@ def contents(x: Any) -> Any:
     with suppress(TypeError, ValueError, RuntimeError):  # such as a tensor that will not leave its own graph
         return contents(np.asarray(x)), repr([list(axis) for axis in getattr(x, "axes", ())])
     return id(x)
+
+
+def is_large(x: Any) -> bool:
+    """Whether it is more like a data set than a running mean: too large to look through on every step."""
+    return isinstance(x, np.ndarray) and x.nbytes > 2**18
+
+
+def _has(x: Any, old: Any) -> bool:
+    if is_large(x) and x.flags.c_contiguous and x.dtype.kind in "fiub":  # then it need not be copied to be compared
+        return (x.shape, x.dtype) == old[:2] and old[2].startswith(x.data)
+    return contents(x) == old
 
 
 def _is_bytes(x: Any) -> bool:

@@ -10,8 +10,9 @@ import numpy as np
 from ..engine import Value, access
 from ..engine.support.arrays import Array, as_float, as_numbers
 from .kinds import Kind, entries, fields_of, is_mapping
+from .settings import assigned_later
 from .snapshot import all_or_nothing
-from .walk import Place, by_path, parameters, walk
+from .walk import Place, by_path, parameters, walk, with_entry
 
 
 class Carried:
@@ -22,30 +23,59 @@ class StateDict(dict[str, Any]):
     """Arrays by path. `extras` has the shape of each that is no parameter, which a fresh model may not have yet."""
 
     extras: Mapping[str, tuple[int, ...]] = {}
+    labelled: Mapping[str, Any] = {}  # the pandas objects, of which the dict itself has only the numbers
 
 
 def state_dict(model: Any) -> dict[str, Any]:
-    held = _numbers(walk(model))
-    state = StateDict({path: np.array(_read(place)) for path, place in held.items()})
+    places = walk(model)
+    held = _numbers(places)
+    state = StateDict({path: _read(place) for path, place in held.items()})
     state.extras = {path: state[path].shape for path, place in held.items() if not place.is_parameter}
+    state.labelled = {path: place.thing.copy() for path, place in held.items() if place.kind is Kind.TABLE}
     return state
 
 
 def load_state_dict(model: Any, state: Mapping[str, Any]) -> None:
     places = walk(model)
-    own, extras = _numbers(places), getattr(state, "extras", {})
+    own, extras, labelled = _numbers(places), getattr(state, "extras", {}), getattr(state, "labelled", {})
     targets = {path: own.get(path) or _vacancy(places, path, path in extras) for path in state}
     needed = {path for path, place in own.items() if place.is_parameter or is_the_librarys(place)}
     if not (isinstance(state, StateDict) or state.keys() <= parameters(places).keys()):
-        needed = set(own)  # the parameters alone will do, but not with just some of the rest
+        needed |= {path for path, place in own.items() if not _comes_later(place)}  # all of the rest, or none
     demand_paths(places, needed, state.keys(), [path for path, place in targets.items() if place is None])
     with all_or_nothing(model):
         for path, place in targets.items():
             assert place is not None
-            any_shape = extras.get(path) == np.shape(state[path]) and not is_the_librarys(place)
-            if (new := _taking(place, state[path], any_shape)) is not None:
-                for each in (place, *(x for x in places if x.first is place)):
-                    each.put(new)
+            free = (extras.get(path) == np.shape(state[path]) or _comes_later(place)) and not is_the_librarys(place)
+            if (new := _taking(place, state[path], free, labelled.get(path))) is not None:
+                _put_apart(place, new, places)
+
+
+def false_parameters(places: list[Place]) -> list[Place]:
+    """A result that comes from the model's own parameters is only kept to be looked at. Any other was meant as one."""
+    own = {place.thing for place in places if place.is_parameter}
+
+    def is_only_kept(place: Place) -> bool:
+        return bool(access.notes(place.thing, Carried) or _comes_later(place) or own & {*access.ancestry(place.thing)})
+
+    results = (place for place in places if place.kind is Kind.VALUE and access.is_result(place.thing))
+    return [place for place in results if is_the_librarys(place) or not is_only_kept(place)]
+
+
+def _comes_later(place: Place) -> bool:
+    """Whether it is an attribute that the module's own methods assign once it is built, such as `self.last`."""
+    holder = place.parent
+    return bool(holder and holder.kind is Kind.MODULE and place.key in assigned_later(type(holder.thing)))
+
+
+def _put_apart(place: Place, new: Any, places: list[Place]) -> None:
+    """Under each of its names. A dict or an object on the way may be the caller's too, so the model gets a copy."""
+    for each in (place, *(x for x in places if x.first is place)):
+        each.thing = new
+        if each.parent and each.parent.kind is Kind.MODULE:
+            each.put(new)
+        elif each.parent and each.parent.thing is not new:
+            _put_apart(each.parent, with_entry(each.parent.thing, each.key, new), places)
 
 
 def demand_paths(places: list[Place], needed: Collection[str], given: Collection[str], unexpected: list[str]) -> None:
@@ -58,7 +88,7 @@ def demand_paths(places: list[Place], needed: Collection[str], given: Collection
         )
 
 
-def fill(path: str, parameter: Value, numbers: Any) -> None:
+def fill(path: str, parameter: Value, numbers: Any) -> Any:
     access.assign([parameter], [_of_shape(path, parameter.shape, as_float(numbers, parameter.dtype, path))])
 
 
@@ -69,18 +99,22 @@ def as_constant(numbers: Any) -> Value:
 
 
 def _numbers(places: list[Place]) -> Mapping[str, Place]:
-    return by_path([place for place in places if not place.first and _holds_numbers(place)], "parameters")
+    false = set(false_parameters(places))
+    return by_path([x for x in places if not x.first and (x in false or _holds_numbers(x))], "parameters")
 
 
 def _holds_numbers(place: Place) -> bool:
     x = place.thing
     if place.kind is Kind.VALUE:  # other results of the graph are only kept to be looked at
         return not access.is_result(x) or bool(access.notes(x, Carried))
-    return place.kind is Kind.ARRAY and x.dtype.kind in "fiub"
+    if place.parent and isinstance(place.parent.thing, StateDict):  # an earlier copy, as in self.best
+        return False
+    return (place.kind is Kind.ARRAY or hasattr(x, "iloc")) and np.asarray(x).dtype.kind in "fiub"
 
 
 def _read(place: Place) -> Array:
-    return access.peek(place.thing) if place.kind is Kind.VALUE else place.thing
+    numbers = np.array(access.peek(place.thing) if place.kind is Kind.VALUE else place.thing)
+    return numbers.astype(np.uint8) if numbers.dtype == bool else numbers  # so that two can be averaged
 
 
 def is_the_librarys(place: Place) -> bool:
@@ -101,23 +135,17 @@ def _vacancy(places: list[Place], path: str, is_extra: bool) -> Place | None:
         there = holder.inside.get(keys[0]) if keys else None
         if there and not (is_extra and there.kind is Kind.VALUE and not there.is_parameter):
             return None
-        if keys or (is_mapping(drawer) and "." not in name and (is_extra or holder.kind is Kind.OBJECT)):
-            place = there or Place(holder, drawer, keys[0] if keys else name, None, Kind.PLAIN)
+        place = there or Place(holder, drawer, keys[0] if keys else name, None, Kind.PLAIN)
+        may_be_new = is_extra or holder.kind is Kind.OBJECT or _comes_later(place)
+        if keys or (is_mapping(drawer) and "." not in name and may_be_new):
             return None if is_the_librarys(place) else place
-        if is_extra and isinstance(drawer, list) and name.isdigit():
-            return _Appended(holder, drawer, name, None, Kind.PLAIN)
+        if is_extra and isinstance(drawer, list) and name.isdigit():  # the end of a list that has grown
+            return Place(holder, drawer, int(name), None, Kind.PLAIN)
     return None
 
 
-class _Appended(Place):
-    """The end of a list that has grown."""
-
-    def put(self, new: Any) -> None:
-        self.drawer.append(new)
-
-
-def _taking(place: Place, given: Any, any_shape: bool) -> Any:
-    """What the place is to hold from now on, or None if its Value has taken the numbers."""
+def _taking(place: Place, given: Any, any_shape: bool, table: Any) -> Any:
+    """What the place is to hold from now on, or None if it has those numbers already or has taken them."""
     own, numbers = place.thing, np.array(as_numbers(given, place.path))
     grows = own is None or (own.size == 1 and not is_the_librarys(place))  # as a running mean that starts at 0 does
     if place.is_parameter and (own.requires_grad or own.shape == numbers.shape or not (any_shape or grows)):
@@ -125,10 +153,25 @@ def _taking(place: Place, given: Any, any_shape: bool) -> Any:
     if not (any_shape or grows):
         numbers = _of_shape(place.path, own.shape, numbers)
     if place.kind is Kind.VALUE:
-        return as_constant(numbers)
-    if is_the_librarys(place):
-        return numbers.astype(own.dtype)
+        is_leaf = place.is_parameter or is_the_librarys(place)
+        return Value(numbers, requires_grad=own.requires_grad) if is_leaf else as_constant(numbers)
+    if table is not None or place.kind is Kind.TABLE:
+        like = own if table is None else table
+        return type(like)(_of_shape(place.path, like.shape, numbers), *like.axes)
+    if own is not None and (own.shape == numbers.shape or is_the_librarys(place)):
+        numbers = _in_dtype(place.path, own.dtype, numbers, exactly=not _comes_later(place))
+        if np.array_equal(own, numbers):
+            return None
     return numbers if isinstance(own, np.ndarray) else numbers[()]
+
+
+def _in_dtype(path: str, dtype: np.dtype, numbers: Array, exactly: bool) -> Array:
+    """Indices and masks stay so, also after the arithmetic that averages two models."""
+    if dtype.kind == "f" or np.allclose(numbers, whole := np.rint(numbers).astype(dtype), 0, 1e-6):
+        return numbers.astype(dtype) if dtype.kind == "f" else whole
+    if exactly:
+        raise ValueError(f"{path} holds {dtype}, but the weights have fractions there; leave it out of the arithmetic")
+    return numbers
 
 
 def _of_shape(path: str, shape: tuple[int, ...], numbers: Array) -> Array:

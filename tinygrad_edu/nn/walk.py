@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from collections import deque
 from collections.abc import Callable, Mapping
+from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from .kinds import Drawer, Kind, drawers, is_mapping, kind_of
 
 PLAIN, VALUE, ARRAY, MODULE, CONTAINER = Kind.PLAIN, Kind.VALUE, Kind.ARRAY, Kind.MODULE, Kind.CONTAINER
 _BEHIND = (Kind.OBJECT, Kind.WRAPPER)
+_HIDING = (*_BEHIND, ARRAY)
 _NOTHING_INSIDE = {int, float, str, bool, type(None), np.float64, np.float32, np.int64}
 
 
@@ -26,7 +30,7 @@ class Place:
     def __init__(self, parent: Place | None, drawer: Drawer, key: Any, thing: Any, kind: Kind) -> None:
         self.parent, self.drawer, self.key, self.thing, self.kind = parent, drawer, key, thing, kind
         self.path: str = f"{parent.path}.{key}" if parent and parent.path else str(key)
-        self.hidden: bool = parent is not None and (parent.hidden or parent.kind in _BEHIND)  # behind a plain object
+        self.hidden: bool = parent is not None and (parent.hidden or parent.kind in _HIDING)  # behind a plain object
         self.first: Place | None = None  # where the same thing was met before, if it was
         self.drawers: list[Drawer] = []
         self.inside: dict[Any, Place] = {}
@@ -47,11 +51,29 @@ class Place:
     def put(self, new: Any) -> None:
         """Hold something else here."""
         if isinstance(self.drawer, tuple) and self.parent:
-            parts = [new if i == self.key else x for i, x in enumerate(self.parent.get())]
-            self.parent.put(rebuilt(self.drawer, parts))
+            self.parent.put(with_entry(self.parent.get(), self.key, new))
         else:
             self.drawer[self.key] = new
         self.thing = new
+
+
+def with_entry(holder: Any, key: Any, new: Any) -> Any:
+    """A copy of a container, a plain object or a wrapper, with one thing changed. Others may hold the original."""
+    if isinstance(holder, MethodType):
+        return MethodType(holder.__func__, new) if key == "__self__" else MethodType(new, holder.__self__)
+    if isinstance(holder, partial):
+        parts = {"func": holder.func, "args": holder.args, **holder.keywords, key: new}
+        return partial(parts.pop("func"), *parts.pop("args"), **parts)
+    if isinstance(holder, tuple):
+        return rebuilt(holder, [new if i == key else x for i, x in enumerate(holder)])
+    twin, kind = copy.copy(holder), kind_of(holder.__class__)
+    found = [twin.reshape(-1)] if kind is ARRAY else drawers(twin, kind)
+    drawer = next((x for x in found if not is_mapping(x) or key in getattr(x, "names", x)), found[0])
+    if isinstance(drawer, list) and key == len(drawer):
+        drawer.append(new)
+    else:
+        drawer[key] = new
+    return twin
 
 
 def rebuilt(like: Any, parts: list[Any]) -> Any:
@@ -67,6 +89,29 @@ def walk(model: Any, open_more: Callable[[Place], list[Drawer]] | None = None) -
     The order is that in which things were assigned, but what lies behind a plain object comes last, so that a
     parameter gets its most direct path. `open_more` gives further drawers to look into.
     """
+    places = _walk(model, open_more, set())
+    owners = (
+        set()
+        if open_more
+        else {id(x.thing) for place in places if place.hidden and place.first and (x := _owner(place, places))}
+    )
+    return _walk(model, open_more, owners) if owners else places
+
+
+def _owner(place: Place, places: list[Place]) -> Place | None:
+    """If this leads back to a module through an agent or a trainer, that object: it is no part of the module."""
+    chain, at = [], place.parent
+    while at and at is not place.first:
+        chain.append(at)
+        at = at.parent
+    objects = [x for x in chain if x.kind is Kind.OBJECT]
+    if not (at and place.kind is MODULE and objects):
+        return None
+    inside = (x for x in places if x.route[: len(objects[-1].route)] == objects[-1].route and not x.first)
+    return objects[-1] if any(x.kind is MODULE or hasattr(x.thing, "zero_grad") for x in inside) else None
+
+
+def _walk(model: Any, open_more: Callable[[Place], list[Drawer]] | None, closed: set[int]) -> list[Place]:
     places: list[Place] = []
     seen: dict[int, Place] = {}
     waiting, later = [Place(None, None, "", model, kind_of(type(model)))], deque[Place]()  # type: ignore[arg-type]
@@ -77,13 +122,17 @@ def walk(model: Any, open_more: Callable[[Place], list[Drawer]] | None = None) -
             if (first := seen.setdefault(id(place.thing), place)) is not place and not _is_scalar(place.thing):
                 place.first = first
                 continue
-            if place.kind in _BEHIND:
+            if place.kind in _BEHIND and id(place.thing) in closed:
+                place.kind = Kind.OTHER
+            elif place.kind in _BEHIND:
                 later.append(place)
                 continue
         else:
             place = later.popleft()
         if place.kind is MODULE or place.kind is CONTAINER or place.kind in _BEHIND:
             place.drawers = drawers(place.thing, place.kind)
+        elif place.kind is ARRAY and place.thing.dtype.hasobject and place.thing.flags.c_contiguous:
+            place.drawers = [place.thing.reshape(-1)] if set(map(type, place.thing.flat)) - _NOTHING_INSIDE else []
         if open_more:
             place.drawers += open_more(place)
         if place.drawers:

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
 from ..engine import Value, access
-from ..engine.support.arrays import Array
 from .base import Optimizer
-from .bundle import Bundle, State
+from .bundle import Bundle
 
 latest_bundles: Callable[[Optimizer], list[Bundle]] = attrgetter("_bundles")
 rate: Callable[[Optimizer], float] = attrgetter("_lr")  # `.lr`, but quicker
-made_from: Callable[[Optimizer], int] = attrgetter("_made_from")  # the id of a module, or 0
 kept_step: Callable[[Optimizer], Any] = attrgetter("_compiled")
 
 
 def bundled(optimizer: Optimizer, params: list[Value]) -> list[Bundle]:
     """These parameters, in the groups that one call of `update` serves."""
     return optimizer._bundled({p: p for p in params})
+
+
+def made_from(optimizer: Optimizer) -> Any:
+    """The module all of whose parameters it was given, or None."""
+    return optimizer._made_from and optimizer._made_from()
 
 
 def note_a_step(optimizer: Optimizer) -> None:
@@ -32,10 +36,11 @@ def keep_step(optimizer: Optimizer, step: Any) -> None:
     optimizer._compiled = step
 
 
-def update_at(optimizer: Optimizer, lr: Any, weight: Array, grad: Array, state: State) -> Array:
-    """`update`, with a stand-in for the learning rate."""
+@contextmanager
+def at_rate(optimizer: Optimizer, lr: Any) -> Iterator[None]:
+    """For a block, a stand-in takes the place of the learning rate."""
     before, optimizer._lr = optimizer._lr, lr
     try:
-        return optimizer.update(weight, grad, state)
+        yield
     finally:
         optimizer._lr = before

@@ -11,6 +11,8 @@ import numpy as np
 from ..engine import Value, access, checks
 from ..engine.support.arrays import Array, F, as_float, quiet
 from ..nn.settings import refuse_unread
+from ..nn.state import is_the_librarys
+from ..nn.walk import walk
 from .bundle import Bundle, Memory, State, bundled
 
 Parameters = Iterable[Value]
@@ -33,6 +35,13 @@ def distinct(params: Parameters) -> list[Value]:
         if p.op is not None and p.requires_grad:
             raise ValueError(f"a parameter must be a leaf, but one is the result of {p.op.name}; use Value(p.data)")
     return list(dict.fromkeys(params))
+
+
+def newcomer(path: str) -> TypeError:
+    return TypeError(
+        f"{path} gets a gradient, but the optimizer was made before it joined the model, and would never move it; "
+        "make the optimizer again from model.parameters(), or freeze what is not to be trained"
+    )
 
 
 class Optimizer:
@@ -69,7 +78,7 @@ class Optimizer:
         access.enrol(self.params, optimized=True)
         self.lr = lr
         whole = isinstance(params, list) and len(params) == getattr(params, "count_then", None)
-        self._made_from = getattr(params, "owner", 0) if whole else 0  # the id of the module, if it got all of one
+        self._made_from = getattr(params, "owner", None) if whole else None  # the module, if it got all of one
         self._stepped_at = 0  # on the engine's clock
         self._active: list[Any] = []  # which parameters the bundles were made for
         self._bundles: list[Bundle] = []
@@ -77,7 +86,7 @@ class Optimizer:
         self._compiled: Any = None  # the step that `fit` last compiled, kept for its next call
 
     def _checked_setattr(self, name: str, new: Any) -> None:
-        if name[0] != "_" and isinstance(new, numbers.Number | tuple):
+        if name[0] != "_" and isinstance(new, numbers.Number | tuple | np.ndarray):
             refuse_unread(self, name)
         super().__setattr__(name, new)
 
@@ -140,11 +149,20 @@ class Optimizer:
         """These parameters, each with an array of its dtype, sorted into the groups that one `update` can serve."""
         key = [(id(p), like.dtype) for p, like in active.items()]
         if key != self._active:
-            access.enrol(active, optimized=True)
+            access.enrol(self.params, optimized=True)
+            self._refuse_newcomers()
             memories = self._memories()
             self._bundles = bundled(active, memories, hasattr(self.update, "elementwise"))
             self._active, self._resting = key, memories
         return self._bundles
+
+    def _refuse_newcomers(self) -> None:
+        """It was given all of a module's parameters. A layer that has joined since would never move."""
+        module = self._made_from and self._made_from()
+        for place in walk(module) if module is not None else ():
+            p = place.thing if place.is_parameter and is_the_librarys(place) else None
+            if p is not None and p.requires_grad and not access.is_optimized(p) and access.gradient(p) is not None:
+                raise newcomer(place.path)
 
     def _memories(self) -> dict[Value, Memory]:
         return self._resting | {p: memory for bundle in self._bundles for p, memory in bundle.memories()}
@@ -195,7 +213,7 @@ class Optimizer:
     def __setstate__(self, state: Any) -> None:
         settings, slots = state
         vars(self).update(settings or {})
-        for name, x in (slots | {"_made_from": 0, "_stepped_at": 0}).items():
+        for name, x in (slots | {"_made_from": None, "_stepped_at": 0}).items():
             setattr(self, name, x)
 
     def __repr__(self) -> str:

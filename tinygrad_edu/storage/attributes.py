@@ -25,8 +25,8 @@ SCALARS = "?bhiqlBHIQLefdU"
 class Describer:
     """The arrays that it meets are added to `arrays`. It leaves out the paths in `skip`."""
 
-    def __init__(self, arrays: dict[str, Any], skip: Collection[str]) -> None:
-        self.arrays, self.skip = arrays, skip
+    def __init__(self, arrays: dict[str, Any], skip: Collection[str], parameters: Collection[int] = ()) -> None:
+        self.arrays, self.skip, self.parameters = arrays, skip, parameters
         self._done: dict[Place, Entry] = {}
         self._shared = 0
 
@@ -48,7 +48,7 @@ class Describer:
         if _is_literal(x):
             return {"literal": repr(x)}
         if place.kind in (Kind.CODE, Kind.OTHER):
-            return code.entry(x) if place.kind is Kind.CODE else {"left out": None}
+            return code.entry(x, self.parameters) if place.kind is Kind.CODE else {"left out": None}
         if place in self._done:  # what is shared stays shared
             self._shared += 1
             return {"same": self._done[place].setdefault("id", self._shared)}
@@ -66,6 +66,10 @@ class Describer:
         x, kind = place.thing, place.kind
         if kind is Kind.VALUE:
             return {"constant": self._array(access.peek(x))}
+        if kind is Kind.ARRAY and any(
+            inner.is_parameter or inner.kind is Kind.MODULE for inner in place.inside.values()
+        ):
+            return {"left out": None}  # those are saved under their own paths
         if kind is Kind.ARRAY:
             return self._array(x)
         if kind is Kind.TABLE:

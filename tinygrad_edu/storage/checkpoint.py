@@ -38,9 +38,14 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None, *, skip:
         raise TypeError(f"save needs an nn.Module, not a {type(model).__name__}; for an estimator, use pickle")
     places, skip = walk(model), _paths(skip)
     named = parameters(places)
-    _refuse_false_parameters(places, skip)
+    for place in state.false_parameters(places):
+        if not is_skipped(place.path, skip):
+            raise ValueError(
+                f"cannot save {place.path}: it is the result of {place.thing.op.name}, so it is no parameter and is "
+                f"not being trained. Make it one with Value(its .data), or leave it out with skip=[{place.path!r}]"
+            )
     arrays = {f"weight{i}": access.peek(place.thing) for i, place in enumerate(named.values())}
-    describer, done = Describer(arrays, skip), fitted.progress(model)
+    describer, done = Describer(arrays, skip, {id(x.thing) for x in named.values()}), fitted.progress(model)
     header: dict[str, Any] = {
         "class": type(model).__name__,
         "whole": not skip and all(map(_can_be_rebuilt, places)),
@@ -103,20 +108,6 @@ def load(
         raise ValueError(f"cannot load {os.fspath(path)}: {cause}") from None
 
 
-def _refuse_false_parameters(places: list[Place], skip: Collection[str]) -> None:
-    """A result that comes from the model's own parameters is only kept to be looked at. Any other was meant as one."""
-    own = {place.thing for place in places if place.is_parameter}
-    for place in places:
-        x = place.thing
-        if place.kind is not Kind.VALUE or not access.is_result(x) or access.notes(x, state.Carried):
-            continue
-        if (state.is_the_librarys(place) or own.isdisjoint(access.ancestry(x))) and not is_skipped(place.path, skip):
-            raise ValueError(
-                f"cannot save {place.path}: it is the result of {x.op.name}, so it is no parameter and is not being "
-                f"trained. Make it one with Value(its .data), or leave it out with skip=[{place.path!r}]"
-            )
-
-
 def _rebuilt(header: dict[str, Any], arrays: dict[str, Any]) -> Module:
     if not header["whole"]:
         raise ValueError(f"it holds a {header['class']} with code of your own; build one, and call load(path, model)")
@@ -142,7 +133,7 @@ def _fill(
     trained = [path for path, place in parameters(places).items() if place.thing.requires_grad]
     state.demand_paths(places, trained, made, sorted(made.keys() - frozen.keys() - parameters(places).keys()))
     _check_outlines(header, places, skip)
-    restorer = Restorer(arrays, frozen, skip)
+    restorer = Restorer(arrays, frozen, skip, {id(x.thing) for x in places if x.is_parameter})
     for place in modules(places):
         if (saved := header["modules"].get(place.path)) and not is_skipped(place.path, skip):
             if fitted.columns(place.thing):

@@ -5,24 +5,29 @@ from __future__ import annotations
 import enum
 import hashlib
 import sys
+from collections.abc import Container
 from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from ..engine import Value, access
+from ..nn import Module
+from ..nn.kinds import Kind
 from ..nn.layers import ACTIVATIONS, activation_name
 from ..nn.snapshot import contents
+from ..nn.walk import walk
 
 _BUILT_IN = {id(function): name for name, function in ACTIVATIONS.items()}
 
 
-def entry(x: Any) -> dict[str, Any]:
+def entry(x: Any, saved: Container[int] = ()) -> dict[str, Any]:
     if id(x) in _BUILT_IN:
         return {"code": _BUILT_IN[id(x)], "activation": True}
     found: dict[str, Any] = {"code": repr(x) if isinstance(x, range | slice | enum.Enum) else str(activation_name(x))}
     if isinstance(x, FunctionType):
-        if numbers := _numbers_inside(x):
+        if numbers := _numbers_inside(x, saved):
             found["numbers"] = _digest(numbers)
         if x.__name__ == "<lambda>":  # which is no name to go by. Each version of Python has its own bytecode.
             body = x.__code__
@@ -31,9 +36,9 @@ def entry(x: Any) -> dict[str, Any]:
     return found
 
 
-def difference(saved: dict[str, Any], x: Any) -> str:
+def difference(saved: dict[str, Any], x: Any, parameters: Container[int]) -> str:
     """How x differs from the function that was saved, or "" if it seems to be the same."""
-    own = entry(x)
+    own = entry(x, parameters)
     if own["code"] != saved["code"]:
         return f"is {own['code']}, where the file has {saved['code']}"
     if any(saved.get("body", {}).get(python, body) != body for python, body in own.get("body", {}).items()):
@@ -43,14 +48,21 @@ def difference(saved: dict[str, Any], x: Any) -> str:
     return ""
 
 
-def _numbers_inside(f: FunctionType) -> list[Any]:
-    """Those among its defaults and in its closure."""
+def _numbers_inside(f: FunctionType, saved: Container[int]) -> list[Any]:
+    """Those among its defaults and in its closure, but for the parameters whose ids are in `saved`."""
     held = [*(f.__defaults__ or ()), *(f.__kwdefaults__ or {}).values()]
     for cell in f.__closure__ or ():
         with suppress(ValueError):  # it is empty
             held.append(cell.cell_contents)
-    numbers = (x for x in held if isinstance(x, int | float | np.number | np.ndarray))
-    return [(np.shape(x), contents(np.asarray(x))[2]) for x in numbers]
+    found = []
+    for x in held:
+        places = [] if isinstance(x, Module) else walk(x)  # a module, such as `self`, is saved in its own right
+        if any(place.kind is Kind.MODULE for place in places):
+            continue
+        things = [x] if isinstance(x, int | float) else [place.thing for place in places]
+        arrays = (access.peek(y) if isinstance(y, Value) else y for y in things if id(y) not in saved)
+        found += [contents(np.asarray(y))[::2] for y in arrays if isinstance(y, int | float | np.number | np.ndarray)]
+    return found
 
 
 def _digest(parts: list[Any]) -> str:

@@ -14,9 +14,9 @@ import numpy as np
 from ..engine import Value, checks
 from ..nn.kinds import Kind, entries, generator_state, is_mapping, set_generator_state
 from ..nn.part import is_part
-from ..nn.snapshot import ABSENT, contents
+from ..nn.snapshot import ABSENT
 from ..nn.state import as_constant
-from ..nn.walk import Place, rebuilt, walk
+from ..nn.walk import Place, rebuilt, walk, with_entry
 from . import code, tables
 from .attributes import CONTAINERS, SCALARS, Entry, inner_entries, is_data, is_skipped
 
@@ -27,26 +27,28 @@ _DATA = (Kind.PLAIN, Kind.ARRAY, Kind.TABLE, Kind.CONTAINER, Kind.GENERATOR)
 class Restorer:
     """`made` has, by path, the modules and parameters that come from the file. Any other is the model's own."""
 
-    def __init__(self, arrays: Mapping[str, Any], made: Mapping[str, Any], skip: Collection[str]) -> None:
-        self.arrays, self.made, self.skip = arrays, made, skip
+    def __init__(
+        self, arrays: Mapping[str, Any], made: Mapping[str, Any], skip: Collection[str], own: Collection[int] = ()
+    ) -> None:
+        self.arrays, self.made, self.skip, self.own = arrays, made, skip, own
         self._shared: dict[int, Any] = {}
         self._generators: set[int] = set()
 
-    def fill(self, place: Place, attributes: Mapping[str, Entry]) -> None:
-        """Give a module or an object what the file has for it. A layer of the library's keeps its own settings."""
+    def fill(self, place: Place, attributes: Mapping[str, Entry]) -> Any:
+        """Give a module what the file has for it. A plain object may be the caller's too, so a copy is returned."""
         holder = place.thing
         for name, entry in attributes.items():
             own = _inner(place, name)
             is_setting = is_part(holder) and name in holder.fields and name not in holder.learned
             if is_setting and own.thing is not ABSENT and _is_setting(entry, own):
-                continue
+                continue  # a layer of the library's keeps its own
             new = self.restored(entry, own)
-            if new is ABSENT or new is own.thing:
-                continue
-            if place.kind is not Kind.WRAPPER or isinstance(own.drawer, dict):
-                own.put(new)
-            elif _numbers(new) != _numbers(own.thing):
-                raise _mismatch(own, "has other numbers in the file, and cannot be changed")
+            if new is not ABSENT and new is not own.thing:
+                if place.kind is Kind.MODULE:
+                    own.put(new)
+                else:
+                    holder = with_entry(holder, name, new)
+        return holder
 
     def restored(self, entry: Entry, own: Place) -> Any:
         """What is to be at this place. ABSENT, if the file cannot make it and the model does not have it."""
@@ -116,7 +118,7 @@ class Restorer:
         if isinstance(x, str) and x == entry["code"]:
             return x
         difference = f"is {x!r:.40}, where the file has {entry['code']}"
-        if own.kind is not Kind.CODE or (difference := code.difference(entry, x)):
+        if own.kind is not Kind.CODE or (difference := code.difference(entry, x, self.own)):
             raise _mismatch(own, difference)
         return x
 
@@ -127,11 +129,13 @@ class Restorer:
             if _has_data(entry):
                 raise _mismatch(own, f"must be a {entry['object']}, fitted or not, to take the file's numbers")
             return own.thing
-        self.fill(own, entry["attributes"])
-        for drawer in own.drawers:
-            for name in [name for name in drawer if name not in entry["attributes"] and _is_data(_inner(own, name))]:
-                del drawer[name]  # such as column names that only this scaler was fitted with
-        return own.thing
+        new = self.fill(own, entry["attributes"])
+        extra = [name for name in getattr(new, "__dict__", ()) if name not in entry["attributes"]]
+        if extra := [name for name in extra if _is_data(_inner(own, name))]:
+            new = copy.copy(new)
+            for name in extra:  # such as column names that only this scaler was fitted with
+                del vars(new)[name]
+        return new
 
     def _generator(self, entry: Entry, x: Any) -> Any:
         """The model's own is kept if it can be, for the user may hold it too."""
@@ -231,11 +235,6 @@ def _has_data(entry: Entry) -> bool:
     return (
         is_data(entry) and entry.keys().isdisjoint(("parameter", "module", "same")) and entry.get("literal") != "None"
     )
-
-
-def _numbers(x: Any) -> Any:
-    plain = (Kind.ARRAY, Kind.TABLE)
-    return [contents(p.thing) if p.kind in plain else repr(p.thing) for p in walk(x) if p.kind in _DATA]
 
 
 def _mismatch(own: Place, problem: str) -> ValueError:

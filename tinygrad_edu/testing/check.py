@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler.reach import reachable
 from ..engine import Value, access, checks, concatenate
 from ..engine.support.access import ancestry, as_value, downstream, is_list_with_values, tracking
 from ..engine.support.arrays import as_float, quiet
@@ -83,7 +84,8 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
 @quiet
 def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
     modules = [x for x in (f, getattr(f, "__self__", None), *args) if isinstance(x, Module)]
-    with tracking(True), _left_as_found(modules), ExitStack() as stack:
+    used = [place.thing for place in reachable({"f": f, "args": args}) if isinstance(place.thing, Module)]
+    with tracking(True), _left_as_found(used), ExitStack() as stack:
         leaves: dict[str, Value] = {}
         for module in modules:
             for path, parameter in module.named_parameters():
@@ -91,9 +93,7 @@ def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
                 if parameter.requires_grad:
                     leaves[path if path not in leaves else f"{path} ({len(leaves)})"] = parameter
         arguments = _arguments(args, leaves, stack)
-        rewind = Snapshot.of(
-            [*modules, generator()], but=leaves.values()
-        ).restore  # the same dropout and means each run
+        rewind = Snapshot.of([*used, generator()], but=leaves.values()).restore  # the same dropout and means each run
 
         def run() -> Value:
             rewind()

@@ -33,9 +33,15 @@ def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Data, Data | None,
     return (X[kept], y[kept]), (X[held], y[held]), given
 
 
-def blocks(data: Data, order: np.ndarray, size: int, most: int) -> Iterator[Data]:
-    """Copies of the rows in `order`, as arrays of up to `most` batches each. A short last batch comes on its own."""
-    start = 0
+def blocks(data: Data, order: np.ndarray, size: int, most: int, no_lone_row: bool = False) -> Iterator[Data]:
+    """Copies of the rows in `order`, as arrays of up to `most` batches each. A short last batch comes on its own.
+
+    With `no_lone_row`, a last batch of one row joins the one before it.
+    """
+    start, joined = 0, no_lone_row and len(order) % size == 1 < len(order)
+    if joined:
+        yield from blocks(data, order[: -size - 1], size, most)
+        start, size = len(order) - size - 1, size + 1
     while start < len(order):
         size = min(size, len(order) - start)
         count = min(most, (len(order) - start) // size)

@@ -14,7 +14,7 @@ from ..compiler import CompiledStep
 from ..compiler.audit import refuse_all_pairs
 from ..compiler.job import Job, is_ours
 from ..engine import CompileError, NonFiniteError, Value, access, checks
-from ..nn import Dropout, Module, fitted
+from ..nn import BatchNorm, Dropout, Embedding, Module, Sequential, fitted
 from ..nn.module import learned_parameters, trained_in_this_thread
 from ..nn.snapshot import Change, Snapshot
 from ..optim.access import keep_step, kept_step
@@ -44,6 +44,7 @@ class Trainer:
         self.run, self.backend, self._first = self._eagerly, "eager", True
         self._modules = [module for _, module in self.model.named_modules()]
         self.settled = False  # whether all of the data has been seen once, and found good
+        self._normalises = any(isinstance(module, BatchNorm) for module in self._modules)
         self._were_training = {module for module in self._modules if module.training}
         self._progress = fitted.progress(self.model)
         self.start = self._last_finite = Snapshot.of((self.model, self.optimizer.params))
@@ -71,14 +72,14 @@ class Trainer:
         if self.shuffler:
             self.shuffler.permuted(order, axis=1, out=order)
         sums: list[np.ndarray] = []
-        for X, Y in blocks(self.data, order.ravel(), self.batch_size, self.block):
+        for X, Y in blocks(self.data, order.ravel(), self.batch_size, self.block, self._normalises):
             batch_losses = np.full(len(X), np.nan)
             self._block = batch_losses if count > 1 else None
             self._steps(X, Y, batch_losses)
             sums.append(batch_losses * (X.shape[1] / rows))
         if not self._is_finite():
             raise NonFiniteError("A weight overflowed.")
-        self._last_finite = self._last_finite.again()
+        self._last_finite = self._last_finite.again(but_large_arrays=True)
         return np.add.reduce((np.concatenate(sums) if sums[1:] else sums[0]).reshape(count, -1), 1).tolist()
 
     def evaluate(self, data: Data) -> float:
@@ -95,6 +96,7 @@ class Trainer:
         self.model.eval()
         answer = callback(history)
         self._train_mode()
+        self._first = self._first or not self._last_finite.layout.holds()  # it may have replaced a layer
         return getattr(answer, "dtype", type(answer)) in (bool, np.bool_) and bool(answer)
 
     def _train_mode(self) -> None:
@@ -235,7 +237,13 @@ class Trainer:
 
     def _shaped(self, data: Data) -> Data:
         """For the library's own models, a flat X is a column: a batch must not pass for one wide sample."""
-        return (data[0][:, None], data[1]) if data[0].ndim == 1 and is_ours(self.model) else data
+        if data[0].ndim > 1 or not is_ours(self.model):
+            return data
+        first = self.model
+        while isinstance(first, Sequential) and len(first):
+            first = first[0]
+        takes_tokens = isinstance(first, Embedding)
+        return data if takes_tokens else (data[0][:, None], data[1])
 
     def _is_finite(self) -> bool:
         """Not by a dot product: that would wake NumPy's BLAS threads, which then get in the way of Numba's."""

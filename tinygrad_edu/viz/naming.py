@@ -10,7 +10,7 @@ from typing import Any
 
 from ..engine import Value, access
 from ..losses.table import LOSSES
-from ..nn import Dropout, Layer, Module
+from ..nn import Conv2d, Dropout, Layer, Module
 from ..nn.module import Call
 from ..nn.walk import walk
 from .drawing import printable
@@ -56,8 +56,8 @@ class Cast:
     def name_the_rest(self, nodes: list[Value]) -> None:
         """Short names in the style of a textbook: W1, z1, a1, L."""
         letters: dict[Value, str] = {}
-        for layer in (part for part in self.paths if isinstance(part, Layer)):
-            letters |= {layer.weight: "W", layer.bias: "b"}
+        for layer in (part for part in self.paths if isinstance(part, Layer | Conv2d)):
+            letters |= {p: letter for p, letter in ((layer.weight, "W"), (layer.bias, "b")) if p is not None}
         targets = {node.inputs[1] for node in nodes if node.inputs and node.op in LOSSES}
         for node in nodes:
             if node in letters or node in self.names:

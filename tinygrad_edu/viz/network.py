@@ -104,7 +104,8 @@ def _parts(model: Any) -> list[Any]:
 def _layer(part: Any) -> _Column:
     weight, bias = (stack(part.w), part.b) if isinstance(part, Neuron) else (part.weight, part.bias)
     title = activation_name(getattr(part, "activation", "step"))  # a Perceptron has no other
-    return _Column(title, bias.size, access.snapshot(weight).reshape(-1, bias.size), access.snapshot(bias).ravel())
+    weights = access.snapshot(weight).reshape(len(weight), -1)
+    return _Column(title, weights.shape[1], weights, None if bias is None else access.snapshot(bias).ravel())
 
 
 def _unit(column: _Column, unit: int, few: bool) -> dict[str, str]:

@@ -200,6 +200,14 @@ class Cell(Operand):
             raise ValueError(f".item() needs a single number, but the shape is {self.shape}; use .data")
         return numbers.item()
 
+    def tolist(self) -> Any:
+        """The numbers as Python floats, in nested lists. No gradient flows through those.
+
+        >>> Value([[1, 2]]).tolist()
+        [[1.0, 2.0]]
+        """
+        return self._snapshot().tolist()
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The size of each axis.

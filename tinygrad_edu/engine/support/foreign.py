@@ -40,6 +40,8 @@ OURS = {
     "nn": {
         "Linear": "nn.Layer(nin, nout)",
         "Dense": "nn.Layer(nin, nout, activation)",
+        "BatchNorm1d": "nn.BatchNorm(size)",
+        "BatchNorm2d": "nn.BatchNorm(channels)",
         "Parameter": "Value(array)",
         "ModuleList": "a list",
         **{name: f'the name "{name.lower()}"' for name in ("ReLU", "Tanh", "Sigmoid", "GELU", "Softmax")},
@@ -48,10 +50,12 @@ OURS = {
         "CrossEntropyLoss": "losses.cross_entropy",
         "BCELoss": "losses.binary_cross_entropy",
     },
+    "tinygrad_edu": {"cat": "tg.concatenate", "tensor": "tg.Value", "Tensor": "tg.Value", "randn": "tg.normal"},
     "a setting": {
         "learning_rate": "optimizer.lr = ...",
         "lr": "optimizer.lr = ...",
         "trainable": ".requires_grad = ...",
+        "require_grad": ".requires_grad = ...",
         "frozen": ".requires_grad = False",
         "freeze": ".requires_grad = False",
         "rate": ".p = ...",

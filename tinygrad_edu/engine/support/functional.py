@@ -1,22 +1,18 @@
-"""Derivatives of functions: `grad(f)` is a new function, which can be differentiated again."""
+"""Derivatives of functions: `grad(f)` is a new function, which can be differentiated again.
+
+An argument may be a number, an array, or a nest of dicts, lists and tuples of arrays. Its gradient is nested alike.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..backward import backpropagate
-from ..value import Value, constant
-from . import faults, shaping
-from .access import as_value, saved_values
-from .arrays import Array, as_float, quiet
-from .cell import clock
-from .graph import ancestry, downstream
+from . import shaping
 from .incoming import ones_like
-from .operand import has_values
-from .tracking import is_tracking, tracking
+from .trace import Trace
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
@@ -31,11 +27,10 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     """
 
     def both(*args: Any, **keywords: Any) -> tuple[Any, Any]:
-        trace = Trace(f, argnums, args, keywords)
-        if trace.out.size != 1:
-            raise ValueError(f"grad needs a single number, but f gave shape {trace.out.shape}; use tg.jacobian")
-        gradients = trace.pull_back(ones_like(trace.out))
-        return as_float(trace.out._snapshot()) if trace.plain else trace.out, trace.pack(gradients)
+        trace = _traced(f, argnums, args, keywords)
+        if trace.root.size != 1:
+            raise ValueError(f"grad needs a single number, but f gave shape {trace.root.shape}; use tg.jacobian")
+        return trace.result(), _packed(trace, argnums, trace.pull_back(ones_like(trace.root)))
 
     return both
 
@@ -53,25 +48,28 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     """Every ∂output/∂input, in an array of shape `output.shape + input.shape`.
 
+    It takes one pass for each output, or one in forward mode for each input if those are far fewer.
+
     >>> jacobian(lambda x: x * x)([1, 2])
     array([[2., 0.],
            [0., 4.]])
     """
 
     def derivatives(*args: Any, **keywords: Any) -> Any:
-        trace = Trace(f, argnums, args, keywords)
-        out = trace.out
-        rows = []
-        for place in np.ndindex(out.shape):  # one backward pass for each output
-            seed = np.zeros(out.shape, out.dtype)
-            seed[place] = 1
-            rows.append(trace.pull_back(seed[()]))
-        blocks = []
-        for i, x in enumerate(trace.variables):
-            column = [row[i] for row in rows] or np.zeros((0, *x.shape), x.dtype)
-            block = _stacked(column) if trace.plain else as_value(column, "jacobian")
-            blocks.append(block.reshape(out.shape + x.shape))
-        return trace.pack(blocks)
+        trace = _traced(f, argnums, args, keywords)
+        root, variables = trace.root, trace.variables
+        # A pass in forward mode costs about two, and needs rules that run on Values, as the library's are sure to.
+        cheaper = 2 * sum(x.size for x in variables) + 2 < root.size
+        if cheaper and all(x.op is None or x.op.builtin for x in trace.between):
+            blocks = []
+            for x in variables:
+                columns = [trace.push_forward([unit if x is y else None for y in variables]) for unit in _units(x)]
+                blocks.append(_stacked(columns, root, -1))
+        else:
+            rows = [trace.pull_back(unit) for unit in _units(root)]
+            blocks = [_stacked([row[i] for row in rows], x, 0) for i, x in enumerate(variables)]
+        for_each_output = zip(*(trace.split(block, x.shape) for block, x in zip(blocks, variables)))
+        return trace.output.of(_packed(trace, argnums, parts) for parts in for_each_output)
 
     return derivatives
 
@@ -89,44 +87,56 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     return lambda *args, **keywords: tuple(row(*args, **keywords) for row in rows)
 
 
-def _stacked(rows: Any) -> Array:
-    return np.stack(rows) if len(rows) else rows
+def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
+    """`f(*primals)`, and a function from an upstream gradient to the gradient of each primal: reverse mode.
+
+    >>> out, pull_back = vjp(lambda x, y: x * y, 2.0, 3.0)
+    >>> print(out, *pull_back(10.0))
+    6.0 30.0 20.0
+    """
+    places = tuple(range(len(primals)))
+    trace = _traced(f, places, primals, {})
+
+    def pull_back(upstream: Any) -> tuple[Any, ...]:
+        seed = trace.joined(trace.output.matched(upstream, "the upstream gradient"))
+        return _packed(trace, places, trace.pull_back(seed))
+
+    return trace.result(), pull_back
 
 
-class Trace:
-    """One forward pass of f, with fresh Values standing for the arguments that we differentiate by."""
+def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*primals)`, and how fast it changes as they move along the `tangents`: forward mode.
 
-    def __init__(self, f: Function, argnums: Argnums, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        self.single = isinstance(argnums, int)
-        places = [argnums] if isinstance(argnums, int) else list(argnums)
-        if not all(-len(args) <= i < len(args) for i in places):
-            raise TypeError(f"argnums is {argnums}, but f was given {len(args)} positional argument(s)")
-        start, arguments, building = next(clock), list(args), is_tracking()
-        with tracking(True):
-            for i in {i % len(args) for i in places}:
-                x = as_value(args[i], f"argument {i}")
-                arguments[i] = shaping.identity(x) if x._tracked else Value(x._snapshot(), x.label)
-            self.out = as_value(f(*arguments, **keywords), "the result of f")
-        self.variables: list[Value] = [arguments[i] for i in places]
-        nodes = ancestry(self.out, since=start)
-        self.between = downstream(self.variables, nodes)  # on a path to the output
-        # Plain numbers will do if no gradient could flow on from them: into a weight, say, or an outer call's variable.
-        given = any(map(has_values, (*args, *keywords.values())))
-        self.plain = not (building and (given or any(x._tracked and x not in self.between for x in nodes)))
+    >>> print(*jvp(lambda x, y: x * y, (2.0, 3.0), (1.0, 0.0)))
+    6.0 3.0
+    """
+    if not all(isinstance(x, tuple | list) for x in (primals, tangents)) or len(primals) != len(tangents):
+        raise TypeError("write jvp(f, primals, tangents), with two tuples that have an entry for each argument of f")
+    trace = _traced(f, tuple(range(len(primals))), tuple(primals), {})
+    moves = [x for i, tree in enumerate(trace.inputs) for x in tree.matched(tangents[i], f"tangent {i}")]
+    return trace.result(), trace.output.of(trace.split(trace.push_forward(moves)))
 
-    @quiet
-    def pull_back(self, seed: Array) -> list[Any]:
-        """The gradient of each variable, for the upstream gradient `seed`."""
-        found = {}
-        if self.out._tracked and self.plain:
-            found = backpropagate(self.out, seed, within=self.between)
-        elif self.out._tracked:
-            found = backpropagate(self.out, constant(seed), within=self.between, read=saved_values)
-        gradients = [found[x] if x in found else np.zeros(x.shape, x.dtype) for x in self.variables]
-        if not faults.is_healthy(self.out, [x._numbers if isinstance(x, Value) else x for x in gradients]):
-            raise faults.non_finite(self.out, seed)
-        return [as_float(x) if self.plain else as_value(x, "a gradient") for x in gradients]
 
-    def pack(self, results: list[Any]) -> Any:
-        results = [x[()] if type(x) is np.ndarray else x for x in results]
-        return results[0] if self.single else tuple(results)
+def _traced(f: Function, argnums: Argnums, args: tuple[Any, ...], keywords: dict[str, Any]) -> Trace:
+    places = [argnums] if isinstance(argnums, int) else list(argnums)
+    if not (places and all(-len(args) <= i < len(args) for i in places)):
+        raise TypeError(f"argnums is {argnums}, but f was given {len(args)} positional argument(s)")
+    return Trace(f, places, args, keywords)
+
+
+def _packed(trace: Trace, argnums: Argnums, parts: Iterable[Any]) -> Any:
+    parts = iter(parts)
+    nests = tuple(tree.of(parts) for tree in trace.inputs)
+    return nests[0] if isinstance(argnums, int) else nests
+
+
+def _units(like: Any) -> Iterator[Any]:
+    """For each element in turn, an array with a 1 there and zeros elsewhere."""
+    for place in np.ndindex(like.shape):
+        unit = np.zeros(like.shape, like.dtype)
+        unit[place] = 1
+        yield unit[()]
+
+
+def _stacked(parts: list[Any], like: Any, axis: int) -> Any:
+    return shaping.stack(parts, axis) if parts else np.zeros(0, like.dtype)

@@ -42,6 +42,12 @@ def as_values(op: Op, inputs: tuple[Any, ...], wrap: Wrap) -> tuple[Value, ...]:
     return values
 
 
+def check_difference(a: Any, b: Any) -> None:
+    """`model(x) - Value(y)` is held to the same rule as `model(x) - y`."""
+    if b.op is None and b._numbers.ndim == 1 < b._numbers.size and not (b._ledger and b._ledger.parameter):
+        refuse_all_pairs(a, b._numbers, labels_only=False)
+
+
 def as_pair(op: Op, a: Any, b: Any, wrap: Wrap) -> Any:
     """`as_values` for an operator, where the other side is most often a Python number."""
     if type(b) is float or type(b) is int:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from . import dispatch, errors, foreign
+from . import errors, foreign, spellings
 from .arrays import Data, describe, printable
 from .methods import Methods
 from .slips import updated
@@ -30,8 +30,8 @@ class Manners(Methods):
     def __le__(self: Any, other: Any) -> Booleans: return np.less_equal(self, other)
     def __gt__(self: Any, other: Any) -> Booleans: return np.greater(self, other)
     def __ge__(self: Any, other: Any) -> Booleans: return np.greater_equal(self, other)
-    def __eq__(self, other: Any) -> Any: return dispatch.equality(np.equal, self, other)
-    def __ne__(self, other: Any) -> Any: return dispatch.equality(np.not_equal, self, other)
+    def __eq__(self, other: Any) -> Any: return spellings.equality(np.equal, self, other)
+    def __ne__(self, other: Any) -> Any: return spellings.equality(np.not_equal, self, other)
     def __bool__(self) -> bool: return bool(self._snapshot())
     # fmt: on
     __hash__ = object.__hash__
@@ -44,6 +44,7 @@ class Manners(Methods):
     def __itruediv__(self: Any, other: Data) -> Value: return updated(self, "/", other, self / other)
     def __ipow__(self: Any, other: Data) -> Value: return updated(self, "**", other, self**other)
     def __imatmul__(self: Any, other: Data) -> Value: return updated(self, "@", other, self @ other)
+    def __imod__(self: Any, other: Data) -> Value: return updated(self, "%", other, self % other)
     # fmt: on
 
     def __setitem__(self, index: Any, item: Any) -> None:
@@ -86,10 +87,10 @@ class Manners(Methods):
         return self._rebuild, (self._snapshot(), self.label, self._tracked, self._gradient())
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **keywords: Any) -> Any:
-        return dispatch.ufunc(ufunc, method, inputs, keywords)
+        return spellings.ufunc(ufunc, method, inputs, keywords)
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
-        return dispatch.function(function, args, keywords)
+        return spellings.function(function, args, keywords)
 
     __pandas_priority__ = 5000  # so that `series * value` comes to us too
 

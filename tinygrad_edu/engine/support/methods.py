@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Never, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Never
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from .foreign import advice, translating
 if TYPE_CHECKING:
     from ..op import Op
     from ..value import Value
+
+_np: Any = np  # its own annotations do not know that a Value gives a Value
 
 
 class Methods(Cell):
@@ -247,7 +249,93 @@ class Methods(Cell):
         >>> Value([[1, 5], [4, 2]]).argmax(axis=1)
         array([1, 0])
         """
-        return cast(Any, np.argmax)(self, axis)
+        return _np.argmax(self, axis)
+
+    @translating
+    def argmin(self: Any, axis: int | None = None) -> Numbers:
+        """Where the smallest number is, as plain integers.
+
+        >>> Value([[1, 5], [4, 2]]).argmin(axis=1)
+        array([0, 1])
+        """
+        return _np.argmin(self, axis)
+
+    @translating
+    def argsort(self: Any, axis: int | None = -1) -> Numbers:
+        """The positions of the numbers in rising order, as plain integers.
+
+        >>> Value([3, 1, 2]).argsort()
+        array([1, 2, 0])
+        """
+        return _np.argsort(self, axis)
+
+    @translating
+    def prod(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
+        """The product.
+
+        >>> Value([2, 3, 4]).prod()
+        Value(24.0)
+        """
+        return ops.prod(self, axis, keepdims=keepdims)
+
+    @translating
+    def cumsum(self: Any, axis: int | None = None) -> Value:
+        """The running total.
+
+        >>> Value([2, 3, 4]).cumsum()
+        Value([2., 5., 9.])
+        """
+        return _np.cumsum(self, axis)
+
+    def trace(self: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+        """The sum of a diagonal.
+
+        >>> Value([[1, 2], [3, 4]]).trace()
+        Value(5.0)
+        """
+        return _np.trace(self, offset, axis1, axis2)
+
+    def diagonal(self: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+        """The numbers on a diagonal.
+
+        >>> Value([[1, 2], [3, 4]]).diagonal()
+        Value([1., 4.])
+        """
+        return _np.diagonal(self, offset, axis1, axis2)
+
+    @translating
+    def take(self: Any, indices: Any, axis: int | None = None) -> Value:
+        """The entries at some positions along an axis.
+
+        >>> Value([5, 6, 7]).take([2, 0])
+        Value([7., 5.])
+        """
+        return _np.take(self, indices, axis)
+
+    @translating
+    def repeat(self: Any, repeats: Any, axis: int | None = None) -> Value:
+        """Each entry several times over, as in NumPy. PyTorch's `repeat` is `np.tile`.
+
+        >>> Value([1, 2]).repeat(2)
+        Value([1., 1., 2., 2.])
+        """
+        return _np.repeat(self, repeats, axis)
+
+    def floor(self: Any) -> Value:
+        """Rounded down. Its slope is 0.
+
+        >>> Value(1.5).floor()
+        Value(1.0)
+        """
+        return self._unary(ops.floor, self)
+
+    def ceil(self: Any) -> Value:
+        """Rounded up. Its slope is 0.
+
+        >>> Value(1.5).ceil()
+        Value(2.0)
+        """
+        return self._unary(ops.ceil, self)
 
     def dot(self: Any, other: Data) -> Value:
         """`np.dot`: for vectors and matrices, the same as `@`.
@@ -255,7 +343,7 @@ class Methods(Cell):
         >>> Value([1, 2]).dot([3, 4])
         Value(11.0)
         """
-        return cast(Any, np.dot)(self, other)
+        return _np.dot(self, other)
 
     def astype(self: Any, dtype: Any) -> Value:
         """The same numbers in float32 or float64.
@@ -263,6 +351,10 @@ class Methods(Cell):
         >>> Value(1).astype("float32").dtype
         dtype('float32')
         """
+        if np.dtype(dtype).kind in "iub":
+            raise TypeError(
+                "a Value holds floats; for integers or booleans, which have no slope, use .data.astype(...)"
+            )
         return shaping.cast(self, dtype=float_dtype(dtype))
 
     def reshape(self: Any, *shape: Any) -> Value:

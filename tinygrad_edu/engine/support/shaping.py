@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -36,17 +37,54 @@ def take(x: Array, index: Index) -> Array:
 def add_at(values: Array, index: Index, shape: tuple[int, ...]) -> Array:
     """Zeros with `values` added at `index`. A position that is named twice gets both."""
     picks = [part for part in index if isinstance(part, np.ndarray) and part.dtype != bool]
-    if picks and len(picks) == len(index) and values.size:  # the usual case: bincount beats np.add.at
-        size, row = math.prod(shape), math.prod(shape[len(picks) :])
-        starts = np.ravel_multi_index(picks, shape[: len(picks)], mode="wrap").reshape(-1, 1) * row
-        sums = np.bincount((starts + np.arange(row)).ravel(), np.ravel(values), size)
-        return sums.reshape(shape).astype(values.dtype, copy=False)
     out = np.zeros(shape, values.dtype)
-    if picks:
+    if picks and len(picks) == len(index) and values.size:  # the usual case. np.add.at is quick only along one axis.
+        row = math.prod(shape[len(picks) :])
+        rows = np.ravel_multi_index(picks, shape[: len(picks)], mode="wrap") if picks[1:] else picks[0]
+        positions = rows.reshape(-1, 1) * row + np.arange(row) if row > 1 else rows
+        np.add.at(out.reshape(-1), positions.ravel(), np.ravel(values))
+    elif picks:
         np.add.at(out, index, values)
     else:
         out[index] = values
     return out
+
+
+@recordable
+def strided(x: Array, shape: Index, strides: Index, start: int) -> Array:
+    """The view of x, laid out in rows, with these strides. They and `start` count numbers, not bytes."""
+    x = np.ascontiguousarray(x)
+    return np.ndarray(shape, x.dtype, x, start * x.itemsize, tuple(stride * x.itemsize for stride in strides))
+
+
+@recordable
+def add_strided(values: Array, strides: Index, start: int, shape: Index) -> Array:
+    """Zeros with `values` added where `strided` would have read them. Windows may overlap."""
+    out = np.zeros(shape, values.dtype)
+    target = strided(out, values.shape, strides, start)
+    overlapping = _overlapping_axes(values.shape, strides)
+    if not overlapping:
+        target[...] = values
+        return out
+    target, values = (np.moveaxis(x, overlapping, range(len(overlapping))) for x in (target, values))
+    for place in np.ndindex(values.shape[: len(overlapping)]):
+        np.add(part := target[(*place, ...)], values[place], out=part)
+    return out
+
+
+@functools.lru_cache(maxsize=256)
+def _overlapping_axes(shape: Index, strides: Index) -> list[int]:
+    """Short axes without which no two elements are in one place."""
+    kept: list[tuple[int, int]] = []
+    overlapping = []
+    for axis in sorted(range(len(shape)), key=lambda axis: -shape[axis]):
+        trial = sorted([*kept, (abs(strides[axis]), shape[axis])])
+        reaches = itertools.accumulate((stride * (size - 1) for stride, size in trial), initial=0)
+        if shape[axis] > 1 and all(stride > reach for (stride, _), reach in zip(trial, reaches)):
+            kept = trial
+        elif shape[axis] > 1:
+            overlapping.append(axis)
+    return overlapping
 
 
 identity = op("identity", lambda x: x, unchanged)
@@ -66,9 +104,27 @@ scatter_add: Op = op(
     lambda x, index, shape: add_at(x, index, shape),
     lambda g, out, x, index, shape: getitem(g, index=index),
 )
+view: Op = op(
+    "view",
+    lambda x, shape, strides, start: strided(x, shape, strides, start),
+    lambda g, out, x, shape, strides, start: overlap_add(g, strides=strides, start=start, shape=x.shape),
+)
+overlap_add: Op = op(
+    "overlap_add",
+    lambda x, strides, start, shape: add_strided(x, strides, start, shape),
+    lambda g, out, x, strides, start, shape: view(g, shape=x.shape, strides=strides, start=start),
+)
 cast.rearranges = reshape.rearranges = transpose.rearranges = getitem.rearranges = True
 transpose.notation, getitem.notation = transpose.forward, getitem.forward
 transpose.shape_advice = lambda x: "list every axis, in its new order; to exchange two, use swapaxes"
+
+
+@functools.cache
+def named_view(name: str) -> Op:
+    """`view`, under the name of the function that asked for it."""
+    named = Op(name, view.forward, *view.rules, builtin=True)
+    named.rearranges = True
+    return named
 
 
 @translating

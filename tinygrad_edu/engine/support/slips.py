@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
+import traceback
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,51 +13,45 @@ from .arrays import Array
 from .graph import ancestry
 from .operand import is_value
 from .pieces import is_trainable_leaf
+from .tracking import is_tracking
 
 if TYPE_CHECKING:
     from ..value import Value
 
-SEVERAL = object()
+
+class Sources(tuple[Any, ...]):
+    """A note on a result that has let go of its inputs: the trainable leaves behind it, if they are one or two."""
 
 
-class Source:
-    """A note on a result that has let go of its inputs: the one trainable leaf behind it, or SEVERAL."""
-
-    __slots__ = ("leaf",)
-
-    def __init__(self, leaf: Any) -> None:
-        self.leaf = leaf
+_SEVERAL = (Sources([None] * 3),)
 
 
-_SEVERAL = (Source(SEVERAL),)
-
-
-def source_notes(inputs: tuple[Any, ...]) -> tuple[Source, ...]:
+def source_notes(inputs: Iterable[Any]) -> tuple[Sources, ...]:
     """The notes for an untracked result of these inputs."""
-    found = None
+    found: dict[Any, None] = {}
     for x in inputs:
         if x.op is None:
-            leaf = x if x._tracked or (x._ledger and x._ledger.parameter) else None
+            if x._tracked or (x._ledger and x._ledger.parameter):
+                found[x] = None
         elif x._tracked or x._notes is _SEVERAL:
             return _SEVERAL
-        else:
-            leaf = x._notes[0].leaf if x._notes and type(x._notes[0]) is Source else None
-        if leaf is not None:
-            if leaf is SEVERAL or not (found is None or found is leaf):
+        elif x._notes and type(x._notes[0]) is Sources:
+            if len(x._notes[0]) > 2:
                 return _SEVERAL
-            found = leaf
-    return () if found is None else (Source(found),)
+            found |= dict.fromkeys(x._notes[0])
+    return _SEVERAL if len(found) > 2 else (Sources(found),) if found else ()
+
+
+def _sources(x: Any) -> set[Any]:
+    if isinstance(x, list | tuple):
+        return set().union(*map(_sources, x))
+    notes = source_notes(node for node in ancestry(x) if not (node.op and node._tracked)) if is_value(x) else ()
+    return set(*notes)
 
 
 def depends_on_no_other(x: Any, leaf: Value) -> bool:
     """Whether x is made from constants, and perhaps from this leaf, but from nothing else that could be trained."""
-    if isinstance(x, list | tuple):
-        return all(depends_on_no_other(part, leaf) for part in x)
-    if not is_value(x):
-        return True
-    ends = (node for node in ancestry(x) if not (node.op and node._tracked))
-    sources = source_notes(tuple(ends))
-    return not sources or sources[0].leaf is leaf
+    return _sources(x) <= {leaf}
 
 
 def updated(leaf: Any, sign: str, other: Any, result: Value) -> Value:
@@ -63,10 +60,11 @@ def updated(leaf: Any, sign: str, other: Any, result: Value) -> Value:
         return result
     if not (leaf._ledger and leaf._ledger.parameter):  # a Value of the user's own, as in `total = Value(0)`
         uses_arrays = isinstance(other, np.ndarray | np.floating) and sign in "+-"
-        uses_itself = is_value(other) and not depends_on_no_other(other, result)
+        uses_itself = leaf in _sources(other)
         if leaf._gradient() is None or not (uses_arrays or uses_itself):
             return result
-    if depends_on_no_other(other, leaf):
+    # With no gradient to pass on, `p += 0.1 * (q - p)` is an update too, as of a target network.
+    if depends_on_no_other(other, leaf) or (leaf in _sources(other) and not (leaf._tracked and is_tracking())):
         raise TypeError(
             f"p {sign}= ... makes a new Value and leaves the parameter as it was. To update it, write "
             f"p.data {sign}= ..., with plain numbers on the right; if you do want a new Value, write p = p {sign} ..."
@@ -78,10 +76,14 @@ def refuse_all_pairs(prediction: Any, target: Array, labels_only: bool) -> None:
     """A computed column, shape (n, 1), against a plain flat vector, shape (n,), broadcasts to all n² pairs."""
     if type(target) is not np.ndarray or prediction.op is None or prediction.op.rearranges:
         return  # a column that was made on purpose, as by x[:, None], is meant to
-    if prediction.shape != (len(target), 1):
+    if prediction.shape != (len(target), 1) or _is_inside_forward():  # a model has no targets, but may have centres
         return
     if not labels_only or (len(target) > 3 and np.isin(target, (-1, 0, 1)).all()):  # [0, 1] is no list of labels
         raise all_pairs(prediction.shape, target.shape)
+
+
+def _is_inside_forward() -> bool:
+    return any(frame.f_code.co_name == "forward" for frame, _ in traceback.walk_stack(inspect.currentframe()))
 
 
 def all_pairs(prediction: tuple[int, ...], target: tuple[int, ...]) -> TypeError:

@@ -22,7 +22,7 @@ from .operand import Operand, is_value
 if TYPE_CHECKING:
     from ..op import Op
 
-SPELLINGS: dict[Any, Callable[..., Any]] = {}  # NumPy functions in terms of ops: dispatch.py fills it
+SPELLINGS: dict[Any, Callable[..., Any]] = {}  # NumPy functions in terms of ops: spellings/ fills it
 
 
 class _Rehearsing(threading.local):
@@ -52,11 +52,10 @@ OPERATORS: dict[Any, tuple[str, Callable[..., Any]]] = {
 
 # Functions that are recorded whole, because the shape of their result is sure not to depend on the data.
 _OPAQUE = {
-    *("argmax", "argmin", "argsort", "sort", "cumsum", "cumprod", "prod", "round", "around", "nan_to_num"),
-    *("einsum", "tensordot", "inner", "cross", "kron", "convolve", "correlate", "interp", "sinc", "median"),
-    *("flip", "roll", "tile", "pad", "diag", "diagonal", "trace", "tril", "triu", "diff", "moveaxis"),
-    *("take", "take_along_axis", "hstack", "vstack", "column_stack", "full_like", "isclose", "all", "any"),
-    *("norm", "inv", "det", "solve", "cholesky", "count_nonzero", "copy"),
+    *("argmax", "argmin", "argsort", "sort", "cumsum", "cumprod", "round", "around", "nan_to_num"),
+    *("cross", "convolve", "correlate", "interp", "sinc", "median"),
+    *("take", "take_along_axis", "full_like", "isclose", "all", "any"),
+    *("norm", "cholesky", "count_nonzero", "copy"),
 }
 
 
@@ -225,7 +224,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         if not all(kind is Symbol or issubclass(kind, np.ndarray) for kind in types):
             return NotImplemented
         primitive = function in (np.broadcast_to, np.concatenate, np.where)  # the ops are written in terms of these
-        if function in SPELLINGS and not primitive:
+        if function in SPELLINGS and not (primitive or function.__name__ in _OPAQUE):
             return SPELLINGS[None](function, args, keywords)
         if not (primitive or function.__name__ in _OPAQUE) or (function is np.where and len(args) != 3):
             raise CompileError(f"np.{function.__name__} cannot be recorded: its shape may depend on the data")

@@ -5,106 +5,29 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .. import ops
-from . import errors, shaping
-from .arrays import as_numbers
-from .operand import Operand, is_value
-from .symbols import SPELLINGS
-
-UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: ops.add,
-    np.subtract: ops.sub,
-    np.multiply: ops.mul,
-    np.divide: ops.div,
-    np.power: ops.power,
-    np.matmul: ops.matmul,
-    np.negative: ops.neg,
-    np.positive: lambda x: x,
-    np.square: lambda x: x**2,
-    np.reciprocal: lambda x: 1 / x,
-    np.exp: ops.exp,
-    np.expm1: ops.expm1,
-    np.log: ops.log,
-    np.log1p: ops.log1p,
-    np.log2: lambda x: x.log() / math.log(2),
-    np.log10: lambda x: x.log() / math.log(10),
-    np.sqrt: ops.sqrt,
-    np.sin: ops.sin,
-    np.cos: ops.cos,
-    np.tan: ops.tan,
-    np.arctan: ops.arctan,
-    np.sinh: ops.sinh,
-    np.cosh: ops.cosh,
-    np.tanh: ops.tanh,
-    np.sign: ops.sign,
-    np.absolute: ops.absolute,
-    np.maximum: ops.maximum,
-    np.minimum: ops.minimum,
-}
-REDUCTIONS = {np.add: ops.total, np.maximum: ops.largest, np.minimum: ops.smallest}
-
-
-def _dot(a: Any, b: Any) -> Any:
-    a, b = (x if hasattr(x, "__array_function__") else shaping.joinable("dot", [x])[0] for x in (a, b))
-    if b.ndim > 2 and a.ndim > 1:
-        raise TypeError("np.dot of a stack of matrices is not differentiated; use @")
-    return ops.matmul(a, b) if a.ndim and b.ndim else a * b
-
-
-def _reshape(a: Any, shape: Any, order: str = "C") -> Any:
-    sizes = shaping.numbers((shape,))
-    return shaping.reshape(a.T, shape=sizes[::-1]).T if order == "F" else shaping.reshape(a, shape=sizes)
-
-
-def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda a, axis=None, *, keepdims=False: ufunc.reduce(a, axis=axis, keepdims=keepdims)
-
+from .. import errors
+from ..arrays import as_numbers
+from ..operand import Operand, is_value
+from ..symbols import SPELLINGS
+from .arithmetic import FUNCTIONS, REDUCTIONS, UFUNCS
+from .linalg import LINALG
+from .moving import MOVING
+from .products import PRODUCTS
 
 # Symbols share this table, so a spelling that works on Values can also be explained and compiled.
-SPELLINGS |= {
-    operator.getitem: lambda a, index: shaping.take(a, shaping.as_index(index)),
-    np.sum: _reduction(np.add),
-    np.max: _reduction(np.maximum),
-    np.amax: _reduction(np.maximum),
-    np.min: _reduction(np.minimum),
-    np.amin: _reduction(np.minimum),
-    np.mean: lambda a, axis=None, *, keepdims=False: ops.mean(a, axis=axis, keepdims=keepdims),
-    np.var: ops.var,
-    np.std: lambda a, axis=None, *, keepdims=False, ddof=0: np.sqrt(ops.var(a, axis, keepdims=keepdims, ddof=ddof)),
-    np.clip: lambda a, a_min=None, a_max=None, *, min=None, max=None: ops.clip(
-        a, a_min if min is None else min, a_max if max is None else max
-    ),
-    np.where: lambda condition, a, b: ops.where(condition, a, b),
-    np.dot: _dot,
-    np.outer: lambda a, b: np.reshape(a, (-1, 1)) * np.reshape(b, (1, -1)),
-    np.reshape: _reshape,
-    np.ravel: lambda a, order="C": _reshape(a, -1, order),
-    np.transpose: lambda a, axes=None: shaping.permute(a, shaping.numbers((axes,))),
-    np.swapaxes: shaping.swapaxes,
-    np.squeeze: shaping.squeeze,
-    np.expand_dims: shaping.expand_dims,
-    np.broadcast_to: lambda a, shape: shaping.broadcast(a, shape=shaping.numbers((shape,))),
-    np.concatenate: shaping.concatenate,
-    np.stack: shaping.stack,
-    np.shape: lambda a: a.shape,
-    np.ndim: lambda a: a.ndim,
-    np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
-    np.zeros_like: lambda a, dtype=None: np.zeros(a.shape, dtype or a.dtype),
-    np.ones_like: lambda a, dtype=None: np.ones(a.shape, dtype or a.dtype),
-}
+SPELLINGS |= FUNCTIONS | MOVING | PRODUCTS | LINALG
 
 # These give booleans or positions, so there is no gradient to lose.
 PLAIN = {
     *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
     *(np.isnan, np.isinf, np.isfinite, np.isclose, np.allclose, np.array_equal),
-    *(np.argmax, np.argmin, np.argsort, np.count_nonzero),
+    *(np.argmax, np.argmin, np.argsort, np.argpartition, np.count_nonzero, np.nonzero, np.searchsorted),
 }
 
 
@@ -133,22 +56,23 @@ def function(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> 
     if function not in SPELLINGS:
         return _on_numbers(function, function, args, keywords)
     ours = SPELLINGS[function]
-    known, count = _parameters(ours)
-    if len(args) <= count and keywords.keys() <= known:
+    known, count = _parameters(function, ours)
+    if args and len(args) <= count and keywords.keys() <= known:
         return ours(*args, **keywords)
     with contextlib.suppress(ValueError):  # some of those that are written in C have no signature
-        named = list(inspect.signature(function).bind(*args, **keywords).arguments.items())
-        leading = list(inspect.signature(function).parameters)[:count]
-        kept = next((i for i, (name, _) in enumerate(named) if [name] != leading[i : i + 1]), len(named))
-        args, keywords = tuple(x for _, x in named[:kept]), dict(named[kept:])
+        bound = inspect.signature(function).bind(*args, **keywords)
+        names = list(bound.signature.parameters)[count : len(bound.args)]
+        args, keywords = bound.args[:count], dict(zip(names, bound.args[count:])) | bound.kwargs
     return _adapted(function, ours, args, keywords, known)
 
 
 @functools.cache
-def _parameters(ours: Any) -> tuple[set[str], int]:
+def _parameters(function: Any, ours: Any) -> tuple[set[str], int]:
     """The keywords that one of our spellings takes, and how many arguments it takes by position."""
     parameters = inspect.signature(ours).parameters.values()
-    return {x.name for x in parameters}, sum(x.kind is x.POSITIONAL_OR_KEYWORD for x in parameters)
+    count = sum({x.POSITIONAL_OR_KEYWORD: 1, x.VAR_POSITIONAL: 99}.get(x.kind, 0) for x in parameters)  # type: ignore[call-overload]
+    passes_on = any(x.kind is x.VAR_KEYWORD for x in parameters)  # to NumPy's own function
+    return {*(x.name for x in parameters), *(inspect.signature(function).parameters if passes_on else ())}, count
 
 
 def _adapted(function: Any, ours: Any, args: tuple[Any, ...], keywords: dict[str, Any], known: Any) -> Any:

@@ -1,0 +1,46 @@
+"""A table with a learned vector for each word, letter or other token."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value, access, checks
+from ..engine.support.arrays import Data, as_numbers, holds
+from ..engine.support.random import generator
+from .part import Part
+
+
+class Embedding(Part):
+    """weight[token], for whole numbers from 0 to `count` − 1 in any shape. The weights start standard normal.
+
+    >>> Embedding(27, 8)([[0, 5, 26]]).shape
+    (1, 3, 8)
+    """
+
+    weight: Value
+
+    def __init__(self, count: int, size: int, *, dtype: Any = None, rng: Any = None) -> None:
+        shape = checks.whole("count", count), checks.whole("size", size)
+        self.weight = Value(generator(rng).standard_normal(shape), dtype=dtype)
+
+    def forward(self, x: Data) -> Value:
+        given = access.snapshot(access.as_value(x, "a token")) if access.has_values(x) else as_numbers(x, "a token")
+        count = len(self.weight)
+        ok = (given >= 0) & (given < count)
+        if given.dtype.kind == "f":
+            ok = ok & (given == np.floor(given))
+        if not holds(ok):
+            raise IndexError(
+                f"{self!r} takes whole numbers from 0 to {count - 1}, but got {given[~ok].flat[0]:g}; "
+                "number the tokens from 0, and make count one more than the largest"
+            )
+        return self.weight[given.astype(np.intp, copy=False)]
+
+    def check_fields(self) -> None:
+        if self.weight.ndim != 2:
+            raise ValueError(f"an embedding's weight has shape {self.weight.shape}")
+
+    def __repr__(self) -> str:
+        return f"Embedding({self.weight.shape[0]}, {self.weight.shape[1]})"
