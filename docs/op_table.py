@@ -7,7 +7,7 @@ import numpy as np
 
 import tinygrad_edu  # noqa: F401  (the losses add their ops to the table)
 from tinygrad_edu.engine.ops import TABLE
-from tinygrad_edu.viz.formulas import filled, forward_template, template
+from tinygrad_edu.viz.formulas import of_function, of_op
 
 PAGE = Path(__file__).with_name("ops.md")
 MOVES = {
@@ -30,12 +30,12 @@ def row(name, op):
     if name in MOVES:  # what these do depends on a setting, so they are put in words
         return f"| `{name}` | {MOVES[name]} |"
     inputs = [np.array([[0.5, 0.25], [0.25, 0.5]])] * len(op.rules)
-    out, free = op.forward(*inputs), [False] * (len(inputs) + 2)
+    out, names = op.forward(*inputs), "abc"[: len(inputs)]
     rules = [
-        f"`{filled(template(rule, [out, out, *inputs], free, {}), ['g', 'out', *'abc'])}`" if rule else "–"
+        f"`{of_function(rule, [out, out, *inputs], (), {}).filled(['g', 'out', *names])}`" if rule else "–"
         for rule in op.rules
     ]
-    return f"| `{filled(forward_template(op, inputs, free, {}), 'abc')}` | {'; '.join(rules)} |"
+    return f"| `{of_op(op, inputs, {}).filled(names)}` | {'; '.join(rules)} |"
 
 
 def page():

@@ -1,6 +1,9 @@
 """Property tests are seeded and quick. For a long search: pytest --hypothesis-profile thorough."""
 
+import os
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -40,3 +43,26 @@ def _no_figures_left_open():
     yield
     if "matplotlib.pyplot" in sys.modules:
         sys.modules["matplotlib.pyplot"].close("all")
+
+
+@pytest.fixture
+def new_page(request):
+    """Opens pages in headless Chromium. A script's error, or a request to anywhere else, fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    assert shutil.which("chromium"), "these tests need chromium on PATH"
+    with sync_playwright() as playwright:
+        browser, pages, trouble = playwright.chromium.launch(executable_path=shutil.which("chromium")), [], []
+        local = ("file:", "blob:", "data:", "http://127.0.0.1:")
+
+        def new_page(width=1280, height=720, **options):
+            pages.append(page := browser.new_page(viewport={"width": width, "height": height}, **options))
+            page.on("pageerror", lambda error: trouble.append(error))
+            page.on("request", lambda request: request.url.startswith(local) or trouble.append(request.url))
+            return page
+
+        yield new_page
+        for k, page in enumerate(pages if (folder := os.environ.get("SCREENSHOTS")) else []):
+            page.screenshot(path=Path(folder) / f"{request.node.name}-{k}.png")
+        browser.close()
+        assert not trouble

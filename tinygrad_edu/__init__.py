@@ -41,18 +41,20 @@ if TYPE_CHECKING:
     from . import testing, viz
     from .compiler import compile_step
     from .storage import load, save
-    from .training import History, fit
+    from .training import Diagnosis, History, diagnose, fit
     from .viz import draw, explain
 
 __version__ = "0.3.0"
 __all__ = [
     "CompileError",
+    "Diagnosis",
     "History",
     "NonFiniteError",
     "Op",
     "Value",
     "compile_step",
     "concatenate",
+    "diagnose",
     "draw",
     "explain",
     "fit",
@@ -84,6 +86,8 @@ _ON_FIRST_USE = {
     "compile_step": "compiler",
     "fit": "training",
     "History": "training",
+    "diagnose": "training",
+    "Diagnosis": "training",
     "save": "storage",
     "load": "storage",
     "draw": "viz",

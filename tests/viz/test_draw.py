@@ -14,7 +14,7 @@ import tinygrad_edu as tg
 from tinygrad_edu import Op, Value, losses, nn, viz
 from tinygrad_edu.testing import strategies
 from tinygrad_edu.viz.drawing import NEGATIVE, POSITIVE, printable
-from tinygrad_edu.viz.formulas import number
+from tinygrad_edu.viz.numerals import number
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -64,15 +64,15 @@ def test_a_neuron(renderer):
     drawing = tg.draw(backward(neuron()))
     assert boxes(drawing) == {
         "x": ["2"],
-        "w": ["−0.75", "∂L/∂w = −0.355"],
-        "b": ["2", "∂L/∂b = −0.177"],
-        "m = w × x": ["−1.5", "∂L/∂m = −0.177"],
-        "z = m + b": ["0.5", "∂L/∂z = −0.177"],
-        "a = sigmoid(z)": ["0.622", "∂L/∂a = −0.755"],
-        "e = a − 1": ["−0.378", "∂L/∂e = −0.755"],
+        "w": ["−0.75", "∂L/∂w ≈ −0.355"],
+        "b": ["2", "∂L/∂b ≈ −0.177"],
+        "m = w × x": ["−1.5", "∂L/∂m ≈ −0.177"],
+        "z = m + b": ["0.5", "∂L/∂z ≈ −0.177"],
+        "a = sigmoid(z)": ["0.622", "∂L/∂a ≈ −0.755"],
+        "e = a − 1": ["−0.378", "∂L/∂e ≈ −0.755"],
         "L = e²": ["0.143", "∂L/∂L = 1"],
     }
-    assert {"−0.755 × 0.235", "−0.177 × 2", "1 × −0.755"} < set(labels(drawing))
+    assert {"−0.755 × 0.235", "−0.1774 × 2", "1 × (−0.755)"} < set(labels(drawing))
 
 
 @pytest.mark.parametrize(
@@ -104,8 +104,8 @@ def test_fan_out_names_colours_and_small_numbers():
     square = a * a
     y = square + 5e-6 * a
     drawing = tg.draw(backward(y), names=locals())
-    assert boxes(drawing)["a"] == ["−3", "∂y/∂a = −6", "= 5e−6 − 3 − 3"]
-    assert labels(drawing).count("1 × −3") == 2
+    assert boxes(drawing)["a"] == ["−3", "∂y/∂a ≈ −6", "= 5e−6 − 3 − 3"]
+    assert labels(drawing).count("1 × (−3)") == 2
     edges = re.findall(r'color="(#\w+)" dir=back penwidth=([\d.]+)', drawing.source)
     assert max(edges, key=lambda edge: edge[1])[0] == NEGATIVE and min(edges, key=lambda edge: edge[1])[0] == POSITIVE
 
@@ -121,7 +121,7 @@ def test_the_numbers_in_pictures_and_explanations_are_those_of_grad(f):
         np.testing.assert_array_equal(step.total, step.input.grad)
         np.testing.assert_allclose(sum(s.contribution for s in steps if s.input is step.input), step.total, atol=1e-12)
         if step.total.size == 1:
-            assert f"{step.derivative} = {number(step.total.item())}<" in source
+            assert re.search(f"{step.derivative} [=≈] {number(step.total.item())}<", source)
     for step in steps:
         np.testing.assert_array_equal(step.upstream, step.node.grad)
         assert step.formula is not None
@@ -142,7 +142,7 @@ def test_tensors_and_layers(renderer):
     root = backward(classifier())
     drawing = tg.draw(root)
     assert boxes(drawing)["W1"][:2] == ["layers.0.weight", "shape (64, 32)"]
-    assert {"xᵀ @ g", "g @ W2ᵀ", "g summed over the batch", "g × (z1 > 0)"} < set(labels(drawing))
+    assert {"xᵀ @ ∂L/∂z1", "∂L/∂z2 @ W2ᵀ", "∂L/∂z1 summed over the batch", "∂L/∂a × (z1 > 0)"} < set(labels(drawing))
     assert sorted(parts(drawing, "cluster")) == [["layers.0  Layer(64, 32, relu)"], ["layers.1  Layer(32, 10, linear)"]]
     assert set(boxes(tg.draw(root, collapse=True))) == {
         "x",
@@ -231,7 +231,7 @@ def test_any_label_stays_text(label):
     )
     page = tg.explain(root).html()
     assert page.count("</script>") == 1 and "<!--" not in page
-    ElementTree.fromstring(re.search("<svg.*</svg>", page, re.DOTALL)[0])
+    ElementTree.fromstring(re.search("<svg.*</svg>", page.split("<script>")[0], re.DOTALL)[0])
     frames = json.loads(re.search(r"alarm\} = (.*);\n", page)[1])["frames"]
     assert frames[-1]["title"].endswith(f"back to {shown}")
     assert html.unescape(re.search('srcdoc="([^"]*)"', tg.explain(root)._repr_html_())[1]) == page
@@ -240,23 +240,15 @@ def test_any_label_stays_text(label):
 def test_explain_takes_formulas_from_a_users_rule():
     softsign = Op("softsign", lambda x: x / (1 + abs(x)), lambda g, out, x: g / (1 + abs(x)) ** 2)
     (step,) = tg.explain(softsign(Value(-3, "x"))).steps
-    assert (step.expression, step.formula, step.numbers) == (
-        "L = softsign(x)",
-        "g / (1 + abs(x))²",
-        "1 / (1 + abs(−3))²",
-    )
+    assert (step.expression, step.formula, step.numbers) == ("L = softsign(x)", "(∂L/∂L) / (1 + abs(x))²", "1 × 0.0625")
+    assert step.lines[0] == "∂L/∂x = 1 / (1 + abs(x))² = 1 / (1 + abs(−3))² = 0.0625"
 
 
 def test_a_rule_that_symbols_cannot_follow_shows_its_numbers():
     branching = Op("abs", abs, lambda g, out, x: g if x > 0 else -g)
     explanation = tg.explain(2 * branching(Value(-3, "x")))
-    assert (explanation.steps[1].formula, explanation.steps[1].numbers) == (None, "2 × −1")
-    assert "2 × −1" in str(explanation)
-
-
-def test_names_do_not_clash_with_the_rules_own():
-    assert tg.explain(Value(2, "g") * Value(3, "out")).steps[0].formula == "upstream × out"
-    assert tg.explain(Value(-2, "x") ** 2).steps[0].numbers == "1 × 2 × (−2)"
+    assert (explanation.steps[1].formula, explanation.steps[1].numbers) == (None, "2 × (−1)")
+    assert "2 × (−1)" in str(explanation)
 
 
 def test_a_worksheet_gives_nothing_away(tmp_path):
@@ -290,3 +282,107 @@ def test_masks_frozen_parameters_and_short_paths_are_named():
     text = str(tg.explain(model([1, 2]).sum()))
     assert "× mask" in text and "layers.0.bias; frozen" in text and "⟨20⟩ all 0" in text
     assert "w.1 × " in str(tg.explain(nn.Neuron(2)([1, 2])))
+
+
+class Remembering(nn.Module):
+    def __init__(self):
+        self.out = nn.Layer(2, 1)
+
+    def forward(self, x):
+        self.h = x.tanh()
+        return self.out(self.h)
+
+
+def test_a_result_that_a_module_keeps_is_not_taken_for_a_parameter():
+    drawn = boxes(tg.draw(backward(Remembering()(Value([1, 2], "x")).sum()), collapse=True))
+    assert {"a = tanh(x)", "z = out(a)"} < set(drawn)
+
+
+def test_only_a_matrix_is_transposed_with_a_small_t():
+    assert "v = aᵀ" in boxes(tg.draw(Value(np.ones((2, 3)), "a").swapaxes(0, 1)))
+    assert "v = transpose(a, axes=(1, 0, 2))" in boxes(tg.draw(Value(np.ones((2, 3, 4)), "a").swapaxes(0, 1)))
+
+
+@pytest.mark.parametrize("write", ["d.grad = [1]", "d.grad += 1", "d.grad[...] = 1"])
+def test_gradients_that_were_set_by_hand_are_the_only_ones_shown(write):
+    a, b = Value([2], "a"), Value([3], "b")
+    d = a * b
+    exec(write)
+    a.grad = [7]
+    drawn = boxes(tg.draw(d, names={"d": d}))
+    assert (drawn["d = a × b"][-1], drawn["a"][-1], drawn["b"][-1]) == (
+        ".grad = 1, set by hand",
+        ".grad = 7, set by hand",
+        "3",
+    )
+    a.grad = 0
+    d.backward()
+    assert d.grad == 1 and boxes(tg.draw(d, names={"d": d}))["b"][-1] == "∂d/∂b = 2"
+
+
+@pytest.mark.parametrize("x", [[1, 2], [1, 1], [[1, 2], [3, 4]]])
+def test_the_inputs_of_a_net_of_neurons_appear_once(x):
+    root = nn.Neuron(3)(tg.stack([nn.Neuron(2)(x) for _ in range(3)], -1)).sum()
+    assert sorted(title for title in boxes(tg.draw(root)) if title.startswith("x")) == ["x1", "x2"]
+    assert "x3" not in str(tg.explain(root)) and tg.explain(root).html()
+
+
+class Block(nn.Module):
+    def __init__(self):
+        self.norm, self.mix, self.mlp = nn.LayerNorm(8), nn.Layer(8, 8), nn.MLP(8, [16, 8])
+
+    def forward(self, x):
+        h = self.norm(x)
+        x = x + tg.where(np.tri(5, dtype=bool), h @ h.swapaxes(1, 2), -np.inf).softmax() @ self.mix(h)
+        return x + self.mlp(x)
+
+
+class GPT(nn.Module):
+    def __init__(self):
+        self.letter, self.place = nn.Embedding(9, 8), nn.Embedding(5, 8)
+        self.blocks, self.norm, self.head = nn.Sequential([Block() for _ in range(4)]), nn.LayerNorm(8), nn.Layer(8, 9)
+
+    def forward(self, tokens):
+        return self.head(self.norm(self.blocks(self.letter(tokens) + self.place(np.arange(5)))))
+
+
+def gpt_loss():
+    tokens = np.arange(15).reshape(3, 5) % 9
+    return backward(losses.cross_entropy(GPT()(tokens), tokens))
+
+
+def convolution_loss():
+    rounds = [
+        (nn.Conv2d(a, b, 3, padding="same"), nn.BatchNorm(b), "relu", nn.MaxPool2d(2)) for a, b in ((1, 4), (4, 8))
+    ]
+    model = nn.Sequential(*rounds[0], *rounds[1], nn.Flatten(), nn.Layer(32, 3))
+    return backward(losses.cross_entropy(model(np.random.default_rng(0).random((6, 8, 8, 1))), np.arange(6) % 3))
+
+
+def test_a_model_opens_level_by_level_and_keeps_its_constants():
+    levels = [boxes(tg.draw(gpt_loss(), collapse=depth)) for depth in range(4)]
+    assert set(levels[0]) == {"x", "y", "z = model(x)", "L = cross_entropy(z, y)"} and levels[0]["x"] == [
+        "shape (3, 5)"
+    ]
+    assert [sum("blocks" in title for title in level) for level in levels] == [0, 1, 4, 12]
+    assert [sum("=" not in title for title in level) for level in levels[:3]] == [2, 3, 3]  # tokens, places, labels
+    with pytest.raises(ValueError, match="collapse"):
+        tg.draw(gpt_loss(), collapse=-1)
+
+
+@pytest.mark.parametrize(("loss", "depth"), [(gpt_loss, 2), (convolution_loss, 1)])
+def test_whole_models_fit_a_slide(loss, depth):
+    size = ElementTree.fromstring(tg.draw(loss(), collapse=depth).render()).get("viewBox").split()[2:]
+    assert float(size[0]) <= 1280 and float(size[1]) <= 720
+
+
+def test_frames_share_one_layout_and_give_nothing_away():
+    explanation = tg.explain(neuron())
+    pictures = [ElementTree.fromstring(frame.render()) for frame in explanation.frames()]
+    assert len(pictures) == len(explanation.steps) and len({picture.get("viewBox") for picture in pictures}) == 1
+    outlines = [
+        [g.find(f"{SVG}path").get("d") for g in x.iter(f"{SVG}g") if "node" in g.get("class", "")] for x in pictures
+    ]
+    assert all(outline == outlines[0] for outline in outlines)
+    seen = [{text.text for text in x.iter(f"{SVG}text") if text.get("fill", "#").startswith("#")} for x in pictures]
+    assert ["∂L/∂w ≈ −0.355" in texts for texts in seen] == [False] * 5 + [True]

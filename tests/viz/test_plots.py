@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from tinygrad_edu import History, nn, viz
+from tinygrad_edu import History, Value, nn, optim, viz
 
 
 @pytest.fixture
@@ -59,3 +59,20 @@ def test_an_estimator_gets_a_table_with_its_own_columns():
     estimator = SimpleNamespace(predict=lambda X: np.where(X["width"] > 0.5, "wide", "thin"))
     ax = viz.plot_decision_boundary(estimator, table, labels)
     assert (ax.get_xlabel(), ax.get_legend_handles_labels()[1]) == ("width", ["thin", "wide"])
+
+
+def test_histograms_show_each_layers_values_and_gradients():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    values, gradients = viz.plot_histograms(nn.MLP(3, [8, 8, 1], "tanh"), X, X[:, 0])
+    assert [patch.get_label().split(":")[0] for patch in gradients.patches] == ["layers.0 tanh", "layers.1 tanh"]
+    shares, edges, _ = values.patches[0].get_data()
+    assert shares.sum() == pytest.approx(1) and -1 <= edges[0] < 0 < edges[-1] <= 1
+
+
+def test_descent_follows_the_real_optimizers():
+    optimizers = {"slow": lambda p: optim.SGD(p, 0.25), "wild": lambda p: optim.SGD(p, 2)}
+    for f in (lambda x, y: x**2 + y**2, lambda point: (point**2).sum()):
+        slow, wild = viz.plot_descent(f, [4, 8], optimizers).lines
+        assert slow.get_xydata()[:3].tolist() == [[4, 8], [2, 4], [1, 2]] and wild.get_label() == "wild (diverges)"
+    with pytest.raises(TypeError, match="as a function"):
+        viz.plot_descent(f, [4, 8], [optim.SGD([Value(1)], 0.1)])

@@ -62,13 +62,18 @@ def refuse_all_pairs(loss: Value, since: int, rows: int) -> None:
                 raise all_pairs(prediction.shape, target.shape)
 
 
-def refuse_flat(model: Module, optimizer: Optimizer, loss: Value) -> None:
-    """A parameter whose every way to the loss is through an op such as `step` gets a gradient of 0 for ever."""
-    nodes, reached = access.ancestry(loss), {loss}
-    for node in reversed(nodes):
+def sloped(loss: Value) -> set[Value]:
+    """All that the loss depends on by some way that has a slope."""
+    reached = {loss}
+    for node in reversed(access.ancestry(loss)):
         if node in reached and node.op and not node.op.flat:
             reached.update(node.inputs)
-    if stuck := set(optimizer.params).intersection(x for x in nodes if x.requires_grad) - reached:
+    return reached
+
+
+def refuse_flat(model: Module, optimizer: Optimizer, loss: Value) -> None:
+    """A parameter whose every way to the loss is through an op such as `step` gets a gradient of 0 for ever."""
+    if stuck := set(optimizer.params).intersection(x for x in access.ancestry(loss) if x.requires_grad) - sloped(loss):
         path = next((path for path, p in model.named_parameters() if p in stuck), "a parameter")
         raise TypeError(
             f"{path} reaches the loss only through a step, whose slope is 0 everywhere, so it would never learn; "

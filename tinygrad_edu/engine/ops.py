@@ -16,8 +16,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .op import Op, Rule
 from .support.arrays import Array, Axis, hushed
-from .support.kernels import as_rows, fast_matmul, fast_power, summed
-from .support.symbols import shown_as
+from .support.kernels import as_rows, fast_hypot, fast_matmul, fast_power, summed
+from .support.symbols import shown_as, spelled
 
 TABLE: dict[str, Op] = {}  # every op by name: the manual lists these, and the tests try each
 
@@ -121,7 +121,7 @@ absolute = op("abs", np.abs, lambda g, out, x: g * np.sign(x))
 
 hypot = op(
     "hypot",
-    np.hypot,
+    fast_hypot,
     lambda g, out, a, b: g * a / corrected(out, out == 0),
     lambda g, out, a, b: g * b / corrected(out, out == 0),
 )
@@ -169,8 +169,12 @@ leaky_relu = op(
     lambda g, out, x, slope=0.01: g * (x > 0) + slope * g * (x <= 0),
 )
 elu = op("elu", lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), lambda g, out, x: g * np.exp(np.minimum(x, 0)))
-# Textbooks write out × (1 − out). sigmoid(−x) equals 1 − out, and stays exact when out rounds to 1.
-sigmoid: Op = op("sigmoid", hushed(lambda x: 1.0 / (1.0 + np.exp(-x))), lambda g, out, x: g * out * sigmoid(-x))
+# sigmoid(−x) equals 1 − out, and stays exact when out rounds to 1.
+sigmoid: Op = op(
+    "sigmoid",
+    hushed(lambda x: 1.0 / (1.0 + np.exp(-x))),
+    lambda g, out, x: g * out * spelled(sigmoid(-x), lambda: 1 - out),
+)
 # silu is x × σ(x), so its slope is σ + x × σ′ by the product rule. softplus is log(1 + eˣ).
 silu = op("silu", lambda x: x * sigmoid(x), lambda g, out, x: g * (sigmoid(x) + out * sigmoid(-x)))
 softplus = op("softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), lambda g, out, x: g * sigmoid(x))

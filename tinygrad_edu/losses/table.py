@@ -10,10 +10,12 @@ from ..engine import Op, Value, access, checks, ops
 from ..engine.ops import corrected, log_softmax, sigmoid, softmax
 from ..engine.support.arrays import Array, hushed
 from ..engine.support.kernels import summed
+from ..engine.support.symbols import spelled
 
 Formula = Callable[[Array, Array], Array]
 
 LOSSES: set[Op] = set()
+PER_ROW: set[Op] = set()  # those that take a label for each row
 
 
 def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = False) -> Op:
@@ -43,6 +45,8 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
 
     op = ops.op(name, forward, *(None if slope is None else chained(slope) for slope in slopes))
     op.letter = "loss"
+    if per_row:
+        PER_ROW.add(op)
     LOSSES.add(op)
     return op
 
@@ -59,7 +63,7 @@ def _apart(p: Array, y: Array) -> Array:
 # −log σ(z) is softplus(−z). The slope is σ(z) − y, written so that it stays exact when σ(z) rounds to 1.
 _LOGISTIC: tuple[Formula, Formula, Formula] = (
     lambda z, y: np.maximum(z, 0) - z * y + np.log1p(np.exp(-abs(z))),
-    lambda z, y: (1 - y) * sigmoid(z) - y * sigmoid(-z),
+    lambda z, y: spelled((1 - y) * sigmoid(z) - y * sigmoid(-z), lambda: sigmoid(z) - y),
     lambda z, y: -z,
 )
 

@@ -15,7 +15,7 @@ from ..engine.support.arrays import Data
 from ..engine.support.random import generator
 from ..engine.support.tracking import is_tracking
 from .init import Init, initial_weights
-from .module import Module
+from .module import Column, Module
 from .part import Part, is_part
 from .rows import in_chunks
 
@@ -103,6 +103,8 @@ class Neuron(Part):
         if not (scalars and len(x) == len(self.w)):
             batch = samples(self, x, len(self.w), None)
             x = [batch[..., i] for i in range(len(self.w))]
+            for i, xi in enumerate(() if batch.requires_grad else x):
+                access.note(xi, Column(numbers(batch), i))
         first, *others = (wi * xi for wi, xi in zip(self.w, x))
         return activate(self.activation, sum(others, first) + self.b)
 

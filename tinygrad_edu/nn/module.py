@@ -35,6 +35,14 @@ class Call(NamedTuple):
 
     module: Module
     start: int
+    arguments: tuple[Any, ...]
+
+
+class Column(NamedTuple):
+    """A note on a constant: it is one input of these samples, cut out for a neuron. Every neuron cuts its own."""
+
+    samples: Any
+    position: int
 
 
 class Parameters(list[Value]):
@@ -111,7 +119,7 @@ class Module(Holder, metaclass=_Checked):
             check_columns(module._columns, inputs[0], "the input")
         start = next(access.clock)
         out = self.forward(*inputs, **keywords)
-        access.note_if_made_since(start, out, Call, module, start)  # so that pictures can group and name
+        access.note_if_made_since(start, out, Call, module, start, inputs)  # so that pictures can group and name
         return out
 
     def __setattr__(self, name: str, new: Any) -> None:

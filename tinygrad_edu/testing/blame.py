@@ -54,26 +54,26 @@ def _slip(node: Value, problem: Problem, name: str) -> str:
     gradient = problem.gradients(problem.upstream)[x]
     if np.any(gradient) and np.array_equal(gradient, problem.gradients(problem.upstream * -3)[x]):
         return "the upstream gradient is left out; the chain rule is g times the local derivative"
-    claimed, true = _both(problem, name)
+    claimed, true = both(problem, name)
     # One point cannot tell a constant factor from any other mistake, so look at a second.
-    nearby = _both(Problem.of_node(node, scale=0.83), name)
+    nearby = both(Problem.of_node(node, scale=0.83), name)
     mine, theirs = np.concatenate([claimed, nearby[0]]), np.concatenate([true, nearby[1]])
     factor = np.sum(mine * np.sign(theirs)) / np.sum(np.abs(theirs))
-    if _alike(mine, -theirs):
+    if alike(mine, -theirs):
         return "wrong sign"
     if not np.any(mine):
         return "the rule gives zero"
-    if _alike(mine - theirs, (factor - 1) * theirs):
+    if alike(mine - theirs, (factor - 1) * theirs):
         return f"a constant factor; the rule gives {factor:.4g} times the true gradient"
-    flipped = x.ndim > 1 and _alike(np.swapaxes(gradient, -1, -2).ravel()[: len(true)], true)
+    flipped = x.ndim > 1 and alike(np.swapaxes(gradient, -1, -2).ravel()[: len(true)], true)
     if problem.out.shape == x.shape and not flipped:  # J @ g where Jᵀ @ g was needed?
         h = 1e-6 * (np.abs(access.numbers(x)).mean() or 1)
         pushed = (problem.moved(x, h * problem.upstream) - problem.moved(x, -h * problem.upstream)) / (2 * h)
-        flipped = _alike(gradient, pushed)
+        flipped = alike(gradient, pushed)
     return "something is transposed; a .T is missing, or one too many" if flipped else ""
 
 
-def _both(problem: Problem, name: str) -> tuple[Array, Array]:
+def both(problem: Problem, name: str) -> tuple[Array, Array]:
     """The claimed and the true gradient, at the leaf's first elements."""
     x = problem.leaves[name]
     gradient = problem.gradients(problem.upstream)[x]
@@ -84,5 +84,5 @@ def _both(problem: Problem, name: str) -> tuple[Array, Array]:
     return claimed, true
 
 
-def _alike(a: Array, b: Array) -> bool:
+def alike(a: Array, b: Array) -> bool:
     return bool(np.any(b) and np.abs(a - b).max() <= 1e-3 * np.abs(b).max())

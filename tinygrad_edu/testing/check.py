@@ -18,8 +18,9 @@ from ..engine.support.random import generator
 from ..nn import Module
 from ..nn.kinds import global_generators
 from ..nn.snapshot import Snapshot
+from . import by_hand
 from .blame import comparison, culprit
-from .problem import Problem
+from .problem import Finding, Problem
 
 
 class GradientError(AssertionError):
@@ -65,24 +66,29 @@ class Report:
         return text
 
 
-def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
+def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1, grad: Callable[..., Any] | None = None) -> Report:
     """Check the derivatives of `f(*args)` up to `order`, and raise `GradientError` if one is wrong.
 
     It varies each number, list, float array and Value in `args`, and the parameters of `f` or of any
     argument that is a `Module`. Frozen Values stay fixed. So do NumPy arrays of integers or booleans,
     such as labels, unless there is nothing else to vary. Everything is left as it was found.
 
+    To check a gradient that you derived by hand, give it as `grad`. `grad(*args)` returns it, or a tuple with
+    one for each varied argument. `f` may then be plain NumPy; if it gives several numbers, their sum is meant.
+
     >>> print(gradcheck(lambda w, x: (w * x).tanh(), [0.5, -1.0], 2.0))
     3 slopes agree with finite differences
     """
-    report = examine(f, args, checks.whole("order", order))
+    if grad is not None and (order != 1 or not callable(grad)):
+        raise ValueError("grad must be a function of the same arguments as f, and is checked to the first order alone")
+    report = examine(f, args, checks.whole("order", order), grad)
     if report.lost:
         warnings.warn(str(report), RoundingWarning, stacklevel=2)
     return report
 
 
 @quiet
-def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
+def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int, grad: Any = None) -> Report:
     modules = [x for x in (f, getattr(f, "__self__", None), *args) if isinstance(x, Module)]
     used = [place.thing for place in reachable({"f": f, "args": args}) if isinstance(place.thing, Module)]
     with tracking(True), _left_as_found(used), ExitStack() as stack:
@@ -97,10 +103,14 @@ def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int) -> Report:
 
         def run() -> Value:
             rewind()
-            out = f(*arguments)
+            out = by_hand.called(f, arguments, args) if grad else f(*arguments)
             return concatenate(out, axis=None) if isinstance(out, tuple) else as_value(out, "the result of f")
 
         problems, report = [_checked_problem(run, leaves)], Report()
+        if grad:
+            rewind()
+            claimed = by_hand.claims(by_hand.called(grad, arguments, args), leaves)
+            return _judged_by_hand(by_hand.HandProblem(run, leaves, claimed=claimed))
         _judge(problems, report)
         for _ in range(order - 1):
             with _rules_running():
@@ -146,10 +156,30 @@ def _judge(problems: list[Problem], report: Report) -> None:
                 "Likely slip: part of the computation bypasses the graph, through .data, .item(), .detach(), "
                 "no_grad() or an input whose rule is None."
             )
-        if kind == "right":
-            report.agreed += 1
-        else:
-            (report.lost if kind == "lost" else report.kinks).append(finding.place)
+        _count(finding, report)
+
+
+def _judged_by_hand(problem: by_hand.HandProblem) -> Report:
+    report = Report()
+    for name, x in problem.leaves.items():
+        if (gradient := problem.claimed[x]).shape != x.shape:
+            raise GradientError(
+                f"Your gradient for {name} has shape {gradient.shape}, but must have its shape, {x.shape}."
+            )
+        if not np.isfinite(gradient).all():
+            raise GradientError(f"Your gradient for {name} is not finite.")
+    for finding in problem.findings():
+        if finding.verdict.kind == "wrong":
+            raise GradientError(by_hand.accusation(problem, finding))
+        _count(finding, report)
+    return report
+
+
+def _count(finding: Finding, report: Report) -> None:
+    if finding.verdict.kind == "right":
+        report.agreed += 1
+    else:
+        (report.lost if finding.verdict.kind == "lost" else report.kinks).append(finding.place)
 
 
 def _passes_nearby(problem: Problem) -> bool:

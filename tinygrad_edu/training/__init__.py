@@ -1,5 +1,6 @@
-"""`fit`: the training loop."""
+"""`fit`, the training loop, and `diagnose`, for when it does not work."""
 
+from .diagnosis import Diagnosis, Finding, diagnose
 from .loop import History, fit
 
-__all__ = ["History", "fit"]
+__all__ = ["Diagnosis", "Finding", "History", "diagnose", "fit"]

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler.job import is_ours
 from ..engine import checks
+from ..nn import Embedding, Module, Sequential
 from ..nn.data import check_columns, column_names, dataset
 
 Data = tuple[np.ndarray, np.ndarray]
@@ -31,6 +33,15 @@ def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Data, Data | None,
         raise ValueError(f"validation={validation} of {len(X)} rows leaves no rows on one side of the split")
     held, kept = map(np.sort, np.split(rng.permutation(len(X)), [count]))
     return (X[kept], y[kept]), (X[held], y[held]), given
+
+
+def shaped(model: Module, data: Data) -> Data:
+    """For the library's own models, a flat X is a column: a batch must not pass for one wide sample."""
+    if data[0].ndim > 1 or not is_ours(model):
+        return data
+    while isinstance(model, Sequential) and len(model):
+        model = model[0]
+    return data if isinstance(model, Embedding) else (data[0][:, None], data[1])
 
 
 def blocks(data: Data, order: np.ndarray, size: int, most: int, no_lone_row: bool = False) -> Iterator[Data]:

@@ -1,41 +1,77 @@
-"""Saying why a run failed: which row is bad, or why it diverged."""
+"""`diagnose`: why does my net not learn?"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
+from ..engine.support.arrays import printable
+from ..engine.support.slips import AllPairsError
+from ..nn import Module
+from ..optim import Optimizer
+from . import symptoms, trials
+from .probe import probed
 
-from ..engine import NonFiniteError
-from .data import Data
+# Causes come before their effects: unscaled inputs saturate a layer, and then the gradient vanishes.
+KINDS = "all-pairs unreached batch-mixing symmetric unscaled dead saturated exploding linear vanishing rate".split()  # noqa: SIM905
 
 
-def name_the_row(evaluate: Callable[[Data], float], data: Data, kind: str) -> None:
-    """Raise the error of the first row that fails alone, unless the fault is in all rows alike."""
-    X, y = data
+@dataclass(frozen=True)
+class Finding:
+    """One reason: its `kind`, `where` it is, and a `message` with the evidence and what to try.
 
-    def failure(rows: slice) -> Exception | None:
+    >>> print(Finding("dead", "layers.0", "8 of 8 ReLUs give 0."))
+    dead, at layers.0: 8 of 8 ReLUs give 0.
+    """
+
+    kind: str
+    where: str
+    message: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.kind}, at {self.where}: {self.message}")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The `findings`, with the likeliest cause first. Print it.
+
+    >>> Diagnosis([]).findings
+    []
+    """
+
+    findings: list[Finding]
+
+    def __str__(self) -> str:
+        lines = [f"{k}. {finding}" for k, finding in enumerate(self.findings, 1)]
+        return "\n".join(lines) or "No fault found. If it still does not learn: more epochs, more units, or check y."
+
+    __repr__ = __str__
+
+
+def diagnose(model: Module, X: Any, y: Any, *, loss: Any = "mse", optimizer: Optimizer | None = None) -> Diagnosis:
+    """Look for the usual reasons why a model does not learn, on a sample of the rows. Nothing is changed.
+
+    `loss` is as for `fit`. Give the `optimizer` to have its learning rate tried too.
+
+    >>> model = nn.Sequential(nn.Layer(2, 4), nn.Layer(4, 1))
+    >>> diagnose(model, [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+    1. linear, at layers.1: ...
+    """
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError(f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}")
+    with probed(model, X, y, loss) as probe:
         try:
-            evaluate((X[rows], y[rows]))
-        except (ValueError, IndexError) as error:
-            return error
-        return None
-
-    first, end = 0, len(X)
-    while end - first > 1:  # bisection
-        middle = (first + end) // 2
-        first, end = (first, middle) if failure(slice(first, middle)) else (middle, end)
-    error = failure(slice(first, end))
-    if error and (" in row " in str(error) or not (failure(slice(1)) and failure(slice(-1, None)))):
-        raise ValueError(f"row {first} of the {kind} data: " + re.sub(r" in row \d+", "", str(error))) from None
-    if error and kind == "validation":
-        raise ValueError(f"the validation data: {error}") from None
-
-
-def divergence(epoch: int, data: Data, lr: float, detail: str) -> NonFiniteError:
-    cause = f"the learning rate, {lr:g}: try a tenth of it, or clip=1"
-    for name, array in (("y", data[1]), ("X", data[0])):
-        if (largest := np.abs(array).max()) > 100:
-            cause = f"that {name} reaches {largest:.3g}: scale it, or lower the learning rate"
-    return NonFiniteError(f"Training diverged in epoch {epoch}. The likely cause is {cause}. {detail}")
+            run = probe.run()
+        except AllPairsError as error:
+            return Diagnosis([Finding("all-pairs", "the loss", str(error))])
+        found = [*symptoms.unreached(run, optimizer), *symptoms.not_finite(run), *trials.batch_mixing(probe)]
+        chance = trials.loss_by_chance(probe, run)
+        has_learned = run.loss.item() < chance - 0.3 * abs(chance)  # then flat or dead units are doing no harm
+        if not has_learned:
+            found += [finding for look in symptoms.OF_A_STUCK_MODEL for finding in look(run)]
+            found += symptoms.unscaled(run, probe.y)
+        if optimizer and not any(kind in ("unreached", "exploding") for kind, _, _ in found):
+            found += trials.rate(probe, optimizer, run.loss.item(), chance, may_be_low=not (found or has_learned))
+    first = {kind: Finding(kind, where, message) for kind, where, message in reversed(found)}  # of each kind
+    return Diagnosis([first[kind] for kind in KINDS if kind in first])

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import losses
 from ..compiler.job import Job
 from ..engine import Value, checks
 from ..engine.support.foreign import translating
@@ -20,6 +19,7 @@ from ..optim import Adam, Optimizer
 from ..optim.tools import checked_norm
 from .data import split
 from .patience import Patience
+from .probe import loss_function
 from .trainer import Trainer
 
 
@@ -150,8 +150,7 @@ def _job(model: Module, loss: Any, optimizer: Optimizer | None, clip: float | No
         raise TypeError(f"fit trains an nn.Module, but got {type(model).__name__}")
     if isinstance(model, Perceptron):
         raise TypeError("a Perceptron's step has no slope to descend; train it by its own rule, with model.fit(X, y)")
-    if not callable(loss):
-        loss = getattr(losses, checks.choice("loss", loss, losses.__all__))
+    loss = loss_function(loss)
     if optimizer is None:
         optimizer = Adam(model.parameters())
     if not isinstance(optimizer, Optimizer):

@@ -14,13 +14,13 @@ from ..compiler import CompiledStep
 from ..compiler.audit import refuse_all_pairs
 from ..compiler.job import Job, is_ours
 from ..engine import CompileError, NonFiniteError, Value, access, checks
-from ..nn import BatchNorm, Dropout, Embedding, Module, Sequential, fitted
+from ..nn import BatchNorm, Dropout, Module, fitted
 from ..nn.module import learned_parameters, trained_in_this_thread
 from ..nn.snapshot import Change, Snapshot
 from ..optim.access import keep_step, kept_step
 from .choice import automatic
-from .data import Data, blocks
-from .diagnosis import divergence, name_the_row
+from .data import Data, blocks, shaped
+from .failures import divergence, name_the_row
 
 _GROWTH = 1e6  # a loss that ends this many times higher than it began has diverged
 
@@ -35,7 +35,7 @@ class Trainer:
     def __init__(self, job: Job, data: Data, batch_size: int | None, shuffler: Any) -> None:
         self.job, self.shuffler = job, shuffler
         self.model, self.loss, self.optimizer, *_ = job
-        self.data, rows = self._shaped(data), len(data[0])
+        self.data, rows = shaped(self.model, data), len(data[0])
         self.batch_size = rows if batch_size is None else min(checks.whole("batch_size", batch_size), rows)
         weights = sum(p.size for p in self.optimizer.params)
         # Batches are gathered a few megabytes at a time, and never so many that Ctrl-C has long to wait.
@@ -88,7 +88,7 @@ class Trainer:
         size = max(self.batch_size, 1024) if averages else self.batch_size
         rows = np.arange(len(data[0]))
         with self.model.evaluating():
-            batches = blocks(self._shaped(data), rows, size, 1)
+            batches = blocks(shaped(self.model, data), rows, size, 1)
             return sum(self.job.forward(X[0], Y[0]).item() * X.shape[1] for X, Y in batches) / len(rows)
 
     def consult(self, callback: Callable[[Any], Any], history: Any) -> bool:
@@ -119,7 +119,7 @@ class Trainer:
     def validate(self, data: Data) -> float:
         """The loss on held-out rows. Their first batch is checked as the training data's was."""
         if not (self.settled or is_ours(self.loss)):
-            X, Y = next(blocks(self._shaped(data), np.arange(len(data[0])), max(self.batch_size, 2), 1))
+            X, Y = next(blocks(shaped(self.model, data), np.arange(len(data[0])), max(self.batch_size, 2), 1))
             before = self._last_finite.again()
             with self.model.evaluating(), access.tracking(True):
                 out, start = self.model(X[0]), next(access.clock)
@@ -234,16 +234,6 @@ class Trainer:
         steps = 0 if self._block is None else np.isfinite(self._block).sum() - overflowed
         epoch = epochs + max(steps, 0) * self.batch_size // len(self.data[0]) + 1
         return divergence(epoch, self.data, self.optimizer.lr, f"In detail: {error}")
-
-    def _shaped(self, data: Data) -> Data:
-        """For the library's own models, a flat X is a column: a batch must not pass for one wide sample."""
-        if data[0].ndim > 1 or not is_ours(self.model):
-            return data
-        first = self.model
-        while isinstance(first, Sequential) and len(first):
-            first = first[0]
-        takes_tokens = isinstance(first, Embedding)
-        return data if takes_tokens else (data[0][:, None], data[1])
 
     def _is_finite(self) -> bool:
         """Not by a dot product: that would wake NumPy's BLAS threads, which then get in the way of Numba's."""

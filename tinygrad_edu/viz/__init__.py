@@ -3,13 +3,16 @@
 from .drawing import Drawing
 from .explanation import Explanation, Worksheet, explain
 from .graph import draw
+from .homework import Marks
+from .insides import plot_descent, plot_histograms
 from .network import draw_network
 from .plots import plot_activations, plot_confusion_matrix, plot_decision_boundary, plot_gradient_flow, plot_loss
-from .story import Step
+from .steps import Step
 
 __all__ = [
     "Drawing",
     "Explanation",
+    "Marks",
     "Step",
     "Worksheet",
     "draw",
@@ -18,6 +21,8 @@ __all__ = [
     "plot_activations",
     "plot_confusion_matrix",
     "plot_decision_boundary",
+    "plot_descent",
     "plot_gradient_flow",
+    "plot_histograms",
     "plot_loss",
 ]

@@ -8,14 +8,14 @@ import sys
 from ..engine.support.arrays import printable
 
 _ASCII = str.maketrans(
-    {"∂": "d", "×": "*", "−": "-", "ᵀ": ".T", "≤": "<=", "≥": ">=", "≠": "!=", "⟨": "<", "⟩": ">", "…": "..."}
+    {"∂": "d", "×": "*", "−": "-", "ᵀ": ".T", "≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "⟨": "<", "⟩": ">", "…": "..."}
 )
 _DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 
 
 def for_console(text: str) -> str:
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    if "∂−⟨ᵀ⁴≤".encode(encoding, "ignore").decode(encoding) != "∂−⟨ᵀ⁴≤":
+    if "∂−⟨ᵀ⁴≤≈".encode(encoding, "ignore").decode(encoding) != "∂−⟨ᵀ⁴≤≈":
         text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda power: f"^{power[0].translate(_DIGITS)}", text).translate(_ASCII)
     return printable(text)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -19,6 +20,7 @@ from ..engine import checks
 POSITIVE, NEGATIVE, MIXED = "#0069aa", "#c24e00", "#5b4a94"
 INK, NUMBERS, FAINT, LINE, ALARM = "#111111", "#1f1f1f", "#5d6572", "#9aa3b0", "#b0003a"
 FILLS = {"input": "#e9edf2", "parameter": "#fff1c9", "result": "#ffffff", "loss": "#e6defa"}
+LIT = "#d9f2e3"
 FONT = "Arial"
 FORMATS = ("svg", "png", "pdf", "dot")
 
@@ -53,7 +55,9 @@ class Drawing:
             return self.source.encode()
         source = self.source.replace("{", "{ dpi=120;", 1) if format == "png" else self.source
         if shutil.which("dot"):
-            return graphviz.pipe("dot", format, source.encode(), quiet=True)
+            made = graphviz.pipe("dot", format, source.encode(), quiet=True)
+            # In SVG, an older dot writes transparent text as nearly white.
+            return made.replace(b' fill="#fffffe"', b' fill="transparent"') if format == "svg" else made
         try:
             import pygraphviz
         except ImportError as error:
@@ -130,6 +134,11 @@ def span(text: str, colour: str = INK, size: int = 14, bold: bool = False) -> st
     """Text for an HTML-like label. This is the only way in, so that none can be read as markup."""
     escaped = html.escape(printable(text, 600)).replace("\\", "\\\\").replace("]", "&#93;") or " "
     return f'<FONT COLOR="{colour}" POINT-SIZE="{size}">{f"<B>{escaped}</B>" if bold else escaped}</FONT>'
+
+
+def hidden(markup: str) -> str:
+    """The same markup in invisible ink, so that it takes the same room."""
+    return re.sub('<FONT COLOR="#[0-9a-f]{6}"', '<FONT COLOR="transparent"', markup)
 
 
 def table(rows: list[list[str]], padding: int = 1, align: str = "CENTER") -> str:

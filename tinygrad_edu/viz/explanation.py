@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import html
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..engine import Value, access
-from . import stepper
+from . import pages
 from .console import Text, for_console
-from .drawing import Drawing, ending, write
+from .drawing import FORMATS, Drawing, ending, write
 from .graph import Mode, Picture
-from .numerals import in_full
-from .selection import MAX_BOXES, select
-from .story import Step, Story, inputs_of
+from .homework import Marks, marked, questions
+from .selection import everything
+from .slides import slides
+from .steps import Step, forward_line, step_of, title
+from .story import Story
 
 
 def explain(root: Value, *, names: Mapping[str, Any] | None = None, grad: Any = None) -> Explanation:
@@ -27,12 +28,13 @@ def explain(root: Value, *, names: Mapping[str, Any] | None = None, grad: Any = 
 
     >>> x = Value(3.0, "x")
     >>> [step.formula for step in explain((x - 1) ** 2).steps]
-    ['g × 2 × e', 'g']
+    ['∂L/∂L × 2 × e', '∂L/∂e']
     """
     return Explanation(Story(root, names, access.first_gradient(root, grad) if isinstance(root, Value) else None))
 
 
-class Worksheet(NamedTuple):
+@dataclass(frozen=True)
+class Worksheet(Sequence[Drawing]):
     """An exercise: the graph with its gradients left blank, and the answers.
 
     >>> sheet, key = explain(Value(3.0, "x") ** 2).worksheet()
@@ -42,14 +44,38 @@ class Worksheet(NamedTuple):
 
     sheet: Drawing
     key: Drawing
+    _page: Callable[[], str]
+
+    def __getitem__(self, index: Any) -> Any:
+        return (self.sheet, self.key)[index]
+
+    def __len__(self) -> int:
+        return 2
+
+    def html(self) -> str:
+        """One page, needing no network, that takes typed answers and marks them.
+
+        >>> "Check" in explain(Value(2).exp()).worksheet().html()
+        True
+        """
+        return self._page()
 
     def save(self, path: str | os.PathLike[str]) -> tuple[Path, Path]:
-        """Write the sheet to `path`, and the key beside it with "-key" added to the name.
+        """Write the sheet to `path`, and the key beside it with "-key" added to the name. An .html has an .svg key.
 
         >>> [path.name for path in explain(Value(2).exp()).worksheet().save("sheet.svg")]
         ['sheet.svg', 'sheet-key.svg']
         """
-        return self.sheet.save(path), self.key.save(Path(path).with_stem(f"{Path(path).stem}-key"))
+        key = Path(path).with_stem(f"{Path(path).stem}-key")
+        if ending(path, (*FORMATS, "html")) == "html":
+            return write(path, self.html().encode()), self.key.save(key.with_suffix(".svg"))
+        return self.sheet.save(path), self.key.save(key)
+
+    def __repr__(self) -> str:
+        return '<Worksheet: call .save("sheet.html") or .save("sheet.pdf"), or show it in a notebook>'
+
+    def _repr_html_(self) -> str:
+        return pages.framed(self.html(), "A worksheet")
 
     def _repr_svg_(self) -> str:
         return self.sheet._repr_svg_()
@@ -60,18 +86,21 @@ class Explanation:
 
     >>> print(explain(Value(3.0, "x") ** 2))
     Forward
-      x       3
-      L = x²  3²  = 9
+      x = 3
+      L = x² = 3² = 9
     <BLANKLINE>
-    Backward, from ∂L/∂L = 1. In a rule, g is the node's gradient and out is its value.
-      node    gives  rule       numbers    contribution  total
-      L = x²  ∂L/∂x  g × 2 × x  1 × 2 × 3  6             6
+    Backward, from ∂L/∂L = 1
+    <BLANKLINE>
+    1. L = x², back to x
+      ∂L/∂x = 2 × x = 2 × 3 = 6
+      ...
     """
 
     def __init__(self, story: Story) -> None:
         self._story = story
         story.cast.name_the_rest(story.nodes)
-        self._steps = [story.step(flow) for flow in story.order]
+        explained: set[str] = set()
+        self._steps = [step_of(story, flow, explained) for flow in story.order]
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -80,32 +109,39 @@ class Explanation:
         >>> len(explain(Value(2) * Value(3)).steps)
         2
         """
-        return [
-            replace(step, **{name: Text(x) for name, x in vars(step).items() if isinstance(x, str)})  # type: ignore[arg-type]
-            for step in self._steps
-        ]
+        return [replace(step, **{name: _as_text(x) for name, x in vars(step).items()}) for step in self._steps]
 
     def __str__(self) -> str:
-        return self._text(for_console)
+        return for_console(self._text())
 
     __repr__ = __str__
 
-    def _text(self, spelled: Callable[[str], str]) -> str:
-        """The two tables. Cells are `spelled` for the console before they are lined up, as that changes widths."""
-        story = self._story
-        forward = [
-            [story.expression(node), *self._worked(node), "; ".join(story.remarks(node) + story.warnings(node))]
-            for node in story.nodes
-        ]
-        backward = [
-            [s.expression, s.derivative, s._rule(), s.numbers, in_full(s.contribution), in_full(s.total)]
-            for s in self._steps
-        ]
-        header = ["node", "gives", "rule", "numbers", "contribution", "total"]
-        start = f"Backward, from {story.start()}. In a rule, g is the node's gradient and out is its value."
-        fault = ["", story.fault[1]] if story.fault else []
-        tables = [_aligned([list(map(spelled, row)) for row in rows]) for rows in (forward, [header, *backward])]
-        return spelled("\n".join(["Forward", *tables[0], "", start, *tables[1], *fault]))
+    def _text(self) -> str:
+        story, lines = self._story, ["Forward"]
+        for node in story.nodes:
+            remarks = "; ".join(story.remarks(node) + story.warnings(node))
+            lines.append(f"  {forward_line(story, node)}" + (f"  ({remarks})" if remarks else ""))
+        lines += ["", f"Backward, from {story.start()}"]
+        for k, step in enumerate(self._steps, 1):
+            lines += ["", f"{k}. {title(story, step)}", *(f"  {line}" for line in step.lines)]
+        return "\n".join(lines + (["", story.fault[1]] if story.fault else []))
+
+    def check(self, answers: Mapping[Any, Any]) -> Marks:
+        """Mark gradients that were worked out by hand, given by name. Sensible rounding is accepted.
+
+        >>> x = Value(3.0, "x")
+        >>> print(explain(x * x).check({"x": 3}))
+        ∂L/∂x is wrong. Likely slip: ...
+        """
+        return marked(self._story, answers)
+
+    def frames(self, direction: str | None = None) -> list[Drawing]:
+        """A picture for each step, with its explanation beneath, all on one layout: slides for a lecture.
+
+        >>> len(explain(Value(2) * Value(3)).frames())
+        2
+        """
+        return slides(self._picture("backward"), self._steps, direction)
 
     def html(self) -> str:
         """One page, needing no network, that steps through the forward and then the backward pass.
@@ -113,7 +149,7 @@ class Explanation:
         >>> explain(Value(2).exp()).html()[:15]
         '<!DOCTYPE html>'
         """
-        return stepper.page(self._picture("stepper"), self._steps)
+        return pages.stepper(self._picture("stepper"), self._steps)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the interactive page (.html) or the text (.txt).
@@ -121,7 +157,7 @@ class Explanation:
         >>> explain(Value(2).exp()).save("steps.html").name
         'steps.html'
         """
-        text = self.html() if ending(path, ("html", "txt")) == "html" else self._text(str) + "\n"
+        text = self.html() if ending(path, ("html", "txt")) == "html" else self._text() + "\n"
         return write(path, text.encode())
 
     def worksheet(self, direction: str | None = None) -> Worksheet:
@@ -129,28 +165,17 @@ class Explanation:
 
         >>> sheet, key = explain(Value(2).exp()).worksheet()
         """
-        return Worksheet(self._picture("blank").drawing(direction), self._picture("backward").drawing(direction))
+        blank = self._picture("blank")
+        sheet, key = blank.drawing(direction), self._picture("backward").drawing(direction)
+        return Worksheet(sheet, key, lambda: pages.worksheet(blank, sheet, questions(self._story)))
 
     def _repr_html_(self) -> str:
-        """In a frame of its own, so that it neither disturbs the notebook nor another explanation."""
-        style = "width: 100%; height: 560px; border: 1px solid #d5dae1; border-radius: 6px"
-        page = html.escape(self.html())
-        return f'<iframe title="Backpropagation, step by step" style="{style}" srcdoc="{page}"></iframe>'
+        return pages.framed(self.html(), "Backpropagation, step by step")
 
     def _picture(self, mode: Mode) -> Picture:
-        selection = select(self._story, False)
-        if len(selection.boxes) < len(self._story.nodes):
-            raise ValueError(
-                f"this graph of {len(self._story.nodes):,} boxes is too large or tangled to lay out (the limit is "
-                f"{MAX_BOXES}); print the explanation as text, or explain a smaller computation"
-            )
-        return Picture(self._story, selection, mode)
-
-    def _worked(self, node: Value) -> list[str]:
-        value = in_full(self._story.numbers[node])
-        return [self._story.expression(node, True), f"= {value}"] if inputs_of(node) else [value, ""]
+        return Picture(self._story, everything(self._story), mode)
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [min(max(map(len, column)), 100) for column in zip(*rows)]
-    return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
+def _as_text(field: Any) -> Any:
+    """A field of a step, such that printing it cannot fail."""
+    return tuple(map(Text, field)) if isinstance(field, tuple) else Text(field) if isinstance(field, str) else field

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ import numpy as np
 from ..engine import Op
 from ..engine.support.arrays import Array, quiet
 from ..engine.support.shaping import take
-from ..engine.support.symbols import OPERATORS, Node, Symbol, astype, slice_text
+from ..engine.support.symbols import OPERATORS, Node, Symbol, astype, replaced, slice_text
+from .numerals import number, rounded, same
 
 # How tightly each kind of expression binds. A part needs brackets inside anything that binds tighter.
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)
@@ -25,105 +27,161 @@ _SLOT = re.compile("\0([0-9]+)\0")
 _LONGEST = 400
 
 
-def number(x: Any) -> str:
-    """Three significant figures, with a real minus sign.
+@dataclass
+class Formula:
+    """A text with numbered slots, and the arithmetic that it spells. The last slots are for its own `constants`."""
 
-    >>> number(-0.17749), number(5e-6), number(1234.5)
-    ('−0.177', '5e−6', '1230')
-    """
-    rounded = float(f"{float(x):.3g}") + 0.0
-    return re.sub(r"e\+?(-?)0*", r"e\1", f"{rounded:.5g}").replace("-", "−")
+    template: str
+    value: Callable[..., Array]  # of the numbers in all of the slots
+    constants: Sequence[float] = ()
+
+    def filled(self, words: Sequence[str]) -> str:
+        """The text with these names or numbers in its slots."""
+        words = [*words, *(number(x, 6 if same(x, rounded(x, 6)) else 3) for x in self.constants)]
+
+        def word(slot: re.Match[str]) -> str:
+            text = words[int(slot[1])]
+            before, after = self.template[: slot.start()], self.template[slot.end() : slot.end() + 2]
+            opens = (not before or before.endswith(("(", ", "))) and after[:1] in ("", " ", ")", ",")
+            is_fraction = text.startswith("∂") and (after[:1] not in ("", " ", ")", ",") or after == " /")
+            return f"({text})" if (text.startswith("−") and not opens) or is_fraction else text
+
+        return _SLOT.sub(word, self.template)
+
+    @quiet
+    def worked(self, numbers: Sequence[Array], result: Array, most: int = 17) -> tuple[str, str, str] | None:
+        """The text with numbers in it, between the signs that make it true, as in `≈`, `−0.1775 × 2`, `=`.
+
+        The numbers get the digits that it takes to give the result's three. None, if the `most` digits do not.
+        """
+        exact, wanted = [*(np.ravel(x)[0] for x in numbers), *self.constants], rounded(result.item())
+        used = [int(slot) for slot in _SLOT.findall(self.template)]
+        for digits in range(3, most + 1):
+            shown = [np.float64(rounded(x, digits)) for x in exact]
+            found = np.sum(self.value(*map(np.full, map(np.shape, numbers), shown), *shown[len(numbers) :]))
+            if same(rounded(found), wanted):
+                is_whole = all(same(shown[i], exact[i]) for i in used)
+                text = self.filled([number(x, digits) for x in shown])
+                return "=" if is_whole else "≈", text, "=" if same(found, wanted) else "≈"
+        return None
 
 
-def forward_template(op: Op, inputs: Sequence[Any], fixed: Sequence[bool], settings: dict[str, Any]) -> str:
-    """How the op is written, with a slot for each input that is not `fixed` as a constant."""
-    slots = [number(x) if constant else f"\0{i}\0" for i, (x, constant) in enumerate(zip(inputs, fixed))]
-    if op.notation and (written := template(op.notation, inputs, fixed, settings)) is not None:
+def of_op(op: Op, inputs: Sequence[Any], settings: dict[str, Any], fixed: Sequence[int] = ()) -> Formula:
+    """How the op is written, with a slot for each input."""
+    if op.notation and (written := of_function(op.notation, inputs, fixed, settings)) is not None:
         return written
-    shown = [f"axis={settings['axis']}"] if settings.get("axis") not in (None, -1) else []
-    return f"{op.name.replace(chr(0), '')}({', '.join(slots + shown)})"
+    parts = [f"\0{i}\0" for i in range(len(inputs))]
+    parts += [f"axis={settings['axis']}"] if settings.get("axis") not in (None, -1) else []
+    parts += [f"{key}={x:g}" for key, x in settings.items() if type(x) is float]
+    return Formula(f"{op.name.replace(chr(0), '')}({', '.join(parts)})", lambda *xs: op.forward(*xs, **settings))
 
 
 @quiet
-def template(function: Any, args: Sequence[Array], fixed: Sequence[bool], settings: Any) -> str | None:
-    """The formula of `function(*args)`, with a slot for each argument. None if symbols cannot follow it."""
+def of_function(
+    function: Any, args: Sequence[Array], fixed: Sequence[int], settings: Any, local: bool = False, plain: bool = True
+) -> Formula | None:
+    """The formula of `function(*args)`, with a slot for each argument but the `fixed`. None if symbols cannot follow.
+
+    If `local`, the first argument is 1, and is left out of products. If `plain`, textbook spellings are preferred.
+    """
     tape: list[Node] = []
-    texts: dict[Node, tuple[str, int]] = {}
-    stand_ins = []
-    for i, (x, constant) in enumerate(zip(args, fixed)):
-        if not constant:
-            x = Symbol(Node(tape, x))
-            texts[x.node] = (f"\0{i}\0", ATOM)
-        stand_ins.append(x)
+    stand_ins = [x if i in fixed else Symbol(Node(tape, x)) for i, x in enumerate(args)]
+    writer = _Writer({x.node: i for i, x in enumerate(stand_ins) if type(x) is Symbol}, len(args), plain)
+    if local:
+        writer.texts[stand_ins[0].node] = ("1", ATOM)
     try:
         out = inspect.unwrap(function)(*stand_ins, **settings)
+        out = out.node if type(out) is Symbol else out
+        text = writer.part(out, COMPARISON)
     except Exception:  # it ran on the numbers, so whatever went wrong is the symbols' limit
         return None
-    for node in tape:
-        if node not in texts:
-            text, binding = _text(node, texts)
-            texts[node] = (text if len(text) <= _LONGEST else "…", binding)
-    text = _part(out.node if type(out) is Symbol else out, texts, COMPARISON)
-    return None if "…" in text else text
+    return None if "…" in text else Formula(text, lambda *xs: writer.value(out, xs, {}), list(writer.constants))
 
 
-def filled(template: str, words: Sequence[str]) -> str:
-    """A template with names or numbers in its slots."""
+class _Writer:
+    """Turns recorded nodes into text, and works out what that text says for other numbers."""
 
-    def word(slot: re.Match[str]) -> str:
-        text = words[int(slot[1])]
-        before, after = template[: slot.start()], template[slot.end() : slot.end() + 1]
-        opens = (not before or before.endswith(("(", ", "))) and after in ("", " ", ")", ",")
-        return f"({text})" if text.startswith("−") and not opens else text
+    def __init__(self, slots: dict[Node, int], count: int, plain: bool) -> None:
+        self.slots, self.count, self.plain = slots, count, plain
+        self.texts = {node: (f"\0{i}\0", ATOM) for node, i in slots.items()}
+        self.constants: dict[float, int] = {}  # those that three digits do not give, each with its slot
 
-    return _SLOT.sub(word, template)
+    def _meant(self, x: Any) -> Any:
+        """What is shown for x: not a correction for floating point, and perhaps its textbook spelling."""
+        if type(x) is Node and self.plain and x.textbook:
+            return self._meant(x.textbook)
+        return self._meant(x.alias[1][0]) if type(x) is Node and x.alias and not x.alias[0] else x
 
+    def value(self, x: Any, numbers: Sequence[Array], known: dict[Node, Array]) -> Array:
+        if type(x := self._meant(x)) is not Node:
+            if isinstance(x, float | np.floating) and float(x) in self.constants:
+                return numbers[self.constants[float(x)]]
+            return type(x)(self.value(part, numbers, known) for part in x) if type(x) in (tuple, list) else x
+        if x in self.slots:
+            return numbers[self.slots[x]]
+        if x not in known:
+            keywords = replaced(x.keywords, Node, lambda node: self.value(node, numbers, known))
+            known[x] = x.function(*self.value(x.args, numbers, known), **keywords)
+        return known[x]
 
-def _part(x: Any, texts: dict[Node, tuple[str, int]], binding: int) -> str:
-    if type(x) is Node:
-        text, own = texts[x]
-    elif isinstance(x, slice):
-        text, own = slice_text(x), ATOM
-    elif isinstance(x, tuple | list):
-        text, own = ", ".join(_part(part, texts, COMPARISON) for part in x), ATOM
-    elif x is None or x is ...:
-        text, own = "..." if x is ... else "None", ATOM
-    elif isinstance(x, np.ndarray) and x.ndim:
-        text, own = str(x.tolist()) if x.size <= 6 else f"[{'×'.join(map(str, x.shape))} array]", ATOM
-    elif isinstance(x, int | float | np.generic | np.ndarray):
-        text = str(x).replace("-", "−") if isinstance(x, int) else number(x)
-        own = SUM if text.startswith("−") else ATOM
-    else:
-        text, own = str(x), ATOM
-    return f"({text})" if own < binding else text
+    def part(self, x: Any, binding: int) -> str:
+        text, own = self._written(self._meant(x))
+        return f"({text})" if own < binding else text
 
+    def _written(self, x: Any) -> tuple[str, int]:
+        if type(x) is Node:
+            if x not in self.texts:
+                text, binding = self._call(x)
+                self.texts[x] = (text if len(text) <= _LONGEST else "…", binding)
+            return self.texts[x]
+        if isinstance(x, slice):
+            return slice_text(x), ATOM
+        if isinstance(x, tuple | list):
+            return ", ".join(self.part(part, COMPARISON) for part in x), ATOM
+        if isinstance(x, np.ndarray) and x.ndim:
+            return str(x.tolist()) if x.size <= 6 else f"[{'×'.join(map(str, x.shape))} array]", ATOM
+        if isinstance(x, float | np.floating) and not same(x, rounded(x)):
+            return f"\0{self.constants.setdefault(float(x), self.count + len(self.constants))}\0", ATOM
+        if isinstance(x, int | float | np.generic | np.ndarray):
+            text = str(int(x)).replace("-", "−") if isinstance(x, int) else number(x)
+            return text, SUM if text.startswith("−") else ATOM
+        return "..." if x is ... else str(x), ATOM
 
-def _text(node: Node, texts: dict[Node, tuple[str, int]]) -> tuple[str, int]:
-    function, args = node.function, node.args
-    name = (function.__self__ if function.__name__ == "reduce" else function).__name__
-    if node.alias:  # it is the result of an op, or of something else with a name
-        alias, inputs = node.alias
-        notation = alias.notation if isinstance(alias, Op) else None
-        if notation is None or isinstance(notation, np.ufunc):
-            function, name, args = notation, alias.name if isinstance(alias, Op) else alias, inputs
-    if not name or function in (astype, np.reshape):  # these do not change what a formula means
-        first = args[0]
-        return texts[first] if type(first) is Node else (_part(first, texts, COMPARISON), ATOM)
-    if function is np.negative:
-        return "−" + _part(args[0], texts, POWER), SIGN
-    if function is np.power:
-        base, exponent = _part(args[0], texts, ATOM), _part(args[1], texts, ATOM)
-        whole = re.fullmatch(r"\(?(−?[0-9]+)\)?", exponent)
-        return base + (whole[1].replace("−", "-").translate(_SUPERSCRIPTS) if whole else f"^{exponent}"), POWER
-    if function in OPERATORS:
-        sign = OPERATORS[function][0]
+    def _call(self, node: Node) -> tuple[str, int]:
+        function, args = node.function, node.args
+        name = (function.__self__ if function.__name__ == "reduce" else function).__name__
+        if node.alias:  # it is the result of an op, or of something else with a name
+            alias, inputs = node.alias
+            notation = alias.notation if isinstance(alias, Op) else None
+            if notation is None or isinstance(notation, np.ufunc):
+                function, name, args = notation, alias.name if isinstance(alias, Op) else alias, inputs
+        if function in (astype, np.reshape):  # these do not change what a formula means
+            return self._written(self._meant(args[0]))
+        if function is np.negative:
+            return "−" + self.part(args[0], POWER), SIGN
+        if function is np.power:
+            base, exponent = self.part(args[0], ATOM), self.part(args[1], ATOM)
+            whole = re.fullmatch(r"\(?(−?[0-9]+)\)?", exponent)
+            return base + (whole[1].replace("−", "-").translate(_SUPERSCRIPTS) if whole else f"^{exponent}"), POWER
+        if function in OPERATORS:
+            return self._operation(OPERATORS[function][0], *args)
+        if function is np.transpose and tuple(args[1]) == (1, 0):
+            return self.part(args[0], ATOM) + "ᵀ", POWER
+        if function is np.transpose:
+            return f"transpose({self.part(args[0], COMPARISON)}, axes={tuple(args[1])})", ATOM
+        if function is take:
+            return f"{self.part(args[0], ATOM)}[{self.part(args[1], COMPARISON)}]", ATOM
+        args = args[:1] if function is np.broadcast_to else args
+        return f"{_NAMES.get(name, name)}({self.part(args, COMPARISON)})", ATOM
+
+    def _operation(self, sign: str, a: Any, b: Any) -> tuple[str, int]:
         binding = _BINDING.get(sign, COMPARISON)
-        left = _part(args[0], texts, max(binding, SUM))
-        regroups = sign == "*" and "@" not in _part(args[1], texts, COMPARISON)  # a × (b × c) is a × b × c
-        return f"{left} {_SIGNS.get(sign, sign)} {_part(args[1], texts, binding + (not regroups))}", binding
-    if function is np.transpose:
-        return _part(args[0], texts, ATOM) + "ᵀ", POWER
-    if function is take:
-        return f"{_part(args[0], texts, ATOM)}[{_part(args[1], texts, COMPARISON)}]", ATOM
-    args = args[:1] if function is np.broadcast_to else args
-    return f"{_NAMES.get(name, name)}({_part(args, texts, COMPARISON)})", ATOM
+        regroups = sign == "*" and "@" not in self.part(b, COMPARISON)  # a × (b × c) is a × b × c
+        left, right = self.part(a, max(binding, SUM)), self.part(b, binding + (not regroups))
+        if sign == "*" and left == "1":
+            return self._written(self._meant(b))
+        if sign == "*" and right == "1":
+            return self._written(self._meant(a))
+        if sign == "*" and left == "−1" and right[0] != "−":
+            return f"−{right}", PRODUCT
+        return f"{left} {_SIGNS.get(sign, sign)} {right}", binding

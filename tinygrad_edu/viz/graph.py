@@ -5,36 +5,63 @@ from __future__ import annotations
 import math
 import re
 import textwrap
-from collections.abc import Collection, Mapping
-from typing import Any, Literal
+from collections.abc import Container, Mapping
+from typing import Any, Literal, NamedTuple
 
 import graphviz
 import numpy as np
 
 from ..engine import Value, access, checks
 from ..engine.support.arrays import Array
-from .drawing import ALARM, FAINT, FILLS, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing, canvas, legend, span, table
-from .formulas import number
+from .drawing import (
+    ALARM,
+    FAINT,
+    FILLS,
+    INK,
+    LINE,
+    LIT,
+    MIXED,
+    NEGATIVE,
+    NUMBERS,
+    POSITIVE,
+    Drawing,
+    canvas,
+    hidden,
+    legend,
+    printable,
+    span,
+    table,
+)
 from .naming import Group
-from .numerals import brief, magnitude, spread
-from .selection import Selection, select
-from .story import Step, Story, inputs_of
+from .numerals import brief, magnitude, number, spread, stated
+from .selection import Collapse, Selection, select
+from .steps import Step, addition, step_of
+from .story import Story, inputs_of
 
-Mode = Literal["forward", "backward", "blank", "stepper"]
+Mode = Literal["forward", "by hand", "backward", "blank", "stepper"]
+
+
+class Moment(NamedTuple):
+    """One instant of the backward pass, for a slide."""
+
+    done: Container[Any]  # the nodes whose gradients are complete, and the (node, input) of each step that is taken
+    lit: Container[Any]  # the same, of this step
+    caption: str  # markup, in place of the legend
 
 
 def draw(
     root: Value,
     *,
     names: Mapping[str, Any] | None = None,
-    collapse: bool | Collection[str] = False,
+    collapse: Collapse = False,
     gradients: bool | None = None,
     direction: str | None = None,
 ) -> Drawing:
     """Draw the graph behind `root`: values, and after `root.backward()` the gradients too.
 
     - `names`: names for Values that have no label; pass `locals()`.
-    - `collapse`: True for one box a layer, or the paths of the layers to collapse, such as `["layers.0"]`.
+    - `collapse`: True for one box a layer; a number, to open so many levels of a model; or the paths of the layers
+      to collapse, such as `["layers.0"]`.
     - `gradients`: True or False, to show or hide them whether or not `backward()` has run.
     - `direction`: "LR" or "TB". By default a deep graph runs from top to bottom.
 
@@ -45,13 +72,14 @@ def draw(
     >>> "e = a − 1" in draw(e, names=locals()).source
     True
     """
-    seed = access.gradient(root) if isinstance(root, Value) and root.op else None
-    story = Story(root, names, seed)
+    by_hand = isinstance(root, Value) and access.is_set_by_hand(root)
+    story = Story(root, names, access.gradient(root) if isinstance(root, Value) and root.op and not by_hand else None)
     if gradients and not story.gradients:
         raise ValueError("there are no gradients to show; draw a single number that depends on a tracked Value")
+    mode: Mode = "backward" if gradients else "forward"
     if gradients is None:
-        gradients = access.gradient(root) is not None and bool(story.gradients)
-    return Picture(story, select(story, collapse), "backward" if gradients else "forward").drawing(direction)
+        mode = "backward" if access.gradient(root) is not None and story.gradients and not by_hand else "by hand"
+    return Picture(story, select(story, collapse), mode).drawing(direction)
 
 
 class Picture:
@@ -61,29 +89,37 @@ class Picture:
         self.story, self.selection, self.mode = story, selection, mode
         story.cast.name_the_rest(selection.boxes)
         self.ids = {node: f"n{k}" for k, node in enumerate(selection.boxes)}
-        self.gradients = {} if mode == "forward" else story.gradients
+        self.gradients = {} if mode in ("forward", "by hand") else story.gradients
         wanted = {(node, i) for _, _, node, i in selection.edges if self.gradients}
-        self.steps = {flow[:2]: story.step(flow) for flow in story.order if flow[:2] in wanted}
+        self.steps = {flow[:2]: step_of(story, flow, set()) for flow in story.order if flow[:2] in wanted}
         sizes = [magnitude(step.contribution) for step in self.steps.values()]
         self.largest = max(filter(math.isfinite, sizes), default=0.0)
 
-    def drawing(self, direction: str | None = None) -> Drawing:
+    def drawing(self, direction: str | None = None, moment: Moment | None = None) -> Drawing:
         selection = self.selection
         direction = checks.choice("direction", direction or ("LR" if selection.columns <= 8 else "TB"), ("LR", "TB"))
         effort = {"nslimit": "2", "mclimit": "0.3", "splines": "line"} if selection.span > 400 else {}
-        graph = canvas(direction, self._legend(), nodesep="0.22", ranksep="0.25" if self.steps else "0.5", **effort)
-        graph.node_attr.update(shape="box", style="rounded,filled", margin="0.12,0.06", width="0.6")
+        # A tall picture of whole layers has each on one line, so that a model fits a slide.
+        in_lines = direction == "TB" and 3 * len(selection.folded) >= selection.columns
+        gap = "0.14" if in_lines else "0.25" if self.steps else "0.5"
+        graph = canvas(direction, moment.caption if moment else self._legend(), nodesep="0.22", ranksep=gap, **effort)
+        graph.node_attr.update(shape="box", style="rounded,filled", margin="0.12,0.06", width="0.6", height="0.3")
         graph.attr(newrank="true")
         frames: dict[Any, graphviz.Digraph] = {}
         for node in selection.boxes:
-            group = None if node in selection.folded else self.story.cast.groups.get(node)
+            group = None if in_lines else self.story.cast.groups.get(node)
+            group = None if group and group is selection.folded.get(node) else group
             if group and group not in frames:
                 frames[group] = _frame(group, len(frames), direction)
-            frames.get(group, graph).node(self.ids[node], **self._box(node))
+            frames.get(group, graph).node(self.ids[node], **self._box(node, in_lines, moment))
         for frame in frames.values():
             graph.subgraph(frame)
         for k, (source, target, node, i) in enumerate(selection.edges):
-            look = self._edge(self.steps.get((node, i)), target in selection.folded, direction)
+            look = self._edge(self.steps.get((node, i)), in_lines or target in selection.folded, direction)
+            if moment and look and (node, i) not in moment.done:
+                look |= {"color": LINE, "dir": "forward", "style": "solid", "label": hidden(look.get("label", ""))}
+            if moment:
+                look["penwidth"] = "3" if (node, i) in moment.lit else "1"
             graph.edge(self.ids[source], self.ids[target], **look, **{"class": f"e{k}"})
         return Drawing(graph)
 
@@ -93,25 +129,35 @@ class Picture:
         paths = self.story.cast.paths
         return "parameter" if node in paths or (node.requires_grad and not paths) else "input"
 
-    def _box(self, node: Value) -> dict[str, str]:
+    def _box(self, node: Value, in_line: bool, moment: Moment | None) -> dict[str, str]:
         story, group = self.story, self.selection.folded.get(node)
-        inside = [x for x, its in story.cast.groups.items() if its is group] if group else [node]
+        inside = self.selection.inside.get(node, [node])
         title, *remarks = self._heading(node, group)
         if node.ndim:
-            remarks.append(f"shape {node.shape}")
-        lines = [span(title, bold=True), *(span(remark, FAINT, 12) for remark in remarks)]
-        lines.append(_numbers(story.numbers[node], NUMBERS))
+            remarks.append(f"{'' if in_line else 'shape '}{node.shape}")
+        lines = [span(title, bold=True), *(span(printable(x, 30 if in_line else 80), FAINT, 12) for x in remarks)]
+        if node in story.numbers:
+            lines.append(_numbers(story.numbers[node], NUMBERS, in_line))
         if node in self.gradients:
-            lines += self._gradient(node)
-        if group and len(inside) <= 8:
-            for p in (x for x in inside if x in self.gradients and x in story.cast.paths):
-                name = story.cast.paths[p].removeprefix(f"{group.path}.")
-                lines.append(span(f"{name} gradient ≈ {number(magnitude(self.gradients[p]))}", MIXED, 12))
+            gradient = self._gradient(node, in_line)
+            lines += map(hidden, gradient) if moment and node not in moment.done else gradient
+        elif self.mode == "by hand" and access.is_set_by_hand(node):
+            lines.append(span(f".grad {stated(access.gradient(node))}, set by hand", FAINT))
+        weights = [x for x in inside if group and x in self.gradients and x in story.cast.paths]
+        if in_line or len(weights) > 4:
+            sizes = {"weights": np.concatenate([self.gradients[p] for p in weights], axis=None)} if weights else {}
+        else:
+            sizes = {story.cast.paths[p].rpartition(".")[2]: self.gradients[p] for p in weights}
+        lines += [span(f"∂{story.loss}/∂{name} ±{number(magnitude(x), 2)}", MIXED, 12) for name, x in sizes.items()]
         if self.mode != "blank":
-            warnings = dict.fromkeys(warning for x in inside for warning in story.warnings(x))
-            lines += [span(f"⚠ {warning}", ALARM, 13, bold=True) for warning in warnings][:4]
-        label = f"<{table([[line] for line in lines])}>"
-        look = {"label": label, "fillcolor": FILLS[self._role(node)], "class": self.ids[node]}
+            warnings = dict.fromkeys(warning for x in inside if x in story.numbers for warning in story.warnings(x))
+            lines += [span(f"⚠ {warning}", ALARM, 13, bold=True) for warning in warnings][: 1 if in_line else 4]
+        label = table([lines], padding=3) if in_line else table([[line] for line in lines])
+        look = {"label": f"<{label}>", "fillcolor": FILLS[self._role(node)], "class": self.ids[node]}
+        if in_line:
+            look["margin"] = "0.08,0.01"
+        if moment and node in moment.lit:
+            look |= {"color": INK, "fillcolor": LIT}
         at_fault = story.fault and story.fault[0] in set(inside)
         return look | ({"color": ALARM, "penwidth": "2.5"} if at_fault else {})
 
@@ -120,13 +166,15 @@ class Picture:
         story = self.story
         if group:
             sources = dict.fromkeys(story.name(x) for x, target, _, _ in self.selection.edges if target is node)
-            return [f"{story.name(node)} = {group.path or 'model'}({', '.join(sources)})", repr(group.module)[:80]]
+            return [f"{story.name(node)} = {group.path or 'model'}({', '.join(sources)})", repr(group.module)]
         lines = [story.expression(node), *story.remarks(node)]
-        if any(x not in self.ids and not story.cast.is_constant(x) for x in inputs_of(node)):
+        if self.selection.left_out and any(
+            x not in self.ids and not story.cast.is_constant(x) for x in inputs_of(node)
+        ):
             lines.append("inputs not shown")
         return lines
 
-    def _gradient(self, node: Value) -> list[str]:
+    def _gradient(self, node: Value, in_line: bool) -> list[str]:
         gradient, name = self.gradients[node], self.story.derivative(node)
         if self.mode == "blank":
             rows = min(len(gradient), 4) if gradient.ndim == 2 else 1
@@ -134,12 +182,15 @@ class Picture:
         colour, parts = _colour(gradient), [flow.contribution for flow in self.story.flows.get(node, [])]
         count = f"sum of {len(parts)}"
         if gradient.size != 1:
-            lines = [span(name + (f", {count}:" if len(parts) > 1 else ":"), colour, 13), _numbers(gradient, colour)]
+            lines = [
+                span(name + (f", {count}:" if len(parts) > 1 and not in_line else ":"), colour, 13),
+                _numbers(gradient, colour, in_line),
+            ]
         else:
-            lines = [span(f"{name} = {brief(gradient)}", colour)]
+            lines = [span(f"{name} {stated(gradient)}", colour)]
             if len(parts) > 1:
-                added = " + ".join(map(brief, parts)).replace("+ −", "− ") if len(parts) <= 4 else count
-                lines.append(span(f"= {added}", colour, 13))
+                added = addition(parts, gradient).rsplit(" ", 2)[0] if len(parts) <= 4 else ""
+                lines.append(span(added if " " in added else count, colour, 13))
         held = access.gradient(node)
         if self.mode == "backward" and held is not None and not np.allclose(held, gradient, 1e-5, 0, equal_nan=True):
             now = brief(held) if held.size == 1 else "different"
@@ -155,7 +206,7 @@ class Picture:
         if folded:
             lines = []
         elif step.local is not None:
-            lines = [f"{brief(step.upstream)} × {number(step.local)}"]
+            lines = [step.numbers]
         else:
             lines = _wrapped(step.formula or "", 16 if direction == "LR" else 30) + textwrap.wrap(step.note, 12)
         colour, size = _colour(step.contribution), magnitude(step.contribution)
@@ -178,7 +229,7 @@ class Picture:
         if self.steps:
             text = "arrows: upstream gradient × local derivative"
             if any(step.local is None for step in self.steps.values()):
-                text = "arrows: how the upstream gradient g is passed back"
+                text = "arrows: how each gradient is passed back"
             notes.append(span(text if self.mode == "blank" else f"{text}; thicker is larger", FAINT, 13))
         if self.selection.left_out:
             notes.append(span(f"summary: {self.selection.left_out:,} earlier boxes are not shown", ALARM, 13))
@@ -192,11 +243,11 @@ def _frame(group: Group, k: int, direction: str) -> graphviz.Digraph:
     return graphviz.Digraph(f"cluster{k}", graph_attr=place | look)
 
 
-def _numbers(x: Array, colour: str) -> str:
+def _numbers(x: Array, colour: str, in_line: bool) -> str:
     """A number, a small grid of them, or their range."""
     if x.size == 1:
         return span(brief(x), colour)
-    if not x.size or x.ndim > 2 or max(x.shape) > 4:
+    if in_line or not x.size or x.ndim > 2 or max(x.shape) > 4:
         return span(spread(x), colour)
     rows = [["", *(span(f" {number(entry)}", colour, 13) for entry in row), ""] for row in np.atleast_2d(x)]
     return table(rows, align="RIGHT" if len(rows) > 1 and x.shape[1] > 1 else "CENTER")

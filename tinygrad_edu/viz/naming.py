@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import bisect
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ..engine import Value, access
 from ..losses.table import LOSSES
 from ..nn import Conv2d, Dropout, Layer, Module
-from ..nn.module import Call
+from ..nn.module import Call, Column
 from ..nn.walk import walk
 from .drawing import printable
 
@@ -22,8 +21,19 @@ class Group:
 
     module: Module
     start: int
+    arguments: tuple[Any, ...]
     out: Value
     path: str = ""
+    parent: Group | None = None  # the call that it was made from
+    level: int = 0  # how many calls it is inside
+    has_parts: bool = False
+
+    def outwards(self) -> Iterator[Group]:
+        """Itself, and each call that it is inside."""
+        group: Group | None = self
+        while group:
+            yield group
+            group = group.parent
 
 
 class Cast:
@@ -32,8 +42,10 @@ class Cast:
     def __init__(self, nodes: list[Value], names: Mapping[str, Any] | None) -> None:
         if not isinstance(names, Mapping | None):
             raise TypeError(f"names must map names to Values, as locals() does, but got {type(names).__name__}")
-        calls = [Group(module, start, node) for node in nodes for module, start in access.notes(node, Call)]
-        outermost, groups = _nesting(sorted(calls, key=lambda call: call.start))
+        self.calls = [Group(*call, node) for node in nodes for call in access.notes(node, Call)]
+        self.calls.sort(key=lambda call: call.start)
+        self.innermost = _nested(self.calls, nodes)  # the call that made each result
+        outermost = [call for call in self.calls if not call.parent]
         given = {x: str(name) for name, x in reversed(list((names or {}).items())) if _usable(name, x)}
         models = list({id(call.module): call.module for call in outermost}.values())
         models = models or [x for x in given if isinstance(x, Module)]
@@ -41,16 +53,40 @@ class Cast:
         for i, model in enumerate(models, 1):
             prefix = f"{given.get(model, f'{type(model).__name__.lower()}{i}')}." if len(models) > 1 else ""
             for place in walk(model):
-                if isinstance(place.thing, Value | Module):
+                if isinstance(place.thing, Module) or (isinstance(place.thing, Value) and not place.thing.op):
                     self.paths.setdefault(place.thing, printable((prefix + place.path).rstrip(".")))
         self.names: dict[Value, str] = {}
         for node in nodes:
             if name := node.label or given.get(node):
                 self.names[node] = printable(str(name))
-        self.groups = _members(nodes, groups, self.paths)
+        for call in self.calls:
+            call.path = self.paths.get(call.module, "")
+        # A frame goes round each direct part of a model. One round the whole picture would say nothing.
+        framed = {call for call in self.calls if call.level == 1 or not (call.level or call.has_parts)}
+        self.groups = self.members(nodes, framed - set(outermost) if len(outermost) == 1 else framed)
+        self.twins = _twins(nodes)
+
+    def members(self, nodes: list[Value], groups: set[Group]) -> dict[Value, Group]:
+        """Each result is in the outermost of these calls that made it. So is a parameter or mask of its own."""
+        members: dict[Value, Group] = {}
+        users: dict[Value, set[Group | None]] = {}
+        for node in filter(access.is_result, nodes):
+            around = (
+                [call for call in self.innermost[node].outwards() if call in groups] if node in self.innermost else []
+            )
+            if group := around[-1] if around else None:
+                members[node] = group
+            for x in node.inputs:
+                if x in self.paths or (
+                    group and isinstance(group.module, Dropout) and not x.requires_grad and x is not node.inputs[0]
+                ):
+                    users.setdefault(x, set()).add(group)
+        return members | {x: group for x, (group, *others) in users.items() if group and not others}
 
     def is_constant(self, node: Value) -> bool:
         """A number such as the 1 in `a - 1`, which is written inline and gets no box."""
+        if access.notes(node, Column):
+            return False
         return not (node.requires_grad or node.ndim or node.op or node in self.names or node in self.paths)
 
     def name_the_rest(self, nodes: list[Value]) -> None:
@@ -92,38 +128,27 @@ def _usable(name: Any, x: Any) -> bool:
     return isinstance(x, Value | Module) and not str(name).startswith("_")  # a notebook's _, __ and _7
 
 
-def _nesting(calls: list[Group]) -> tuple[list[Group], list[Group]]:
-    """The outermost calls, and those worth a frame: their direct parts, or themselves if they have none."""
-    parts: dict[Group, list[Group]] = {}
-    open_calls: list[Group] = []
-    for call in calls:
-        while open_calls and access.made_at(open_calls[-1].out) < call.start:
-            open_calls.pop()
-        if not open_calls:
-            parts[call] = []
-        elif len(open_calls) == 1:
-            parts[open_calls[0]].append(call)
-        open_calls.append(call)
-    if len(parts) == 1:  # a frame round the whole picture would say nothing
-        return list(parts), next(iter(parts.values()))
-    return list(parts), [part for call, inner in parts.items() for part in inner or [call]]
+def _nested(calls: list[Group], nodes: list[Value]) -> dict[Value, Group]:
+    """Tell each call which one it is inside, and find the innermost call round each result."""
+    events: list[tuple[int, Any]] = [(call.start, call) for call in calls]
+    events += [(access.made_at(node), node) for node in nodes if calls and access.is_result(node)]
+    innermost, current = {}, None
+    for time, x in sorted(events, key=lambda event: event[0]):
+        while current and access.made_at(current.out) < time:
+            current = current.parent
+        if isinstance(x, Group):
+            if current:
+                x.parent, x.level, current.has_parts = current, current.level + 1, True
+            current = x
+        elif current:
+            innermost[x] = current
+    return innermost
 
 
-def _members(nodes: list[Value], groups: list[Group], paths: dict[Any, str]) -> dict[Value, Group]:
-    """Each result is in the call that made it. A parameter or a mask is too, if no other call uses it."""
-    starts, members = [group.start for group in groups], {}
-    users: dict[Value, set[Group | None]] = {}
-    for node in nodes:
-        i = bisect.bisect(starts, access.made_at(node)) - 1
-        group = groups[i] if i >= 0 and access.made_at(node) <= access.made_at(groups[i].out) else None
-        if access.is_result(node):
-            if group:
-                members[node] = group
-                group.path = paths.get(group.module, "")
-            for x in node.inputs:
-                if x in paths or (group and isinstance(group.module, Dropout) and not x.requires_grad):
-                    users.setdefault(x, set()).add(group)
-    for x, (group, *others) in users.items():
-        if group and not others:
-            members[x] = group
-    return members
+def _twins(nodes: list[Value]) -> dict[Value, Value]:
+    """Each neuron cuts its own inputs from the samples. One box stands for all the cuts of one column."""
+    first: dict[Any, Value] = {}
+    keys = {
+        x: (cut.samples.shape, cut.samples.tobytes(), cut.position) for x in nodes for cut in access.notes(x, Column)
+    }
+    return {x: first[key] for x, key in keys.items() if first.setdefault(key, x) is not x}

@@ -13,7 +13,7 @@ from ..engine.support.arrays import Array
 from ..nn import MLP, Dropout, Layer, Module, Neuron, Perceptron, Sequential
 from ..nn.layers import activate, activation_name, samples
 from .drawing import FAINT, FILLS, NEGATIVE, POSITIVE, Drawing, canvas, legend, span, table
-from .formulas import number
+from .numerals import number
 
 _CIRCLE = {"shape": "circle", "style": "filled", "fixedsize": "true"}
 _DOTS = {"label": f"<{span('⋮', FAINT, 22)}>", "shape": "plaintext", "height": "0.3"}

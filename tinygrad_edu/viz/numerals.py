@@ -1,11 +1,40 @@
-"""Arrays in a few characters."""
+"""Numbers and arrays in a few characters."""
 
 from __future__ import annotations
+
+import math
+import re
+from typing import Any
 
 import numpy as np
 
 from ..engine.support.arrays import Array, quiet
-from .formulas import number
+
+
+def number(x: Any, digits: int = 3) -> str:
+    """So many significant figures, with a real minus sign.
+
+    >>> number(-0.17749), number(5e-6), number(1234.5)
+    ('−0.177', '5e−6', '1230')
+    """
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{rounded(x, digits):.{min(max(digits, 5), 17)}g}").replace("-", "−")
+
+
+def rounded(x: Any, digits: int = 3) -> float:
+    return float(f"{float(x):.{digits}g}") + 0.0
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equal, but for what floating point itself rounds."""
+    return bool(math.isclose(a, b, rel_tol=1e-13) or (a != a and b != b))
+
+
+def stated(x: Array, width: int = 44) -> str:
+    """`= 2` or `≈ 0.333`, whichever is true. A large array `is` its summary."""
+    text = in_full(x, width)
+    if text.startswith("⟨"):
+        return f"is {text}"
+    return f"{'=' if all(same(entry, rounded(entry)) for entry in np.ravel(x)) else '≈'} {text}"
 
 
 def brief(x: Array) -> str:

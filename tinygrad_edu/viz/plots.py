@@ -31,7 +31,7 @@ def plot_loss(runs: Any, ax: Axes | None = None, *, log: bool = True) -> Axes:
     """
     if isinstance(runs, Sequence) and len(runs) and (hasattr(runs[0], "loss") or np.shape(runs[0])):
         runs = {f"run {i}": run for i, run in enumerate(runs, 1)}
-    ax = _axes(ax)
+    ax = axes(ax)
     named = runs if isinstance(runs, Mapping) else {"training": runs}
     for i, (name, run) in enumerate(named.items()):
         curves = [(name, getattr(run, "loss", run), "-")]
@@ -39,7 +39,7 @@ def plot_loss(runs: Any, ax: Axes | None = None, *, log: bool = True) -> Axes:
             curves.append((f"{name}, validation" if named is runs else "validation", run.val_loss, "--"))
         for label, losses, style in curves:
             numbers = [loss.item() if isinstance(loss, Value) else loss for loss in losses]
-            ax.plot(range(1, len(numbers) + 1), numbers, style, color=_colour(i), label=_text(label))
+            ax.plot(range(1, len(numbers) + 1), numbers, style, color=colour_of(i), label=as_label(label))
     positive = all(np.all(np.asarray(line.get_ydata()) > 0) for line in ax.lines)
     ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log and positive else "linear")
     legend = ax.legend(ax.lines, ["line"] * len(ax.lines), frameon=False)
@@ -78,15 +78,15 @@ def plot_decision_boundary(
     if len(labels) != len(points):
         raise ValueError(f"X has {len(points)} rows but y has {len(labels)}")
     predicted, actual = metrics.as_labels(scores, np.resize(labels, (len(everywhere), *labels.shape[1:])), threshold)
-    ax = _axes(ax)
+    ax = axes(ax)
     regions, actual = predicted[len(points) :].reshape(xs.shape), actual[: len(points)]
     for i, label in enumerate(np.union1d(actual, predicted)):
-        ax.contourf(xs, ys, regions == label, [0.5, 1.5], colors=[_colour(i)], alpha=0.18)
-        look: dict[str, Any] = {"color": _colour(i), "marker": "os^Dv"[i % 5], "edgecolors": "white", "zorder": 2}
+        ax.contourf(xs, ys, regions == label, [0.5, 1.5], colors=[colour_of(i)], alpha=0.18)
+        look: dict[str, Any] = {"color": colour_of(i), "marker": "os^Dv"[i % 5], "edgecolors": "white", "zorder": 2}
         members = points[actual == label]
-        ax.scatter(members[:, 0], members[:, 1], s=36 if len(points) > 20 else 120, label=_text(label), **look)
+        ax.scatter(members[:, 0], members[:, 1], s=36 if len(points) > 20 else 120, label=as_label(label), **look)
     first, second = getattr(X, "columns", ("input 1", "input 2"))
-    ax.set(xlabel=_text(first), ylabel=_text(second))
+    ax.set(xlabel=as_label(first), ylabel=as_label(second))
     ax.legend(title="class", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
 
@@ -104,14 +104,14 @@ def plot_activations(
     """
     if isinstance(activations, str) or callable(activations):
         activations = [activations]
-    ax = _axes(ax)
+    ax = axes(ax)
     for i, activation in enumerate(activations):
         x = Value(np.linspace(*limits, 601))
         out = activate(checked_activation(activation), x)
         out.sum().backward()
-        name = _text(activation_name(activation))
-        ax.plot(x.data, out.data, color=_colour(i), label=name)
-        ax.plot(x.data, x.grad, "--", color=_colour(i), linewidth=1.2, label=f"{name}′")
+        name = as_label(activation_name(activation))
+        ax.plot(x.data, out.data, color=colour_of(i), label=name)
+        ax.plot(x.data, x.grad, "--", color=colour_of(i), linewidth=1.2, label=f"{name}′")
     ax.set(xlabel="z", ylabel="value, and derivative (dashed)")
     ax.grid(alpha=0.25)
     ax.legend(frameon=False, ncols=2 if len(ax.lines) > 4 else 1)
@@ -136,8 +136,8 @@ def plot_confusion_matrix(
         counts = metrics.confusion_matrix(prediction, target, threshold=threshold)
     if names is not None and len(names) != len(classes):
         raise ValueError(f"there are {len(classes)} classes, but {len(names)} names")
-    ticks = [_text(name) for name in (classes if names is None else names)]
-    ax = _axes(ax)
+    ticks = [as_label(name) for name in (classes if names is None else names)]
+    ax = axes(ax)
     ax.imshow(counts, cmap="Blues", vmin=0)
     for (row, column), count in np.ndenumerate(counts if len(counts) <= 25 else []):
         colour = "white" if count > counts.max() / 2 else "black"
@@ -166,14 +166,14 @@ def plot_gradient_flow(model: Module, ax: Axes | None = None) -> Axes:
     if not layers:
         raise ValueError("the model has no gradients yet; call loss.backward() first")
     sizes = [magnitude(np.concatenate(grads)) for grads in layers.values()]
-    ax = _axes(ax)
+    ax = axes(ax)
     ax.bar_label(ax.bar(range(len(sizes)), sizes, color=POSITIVE), [f"{size:.2g}" for size in sizes], size=9)
-    ax.set_xticks(range(len(sizes)), list(map(_text, layers)), rotation=45, ha="right")
+    ax.set_xticks(range(len(sizes)), list(map(as_label, layers)), rotation=45, ha="right")
     ax.set(ylabel="gradient (root mean square)", yscale="log" if all(sizes) else "linear")
     return ax
 
 
-def _axes(ax: Axes | None) -> Axes:
+def axes(ax: Axes | None) -> Axes:
     if ax is None:
         with needs("plot", "Plotting"):
             from matplotlib import pyplot
@@ -181,10 +181,10 @@ def _axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def _colour(i: int) -> str:
+def colour_of(i: int) -> str:
     return _COLOURS[i % len(_COLOURS)]
 
 
-def _text(label: Any) -> str:
+def as_label(label: Any) -> str:
     text = f"{label:g}" if isinstance(label, float) else str(label)
     return printable(text).replace("$", r"\$")  # matplotlib would read $...$ as mathematics

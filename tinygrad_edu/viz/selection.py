@@ -5,8 +5,14 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
-from ..engine import Value
+import numpy as np
+
+from ..engine import Value, access, checks
+from ..engine.support.arrays import as_numbers
+from ..nn import Dropout, Layer, Neuron, Sequential
+from ..nn.part import is_part
 from .naming import Group
 from .story import Story, inputs_of
 
@@ -14,12 +20,15 @@ MAX_BOXES = 400
 MAX_SPAN = 2500  # the columns that all edges together may cross: this is what Graphviz's time depends on
 SUMMARY = 24  # boxes
 
+Collapse = bool | int | Collection[str]
+
 
 @dataclass
 class Selection:
     boxes: list[Value]
-    edges: list[tuple[Value, Value, Value, int]]  # from box, to box, and the node and input that it stands for
+    edges: list[tuple[Value, Value, Value, int]]  # from box, to box, and the node and input that it stands for, or -1
     folded: dict[Value, Group]  # boxes that stand for a whole layer
+    inside: dict[Value, list[Value]]  # and the nodes in each
     left_out: int
     columns: int
     span: int
@@ -29,21 +38,38 @@ class Selection:
         return len(self.boxes) <= MAX_BOXES and self.span <= MAX_SPAN
 
 
-def select(story: Story, collapse: bool | Collection[str]) -> Selection:
-    """Everything, if it fits; or else with the layers collapsed; or else just the last few boxes."""
-    groups = set(story.cast.groups.values())
-    if not isinstance(collapse, bool):
-        paths = {collapse} if isinstance(collapse, str) else set(collapse)
-        if unknown := paths - (known := {group.path for group in groups}):
-            raise ValueError(f"there is no layer {unknown.pop()!r} to collapse; the layers are {sorted(known)}")
-        chosen = _selection(story, {group for group in groups if group.path in paths})
-    else:
-        chosen = _selection(story, groups if collapse else set())
-    if not chosen.fits and groups:
-        chosen = _selection(story, groups)
-    if not chosen.fits:
-        chosen = _selection(story, groups, _nearest(story.root, chosen))
+def select(story: Story, collapse: Collapse) -> Selection:
+    """What is asked for, if it fits; or else with the layers collapsed; or else just the last few boxes."""
+    chosen = _selection(story, _asked_for(story.cast.calls, collapse))
+    layers = _asked_for(story.cast.calls, True)
+    if not chosen.fits and layers:
+        chosen = _selection(story, layers)
+    return chosen if chosen.fits else _selection(story, layers, _nearest(story.root, chosen))
+
+
+def everything(story: Story) -> Selection:
+    """A box for every node, as the steps of an explanation need."""
+    if not (chosen := _selection(story, set())).fits:
+        raise ValueError(
+            f"this graph of {len(story.nodes):,} boxes is too large or tangled to lay out (the limit is "
+            f"{MAX_BOXES}); print the explanation as text, or explain a smaller computation"
+        )
     return chosen
+
+
+def _asked_for(calls: list[Group], collapse: Collapse) -> set[Group]:
+    """The calls to draw as one box. A convolution or its like always is: its inside is mostly reshaping."""
+    ours = {call for call in calls if is_part(call.module) and not call.has_parts}
+    whole = {call for call in ours if not isinstance(call.module, Layer | Neuron | Dropout | Sequential)}
+    if collapse is False or collapse is np.False_:
+        return whole
+    if isinstance(collapse, Collection):
+        paths = {collapse} if isinstance(collapse, str) else set(collapse)
+        if unknown := paths - (known := {call.path for call in calls}):
+            raise ValueError(f"there is no layer {unknown.pop()!r} to collapse; the layers are {sorted(known - {''})}")
+        return whole | {call for call in calls if call.path in paths}
+    depth = 1 if collapse is True or collapse is np.True_ else checks.whole("collapse", collapse, 0)
+    return ours | {call for call in calls if call.level == depth or (collapse is True and not call.has_parts)}
 
 
 def _nearest(root: Value, selection: Selection) -> Collection[Value]:
@@ -60,21 +86,60 @@ def _nearest(root: Value, selection: Selection) -> Collection[Value]:
     return found
 
 
-def _selection(story: Story, folded: set[Group], only: Collection[Value] | None = None) -> Selection:
-    def box(node: Value) -> Value:
-        group = story.cast.groups.get(node)
-        return group.out if group and group in folded else node
+def _selection(story: Story, groups: set[Group], only: Collection[Value] | None = None) -> Selection:
+    members, twins = story.cast.members(story.nodes, groups), story.cast.twins
+    folded = {group.out: group for group in members.values()}
+    inside: dict[Value, list[Value]] = {out: [] for out in folded}
+    for node, group in members.items():
+        inside[group.out].append(node)
 
-    boxes = [node for node in story.nodes if box(node) is node]
-    shown = dict.fromkeys((node for node in boxes if only is None or node in only), 0)
-    edges = [
+    def box(node: Value) -> Value:
+        return members[node].out if node in members else twins.get(node, node)
+
+    # A layer's constants stay inside its box. What it was called with comes in from outside.
+    given: dict[Any, Value] = {}
+    edges = [(box(x), out, out, -1) for out, group in folded.items() for x in _data(story, group, inside[out], given)]
+    edges += [
         (box(x), box(node), node, i)
         for node in story.nodes
         for i, x in enumerate(inputs_of(node))
-        if box(x) is not box(node) and box(x) in shown and box(node) in shown
+        if box(x) is not box(node)
+        and not story.cast.is_constant(x)
+        and (x.requires_grad or node not in members or (x in story.cast.names and x not in story.cast.paths))
     ]
-    for source, target, _, _ in reversed(edges):  # each box's distance from the root, by the longest way
-        shown[source] = max(shown[source], shown[target] + 1)
+    edges = list({edge[:2] if edge[1] in folded else edge: edge for edge in edges}.values())  # one arrow into a layer
+    used = {story.root, *(source for source, *_ in edges)}
+    boxes = [node for node in dict.fromkeys([*given.values(), *story.nodes]) if node in used]
+    shown = dict.fromkeys((node for node in boxes if only is None or node in only), 0)
+    edges = [edge for edge in edges if edge[0] in shown and edge[1] in shown]
+    for source, target, _, _ in sorted(edges, key=lambda edge: -access.made_at(edge[1])):
+        shown[source] = max(shown[source], shown[target] + 1)  # its distance from the root, by the longest way
     span = sum(abs(shown[source] - shown[target]) for source, target, _, _ in edges)
-    outputs = {group.out: group for group in folded}
-    return Selection(list(shown), edges, outputs, len(boxes) - len(shown), max(shown.values()) + 1, span)
+    return Selection(list(shown), edges, folded, inside, len(boxes) - len(shown), max(shown.values()) + 1, span)
+
+
+def _data(story: Story, group: Group, nodes: list[Value], given: dict[Any, Value]) -> list[Value]:
+    """A box for each constant array that a module was called with. If the graph has not kept it, it is a shape."""
+    constants = [x for node in nodes for x in inputs_of(node) if not (x.requires_grad or x in story.cast.paths)]
+    found = []
+    for argument in group.arguments:
+        if isinstance(argument, Value):
+            if argument.ndim and not argument.requires_grad:
+                found.append(given.setdefault(id(argument), argument))
+        elif not access.has_values(argument) and (array := _as_array(argument)).ndim:
+            kept = (x for x in constants if x.size == array.size and _holds(story.numbers[x], array))
+            stand_in = access.constant(np.broadcast_to(0.0, array.shape))
+            found.append(given.setdefault((array.shape, array.tobytes()), next(kept, stand_in)))
+    return found
+
+
+def _holds(numbers: np.ndarray, array: np.ndarray) -> bool:
+    return np.array_equal(numbers.ravel(), array.ravel().astype(numbers.dtype))
+
+
+def _as_array(argument: Any) -> np.ndarray:
+    """The argument if it is numbers, and otherwise a 0."""
+    try:
+        return as_numbers(argument, "an argument")
+    except (TypeError, ValueError):
+        return np.zeros(())

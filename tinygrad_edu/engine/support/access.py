@@ -29,7 +29,7 @@ __all__ = [  # noqa: RUF022  (by purpose)
     # making Values
     "as_value", "constant", "forward", "has_values", "is_list_with_values", "tracking",
     # reading one
-    "numbers", "peek", "snapshot", "is_steady", "gradient", "unused_gradients", "is_tracked",
+    "numbers", "peek", "snapshot", "is_steady", "gradient", "is_set_by_hand", "unused_gradients", "is_tracked",
     # reading a graph
     "is_result", "saved", "settings", "as_computed", "as_it_was", "saved_values", "clock", "made_at",
     "ancestry", "behind_rearranging", "downstream", "first_gradient", "ones_like", "is_healthy", "fault",
@@ -96,6 +96,14 @@ def notes(x: Value, kind: type[T]) -> list[T]:
 def is_steady(x: Value) -> bool:
     """Whether its array will never change: new numbers would come in a new one."""
     return x._ledger is None or x._ledger.writer is None
+
+
+def is_set_by_hand(x: Value) -> bool:
+    """Whether its gradient is what the user wrote there, and not what a pass left."""
+    ledger = x._ledger
+    if ledger is None or x._gradient() is None or x._grad is not ledger.shown:
+        return False
+    return ledger.shown_as is None or not np.array_equal(x._grad, ledger.shown_as)
 
 
 def peek(x: Value) -> Array:

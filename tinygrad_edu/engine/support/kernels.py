@@ -1,4 +1,4 @@
-"""Quicker routes to three of NumPy's results. They hold no derivative, so a first reading can skip them."""
+"""Quicker routes to some of NumPy's results. They hold no derivative, so a first reading can skip them."""
 
 from __future__ import annotations
 
@@ -31,6 +31,16 @@ _ones = functools.cache(np.ones)
 def fast_power(a: Array, b: Array) -> Array:
     """`a ** b`."""
     return _POWERS[b](a) if isinstance(b, float | np.floating) and b in _POWERS else a**b
+
+
+@hushed
+def fast_hypot(a: Array, b: Array) -> Array:
+    """`np.hypot`, whose care is needed only where a square would overflow or underflow."""
+    if type(a) is type(b) is ndarray and a.size > _SHORT and b.size:
+        out = np.sqrt(a * a + b * b)
+        if out.min() > 1e-15 and out.max() < 1e15:
+            return out
+    return np.hypot(a, b)
 
 
 def fast_matmul(a: Array, b: Array) -> Array:

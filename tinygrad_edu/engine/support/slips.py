@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from ..value import Value
 
 
+class AllPairsError(TypeError):
+    """Every prediction has been paired with every target."""
+
+
 class Sources(tuple[Any, ...]):
     """A note on a result that has let go of its inputs: the trainable leaves behind it, if they are one or two."""
 
@@ -87,7 +91,7 @@ def _is_inside_forward() -> bool:
 
 
 def all_pairs(prediction: tuple[int, ...], target: tuple[int, ...]) -> TypeError:
-    return TypeError(
+    return AllPairsError(
         f"this combines predictions of shape {prediction} with targets of shape {target}, which pairs every "
         "prediction with every target; use target.reshape(prediction.shape), or target[None] if all pairs are meant"
     )

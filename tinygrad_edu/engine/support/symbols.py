@@ -74,13 +74,14 @@ class CompileError(TypeError):
 class Node:
     """One recorded call, `function(*args, **keywords)`, or an input if there is no function."""
 
-    __slots__ = ("alias", "args", "example", "function", "keywords", "name", "tape")
+    __slots__ = ("alias", "args", "example", "function", "keywords", "name", "tape", "textbook")
 
     def __init__(self, tape: list[Node], example: Any, function: Any = None, args: Any = (), keywords: Any = ()):
         self.tape, self.example = tape, example
         self.function, self.args, self.keywords = function, args, dict(keywords)
         self.name = ""
         self.alias: tuple[Op | str, tuple[Any, ...]] | None = None  # the op that it is the result of
+        self.textbook: Node | None = None  # the same number, as a textbook would write it
         tape.append(self)
 
     @property
@@ -168,6 +169,13 @@ def shown_as(name: Op | str, inputs: tuple[Any, ...], out: Any) -> Any:
         if out.node.function is not None and not any(out.node is source for source in sources):
             out.node.alias = (name, sources)
     return out
+
+
+def spelled(exact: Any, textbook: Callable[[], Any]) -> Any:
+    """Return `exact`, which is written for floating point's sake. Formulas may show `textbook()` in its place."""
+    if type(exact) is Symbol and type(plainer := textbook()) is Symbol:
+        exact.node.textbook = plainer.node
+    return exact
 
 
 def slice_text(part: slice, text: Callable[[Any], str] = str) -> str:

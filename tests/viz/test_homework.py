@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from hypothesis import given
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value, losses, nn
+from tinygrad_edu.testing import strategies
+
+
+def neuron():
+    return tg.explain(((Value(-0.75, "w") * Value(2, "x", requires_grad=False) + Value(2, "b")).sigmoid() - 1) ** 2)
+
+
+def fan_out():
+    x = Value(2)
+    h = 3 * x
+    square = h * h
+    y = square + h
+    return tg.explain(y, names=locals())
+
+
+def layer():
+    return tg.explain(losses.mse(nn.Layer(2, 2, "tanh", rng=0)([[1, 2], [0, -1]]), [[1, 0], [0, 1]]))
+
+
+# The sheet, the answers, those that are wrong, those that only follow, and words of the likely slip.
+CASES = [
+    (neuron, {"w": -0.355, "b": -0.177}, [], [], ""),
+    (neuron, {"w": -0.35, "b": -0.18}, [], [], ""),
+    (neuron, {"m": -0.18, "w": -0.36}, [], [], ""),
+    (neuron, {"w": -0.4}, ["w"], [], ""),
+    (neuron, {"w": 0}, ["w"], [], ""),
+    (neuron, {"w": 0.355}, ["w"], [], "the sign"),
+    (neuron, {"w": -0.75}, ["w"], [], "the value of w"),
+    (neuron, {"w": 0.47, "z": 0.235, "a": -0.755}, ["z", "w"], ["w"], "upstream gradient is left out"),
+    (neuron, {"z": -0.755, "b": -0.755, "w": 9}, ["z", "b", "w"], ["b"], "local derivative is left out"),
+    (neuron, {"z": 5, "w": -0.355}, ["z"], [], ""),
+    (fan_out, {"y": 1, "square": 1, "h": 13, "x": 39}, [], [], ""),
+    (fan_out, {"h": 12, "x": 36}, ["h", "x"], ["x"], "missed its use in y"),
+    (fan_out, {"h": 7}, ["h"], [], "missed its use in square"),
+    (fan_out, {"h": 1}, ["h"], [], "only its use in y"),
+    (fan_out, {"x": 40}, ["x"], [], ""),
+    (fan_out, {"x": 39.2}, ["x"], [], ""),
+    (layer, {"z": [[1, 2], [3, 4]], "b": [4, 6], "W": [[1, 2], [-1, 0]]}, ["z", "W", "b"], ["W", "b"], ""),
+]
+
+
+@pytest.mark.parametrize(("sheet", "answers", "wrong", "follow_on", "slip"), CASES)
+def test_marking(sheet, answers, wrong, follow_on, slip):
+    marks = sheet().check(answers)
+    assert (bool(marks), marks.wrong, marks.follow_on) == (not wrong, wrong, follow_on)
+    assert slip in marks.lines[0] and ("Likely slip" in marks.lines[0]) == bool(slip)
+
+
+@given(strategies.expressions())
+def test_true_answers_pass_at_three_digits_and_doubled_ones_do_not(f):
+    explanation = tg.explain(f(*[Value(x, f"x{i}") for i, x in enumerate(f.inputs)]))
+    three_digits = np.vectorize(lambda x: float(f"{x:.3g}"), otypes=[float])
+    answers = {step.input: three_digits(step.total) for step in explanation.steps}
+    if answers:
+        assert explanation.check(answers)
+    for x, answer in answers.items():
+        assert np.abs(answer).max() < 1e-9 or not explanation.check({x: 2 * answer})
+
+
+def test_names_and_bad_answers():
+    assert neuron().check({"∂L/∂w": -0.355, "dL/db": np.float32(-0.177)}) and not layer().check({"bias": [[1], [1]]})
+    for answers, words in [
+        ({"x": 1}, "the names are L, e, a, z"),
+        ({}, "as a dict"),
+        ({"w": [1, 2]}, r"has shape \(2,\)"),
+        ({"w": 1, "dL/dw": 1}, "answered twice"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            neuron().check(answers)
+    assert not neuron().check({"w": float("nan")})
+    with pytest.raises(ValueError, match="not finite"):
+        tg.explain(Value(0, "x").sqrt()).check({"x": 1})

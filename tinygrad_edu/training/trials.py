@@ -1,0 +1,101 @@
+"""What shows only by experiment: running the model on other rows, or training a copy for a few steps."""
+
+from __future__ import annotations
+
+import copy
+import math
+
+import numpy as np
+
+from ..engine import NonFiniteError, Value, access
+from ..optim import Optimizer
+from .probe import Probe, Run
+from .symptoms import Found
+
+STEPS = 20
+
+
+def loss_by_chance(probe: Probe, run: Run) -> float:
+    """The loss if the same outputs met the targets of other rows. A model that has learned does far better."""
+    rows = len(probe.y)
+    shifts = {max(rows * k // 4, 1) for k in (1, 2, 3)}
+    return float(np.mean([probe.scored(run.out, np.roll(probe.y, shift, axis=0)).item() for shift in shifts]))
+
+
+def batch_mixing(probe: Probe) -> Found:
+    """In eval mode, the output for one row must not depend on the others."""
+    X = probe.X[:16]
+    if len(X) < 2:
+        return
+    runs = []
+    for rows in (X, X[[0] * len(X)], X[[0] + [-1] * (len(X) - 1)]):
+        if not (isinstance(out := probe.output(rows, training=False), Value) and out.shape[:1] == (len(X),)):
+            return
+        runs.append(Run(probe.paths, out, out.sum(), len(X)))
+    for other in runs[1:]:
+        if change := _change(runs[0].out, other.out):
+            pairs = zip(runs[0].nodes, other.nodes)
+            node = next(
+                (a for a, b in pairs if a.shape == b.shape and a.shape[:1] == (len(X),) and _change(a, b)), None
+            )
+            start = f", starting at {node.op.name}" if node is not None and node.op else ""
+            message = f"The output for one row moves by {change:.2g} when only the other rows change{start}."
+            advice = "Look for a softmax, sum or mean over axis 0, or a reshape that should be a transpose."
+            yield "batch-mixing", "the model" if node is None else runs[0].where(node), f"{message} {advice}"
+            return
+
+
+def _change(a: Value, b: Value) -> float:
+    """By how much their first rows differ, if by more than rounding."""
+    first, second = access.as_computed(a)[0], access.as_computed(b)[0]
+    change = float(np.max(np.abs(first - second), initial=0))
+    return change if change > np.finfo(a.dtype).eps ** 0.4 * np.max(np.abs(access.as_computed(a)), initial=0) else 0
+
+
+def rate(probe: Probe, optimizer: Optimizer, start: float, chance: float, may_be_low: bool) -> Found:
+    """Too high, if a few steps leave the loss worse than chance. Too low, if a far higher one does far better."""
+    lr, curve = optimizer.lr, _curve(probe, optimizer, 1)
+    level, late = max(start, chance), float(np.median(curve[STEPS // 2 :]))
+    evidence = f"In {STEPS} trial steps at a learning rate of {lr:g}, the loss goes from {start:.4g}"
+    if level > 0 and (late > 1.4 * level or (max(curve) > 10 * level and late > 0.9 * level)):
+        for factor in (10, 100, 1000, 10_000):
+            if (lower := _curve(probe, optimizer, 1 / factor))[-1] < min(start, late) and max(lower) < 2 * level:
+                break
+        message = (
+            f"{evidence} up to {max(curve):.3g}. It is too high: at {lr / factor:g} the loss ends at {lower[-1]:.3g}."
+        )
+        yield "rate", "the optimizer", message
+    elif may_be_low and abs(fall := start - curve[-1]) < 1e-3 * abs(start):
+        if not lr:
+            yield "rate", "the optimizer", "The learning rate is 0, so nothing moves. Try 0.01."
+        for factor in (100, 10_000, 10**6) if lr else ():
+            if start - (end := _curve(probe, optimizer, factor)[-1]) > max(30 * fall, 0.01 * abs(start)) and lr < 0.01:
+                message = (
+                    f"{evidence} down by only {fall:.2g}. It is too low: at {lr * factor:g} it falls to {end:.3g}."
+                )
+                yield "rate", "the optimizer", message
+                return
+
+
+def _curve(probe: Probe, optimizer: Optimizer, factor: float) -> list[float]:
+    """The loss after each step of a copy of the optimizer, which has its own copy of the parameters."""
+    twin, curve = copy.deepcopy(optimizer), []
+    twin.lr *= factor
+    pairs = list(zip(optimizer.params, twin.params))
+    for _ in range(STEPS + 1):
+        try:
+            with access.swapped({p: access.snapshot(own) for p, own in pairs}):
+                run = probe.run()
+        except NonFiniteError:
+            break
+        if not math.isfinite(loss := run.loss.item()):
+            break
+        curve.append(loss)
+        twin.zero_grad()
+        for p, own in pairs:
+            own.grad = run.gradients.get(p)
+        try:
+            twin.step()
+        except NonFiniteError:
+            break
+    return curve[1:] + [math.inf] * (STEPS + 1 - len(curve))

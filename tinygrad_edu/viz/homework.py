@@ -1,0 +1,189 @@
+"""Marking gradients that were worked out by hand. web/worksheet.html does the same, and a test compares the two."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import Value, access
+from ..engine.backward import unbroadcast
+from ..engine.support.arrays import Array, as_float, quiet
+from .console import for_console
+from .numerals import rounded, same
+from .story import Flow, Story, passed_back
+
+SLACK = 0.01  # what working with three digits may add up to, as a share of the answer
+WORDS = {
+    "right": "{} is right.",
+    "wrong": "{} is wrong.",
+    "follows": "{} is wrong too, but follows rightly from your earlier answer.",
+}
+
+
+class Slip(NamedTuple):
+    """A wrong way to work out a gradient: so much of each use's part, and a constant."""
+
+    words: str
+    weights: list[int]
+    constant: Array = 0.0
+
+
+class Question(NamedTuple):
+    node: Value
+    derivative: str
+    truth: Array
+    uses: list[Flow]
+    slips: list[Slip]
+    slack: float  # none, if every number on the sheet is exact
+
+
+@dataclass(frozen=True)
+class Marks:
+    """True if every answer that was given is right. Print it to learn what went wrong first, and why.
+
+    >>> marks = tg.explain(Value(3.0, "x") ** 2).check({"x": -6})
+    >>> bool(marks), marks.wrong
+    (False, ['x'])
+    """
+
+    wrong: list[str]  # in the order of the backward pass
+    follow_on: list[str]  # those of them that merely follow from an earlier wrong answer
+    lines: list[str]
+
+    def __bool__(self) -> bool:
+        return not self.wrong
+
+    def __str__(self) -> str:
+        return for_console("\n".join(self.lines))
+
+    __repr__ = __str__
+
+
+def carried(flow: Flow, upstream: Array) -> Array:
+    """The part that a use would pass back, if its own gradient were `upstream`."""
+    x = access.saved(flow.node)[1 + flow.position]
+    return unbroadcast(passed_back(flow.node, flow.position, upstream), x)
+
+
+@quiet
+def questions(story: Story) -> list[Question]:
+    """One for each gradient, in the order in which the backward pass completes them."""
+    if story.fault:
+        raise ValueError(f"there is nothing to mark, for the answers are not finite. {story.fault[1]}")
+    shown = [*story.numbers.values(), *story.gradients.values()]
+    exact = all(x.size <= 64 and all(same(entry, rounded(entry)) for entry in np.ravel(x)) for x in shown)
+    last = [flow.node.inputs[flow.position] for flow in story.order]
+    nodes = [story.root, *(x for x, flow in zip(last, story.order) if story.flows[x][-1] is flow)]
+    slack = 1e-9 if exact else SLACK
+    return [
+        Question(x, story.derivative(x), story.gradients[x], story.flows.get(x, []), _slips(story, x), slack)
+        for x in nodes
+    ]
+
+
+def _slips(story: Story, x: Value) -> list[Slip]:
+    uses, name = story.flows.get(x, []), story.name(x)
+    none, slips = [0] * len(uses), [Slip("the sign", [-1] * len(uses))]
+    if 1 < len(uses) <= 8:
+        adds = f"{name} is used {len(uses)} times, and its gradient is the sum over them all"
+        for use in uses:
+            missed = [int(other is not use) for other in uses]
+            slips.append(Slip(f"you missed its use in {story.use(use)}; {adds}", missed))
+        for node in dict.fromkeys(use.node for use in uses):
+            kept = [int(use.node is node) for use in uses]
+            slips += [Slip(f"you counted only its use in {story.name(node)}; {adds}", kept)] * (0 in kept)
+        for use in uses:
+            flipped = [-1 if other is use else 1 for other in uses]
+            slips.append(Slip(f"the sign of the part that comes through {story.use(use)}", flipped))
+    if uses:
+        upstream = story.derivative(uses[0].node)
+        local = sum(carried(use, np.ones_like(use.upstream)[()]) for use in uses)
+        slips.append(
+            Slip(f"the upstream gradient is left out; multiply the local derivative by {upstream}", none, local)
+        )
+        if all(use.upstream.shape == x.shape for use in uses):
+            words = f"the local derivative is left out; {upstream} must be multiplied by it"
+            slips.append(Slip(words, none, sum(use.upstream for use in uses)))
+    return [*slips, Slip(f"that is the value of {name}, not its gradient", none, story.numbers[x])]
+
+
+def agrees(answer: Array, target: Array, slack: float) -> bool:
+    """Whether each entry is within the slack, or is the target rounded to two digits or more, but not to tens."""
+    largest = float(np.max(np.abs(target), initial=0))
+    if not math.isfinite(largest):
+        return False
+    miss = np.abs(answer - target)
+    ok = miss <= slack * np.maximum(np.abs(target), 0.1 * largest) + 1e-12 * (largest == 0)
+    top = math.floor(math.log10(largest)) if largest else 0
+    for power in range(top - 8, top - (top > 1)) if largest > 1e-290 else ():
+        units = answer / 10.0**power
+        ok |= (miss <= 0.50001 * 10.0**power) & (np.abs(units - np.round(units)) < 1e-6)
+    return bool(np.all(ok))
+
+
+@quiet
+def marked(story: Story, answers: Mapping[Any, Any]) -> Marks:
+    asked = questions(story)
+    given = _given(story, asked, answers)
+    believed: dict[Value, Array] = {}  # each gradient as the learner has it, or would have
+    misled: set[Value] = set()  # where that is wrong
+    verdicts: dict[Value, str] = {}
+    lines = []
+    for x, derivative, truth, uses, slips, slack in asked:
+        parts = [carried(use, believed[use.node]) for use in uses]
+        follows, is_misled = sum(parts) if parts else truth, any(use.node in misled for use in uses)
+        believed[x] = answer = given.get(x, follows)
+        if x in given:
+            verdicts[x] = "wrong"
+            if agrees(answer, truth, slack):
+                verdicts[x] = "right"
+            elif agrees(answer, follows, slack):
+                verdicts[x] = "follows" if is_misled else "right"
+            line = WORDS[verdicts[x]].format(derivative)
+            for slip in slips if verdicts[x] == "wrong" else ():
+                if agrees(answer, sum(map(np.multiply, slip.weights, parts)) + slip.constant, slack):
+                    line += f" Likely slip: {slip.words}."
+                    break
+            lines += [line] * (verdicts[x] != "right")
+        if verdicts[x] != "right" if x in given else is_misled:
+            misled.add(x)
+    wrong = [x for x, verdict in verdicts.items() if verdict != "right"]
+    if wrong:
+        first = next(question for question in asked if question.node is wrong[0])
+        steps = [str(k) for k, flow in enumerate(story.order, 1) if any(flow is use for use in first.uses[:8])]
+        lines.insert(1, f"That is the first mistake: see step {', '.join(steps) or 1} of the explanation.")
+    lines.append(f"{len(given) - len(wrong)} of {len(given)} right.")
+    return Marks([story.name(x) for x in wrong], [story.name(x) for x in wrong if verdicts[x] == "follows"], lines)
+
+
+def _given(story: Story, asked: list[Question], answers: Mapping[Any, Any]) -> dict[Value, Array]:
+    """The answers by node. A name may be written w, ∂L/∂w or dL/dw, or be the Value itself, or a parameter's path."""
+    if not isinstance(answers, Mapping) or not answers:
+        raise ValueError('give the answers as a dict from name to gradient, such as {"w": -0.35}')
+    named: dict[Any, set[Value]] = {}
+    for x in (question.node for question in asked):
+        for key in (x, story.name(x), story.cast.paths.get(x, x)):
+            named.setdefault(key, set()).add(x)
+    given = {}
+    for key, answer in answers.items():
+        short = key if key in named or not isinstance(key, str) else re.sub(r"^[∂d][^/]*/[∂d]", "", key)
+        if short not in named:
+            known = ", ".join(story.name(question.node) for question in asked[:40])
+            raise ValueError(f"nothing called {key!r} has a gradient here; the names are {known}")
+        x, *others = named[short]
+        if others or x in given:
+            raise ValueError(
+                f"{key!r} names more than one Value, or one that is answered twice; give each its own label"
+            )
+        numbers = as_float(
+            access.snapshot(answer) if isinstance(answer, Value) else answer, float, f"the answer for {key}"
+        )
+        if np.squeeze(numbers).shape != np.squeeze(story.gradients[x]).shape:
+            raise ValueError(f"the answer for {story.name(x)} has shape {numbers.shape}, but its Value has {x.shape}")
+        given[x] = numbers.reshape(x.shape)[()]
+    return given

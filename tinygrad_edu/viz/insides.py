@@ -1,0 +1,114 @@
+"""Plots of what goes on inside training: the numbers in each layer, and the path of an optimizer."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..engine import NonFiniteError, Value, access, checks, no_grad
+from ..engine.support.arrays import as_float, quiet
+from ..nn import Module
+from ..optim import Optimizer
+from ..training.probe import probed
+from .plots import as_label, axes, colour_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Maker = Callable[[list[Value]], Optimizer]
+
+
+def plot_histograms(model: Module, X: Any, y: Any, ax: Sequence[Axes] | None = None, *, loss: Any = "mse") -> Any:
+    """Two Axes: the values that each activation gives on a sample of the rows, and the gradients that reach it.
+
+    >>> values, gradients = plot_histograms(nn.MLP(2, [8, 8, 1], "tanh"), [[0, 1], [1, 0]], [0, 1])
+    >>> len(values.patches)
+    2
+    """
+    with probed(model, X, y, loss) as probe:
+        run = probe.run()
+    layers = [x for x in run.nodes if x in run.gradients and x.op and x.op.letter == "a"] or run.uses
+    if not layers or not access.is_healthy(run.loss):
+        raise ValueError("there is nothing finite to plot, or no gradient reaches the model; tg.diagnose says why")
+    by_place: dict[str, list[Value]] = {}
+    for x in layers:
+        by_place.setdefault(f"{run.where(x)} {x.op.name if x.op else ''}", []).append(x)
+    if ax is None:
+        (figure := axes(None).figure).clear()
+        figure.set_size_inches(11, 4)  # type: ignore[union-attr]
+        ax = figure.subplots(1, 2)
+    values = {x: access.as_computed(x) for x in layers}
+    for panel, name, arrays in zip(ax, ("value", "gradient"), (values, run.gradients), strict=True):
+        for i, (place, nodes) in enumerate(by_place.items()):
+            numbers = np.concatenate([arrays[x] for x in nodes], axis=None).astype(float)
+            counts, edges = np.histogram(numbers, 40 if np.ptp(numbers) > 1e-12 * np.abs(numbers).max() else 1)
+            label = as_label(f"{place}: spread {numbers.std():.2g}")
+            panel.stairs(counts / numbers.size, edges, color=colour_of(i), linewidth=1.5, label=label)
+        panel.set(xlabel=name, ylabel="share")
+        panel.legend(frameon=False, fontsize=8)
+    return ax
+
+
+@quiet
+def plot_descent(
+    f: Callable[..., Value],
+    start: Any,
+    optimizers: Maker | Sequence[Maker] | Mapping[str, Maker],
+    ax: Axes | None = None,
+    *,
+    steps: int = 100,
+) -> Axes:
+    """The path of each optimizer from `start` over the contours of `f(point)` or `f(x, y)`.
+
+    An optimizer is given as a function of the parameters, such as `lambda p: optim.SGD(p, 0.1)`.
+
+    >>> len(plot_descent(lambda x, y: x**2 + 9 * y**2, [2, 1], {"SGD": lambda p: optim.SGD(p, 0.1)}).lines)
+    1
+    """
+    start = as_float(access.snapshot(start) if isinstance(start, Value) else start, float, "the start")
+    if start.shape != (2,):
+        raise ValueError(f"the start must be two numbers, but has shape {start.shape}")
+    takes = [x for x in inspect.signature(f).parameters.values() if x.default is x.empty and x.kind < x.VAR_POSITIONAL]
+    height = (lambda point: f(*point)) if len(takes) == 2 else f
+    makers: Any = optimizers if isinstance(optimizers, Mapping | Sequence) else [optimizers]
+    ax, paths = axes(ax), []
+    for i, (name, make) in enumerate(makers.items() if isinstance(makers, Mapping) else [("", x) for x in makers]):
+        if not callable(make):
+            raise TypeError(f"give each optimizer as a function, such as lambda p: optim.SGD(p, 0.1), not {make!r}")
+        optimizer = make([point := Value(start)])
+        path, diverged = _path(height, point, optimizer, checks.whole("steps", steps))
+        label = f"{name or type(optimizer).__name__}{' (diverges)' if diverged else ''}"
+        ax.plot(*path.T, ".-", color=colour_of(i), linewidth=1.2, markersize=4, label=as_label(label))
+        paths.append(path[:4] if diverged else path)
+    points = np.concatenate([[start], *paths])
+    margin = 0.15 * np.ptp(points, axis=0) + 0.1 * (np.ptp(points) or 1)
+    xs, ys = np.meshgrid(*np.linspace(points.min(0) - margin, points.max(0) + margin, 70).T)
+    with no_grad():
+        heights = np.array([height(Value([x, y])).item() for x, y in zip(xs.flat, ys.flat)]).reshape(xs.shape)
+    levels = np.unique(np.quantile(heights[np.isfinite(heights)], np.linspace(0.01, 0.99, 18) ** 2))
+    ax.contour(xs, ys, heights, levels, colors="#9aa3b0", linewidths=0.7, linestyles="solid", zorder=0)
+    ax.set(xlim=(xs.min(), xs.max()), ylim=(ys.min(), ys.max()), xlabel="parameter 1", ylabel="parameter 2")
+    ax.legend()
+    return ax
+
+
+def _path(height: Callable[[Value], Value], point: Value, optimizer: Optimizer, steps: int) -> tuple[np.ndarray, bool]:
+    """The points that it passes, and whether it flew off."""
+    path = [access.snapshot(point)]
+    with access.tracking(True):
+        for _ in range(steps):
+            optimizer.zero_grad()
+            try:
+                height(point).backward()
+            except NonFiniteError:
+                if not path[1:]:
+                    raise
+                return np.array(path), True
+            optimizer.step()
+            path.append(access.snapshot(point))
+            if np.abs(path[-1]).max() > 1e3 * (np.abs(path[0]).max() + 1):
+                return np.array(path), True
+    return np.array(path), False

@@ -1,0 +1,187 @@
+"""One use of the chain rule, in the words of a textbook."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine import Value, access
+from ..engine.support.arrays import Array, as_float, quiet
+from ..losses.table import PER_ROW
+from .drawing import printable
+from .formulas import Formula
+from .numerals import brief, in_full, number, stated
+from .story import Flow, Story, inputs_of, passed_back
+
+PRODUCT = Formula(" × ".join(f"\0{i}\0" for i in range(2)), np.multiply)
+_TEXTBOOK_DIGITS = 7  # a textbook's spelling that needs more than these has met saturation
+_WIDTH = 120  # characters of an array's numbers
+
+# What to say of the notation in a tensor's formula, the first time that it is used.
+_NOTATION = {
+    "@": "@ is the matrix product: it adds up the chain rule over every path from an entry",
+    "ᵀ": "ᵀ swaps rows and columns",
+    "×": "× multiplies entry by entry",
+    "[<>≤≥]| = ": "a comparison is 1 where it holds and 0 elsewhere",
+    r"spread\(": "spread copies a number to every entry that was summed",
+    r"outer\(": "outer multiplies every entry of one vector by every entry of the other",
+    r"scatter_add\(": "scatter_add puts each gradient where its entry was picked from, and 0 elsewhere",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One use of the chain rule: the gradient of `node` is passed back to its `input`.
+
+    >>> from tinygrad_edu import Value, explain
+    >>> step = explain(Value(0.5, "x").tanh()).steps[0]
+    >>> step.expression, step.formula, step.lines[0]
+    ('L = tanh(x)', '∂L/∂L × (1 − L²)', '∂L/∂x = 1 − L² ≈ 1 − 0.4621² ≈ 0.786')
+    """
+
+    node: Value
+    input: Value
+    position: int  # which of the node's inputs
+    expression: str  # how the node was computed
+    derivative: str  # such as "∂L/∂x"
+    formula: str | None  # None if the rule cannot be run on symbols
+    numbers: str  # upstream × local derivative, or for tensors the formula with shapes put in
+    note: str  # how broadcasting was undone
+    lines: tuple[str, ...]  # the whole step, as it is printed
+    upstream: Array
+    local: Array  # None unless the node and its input are single numbers
+    contribution: Array
+    total: Array  # the input's gradient so far
+
+
+def title(story: Story, step: Step) -> str:
+    return f"{step.expression}, back to {story.name(step.input)}"
+
+
+def equation(formula: Formula, numbers: Sequence[Array], result: Array, most: int = 17) -> str | None:
+    """`≈ −0.1775 × 2 = −0.355`, or only its end if the middle would say the same. None if it cannot be made true."""
+    if (worked := formula.worked(numbers, result, most)) is None:
+        return None
+    return stated(result) if re.fullmatch("[−0-9.e]+", worked[1]) else f"{' '.join(worked)} {brief(result)}"
+
+
+def addition(parts: Sequence[Array], total: Array) -> str:
+    """`= 1 + 6 − 2 = 5`."""
+    adding = Formula(" + ".join(f"\0{i}\0" for i in range(len(parts))), lambda *xs: sum(xs))
+    return re.sub(r"\+ \(−([^)]*)\)", r"− \1", equation(adding, parts, total) or stated(total))
+
+
+def forward_line(story: Story, node: Value) -> str:
+    """`e = a − 1 ≈ 0.622 − 1 = −0.378`."""
+    value, worked = story.numbers[node], None
+    if inputs_of(node) and all(x.size == 1 for x in access.saved(node)) and (formula := story.formula(node)):
+        worked = equation(formula, access.saved(node)[1:], value)
+    return f"{story.expression(node)} {printable(worked or stated(value, _WIDTH), 400)}"
+
+
+@quiet
+def step_of(story: Story, flow: Flow, explained: set[str]) -> Step:
+    """The step for a flow. Notation that is in `explained` is not explained again."""
+    node, i, upstream = flow.node, flow.position, flow.upstream
+    x, rule = node.inputs[i], story.formula(node, i)
+    formula = rule.filled([story.derivative(node), story.name(node), *story.words(node)]) if rule else None
+    local, note = None, ""
+    if node.size == x.size == 1:
+        local = np.sum(passed_back(node, i, np.ones_like(upstream)[()]))
+        product = PRODUCT.worked([upstream, local], flow.contribution)
+        numbers = product[1] if product else PRODUCT.filled([brief(upstream), number(local)])
+        lines = list(_scalar_lines(story, flow, local))
+    else:
+        shown = [brief(array) for array in (upstream, *access.saved(node))]
+        numbers = rule.filled(shown) if rule else f"{shown[0]} × local derivative"
+        if node.size > x.size and np.size(passed_back(node, i, upstream)) > x.size:
+            over_rows = x.shape in (node.shape[1:], (1, *node.shape[1:]))
+            note = "summed over the batch" if over_rows and x.ndim else "summed over its copies"
+        lines = list(_tensor_lines(story, flow, formula, note, explained))
+    lines = [*_uses(story, flow), *lines, *_sum(story, flow), *_meaning(story, flow)]
+    copies = as_float(upstream), local, as_float(flow.contribution), as_float(flow.total)  # the reader's own
+    return Step(node, x, i, story.expression(node), story.derivative(x), formula, numbers, note, tuple(lines), *copies)
+
+
+def _share(story: Story, flow: Flow) -> str:
+    """What the step gives: the whole of a gradient, or the part that comes through one use."""
+    x = flow.node.inputs[flow.position]
+    return story.derivative(x) + (f" through {story.use(flow)}" if len(story.flows[x]) > 1 else "")
+
+
+def _scalar_lines(story: Story, flow: Flow, local: Array) -> Iterator[str]:
+    node, i = flow.node, flow.position
+    slope = f"∂{story.name(node)}/∂{story.name(node.inputs[i])}{story.place(flow)}"
+    is_whole = slope == _share(story, flow)  # as at the root, where the upstream gradient is 1
+    if not is_whole:
+        yield f"{_share(story, flow)} = {story.derivative(node)} × {slope}"
+    parts, numbers = [slope, stated(local)], [np.ones_like(flow.upstream), *access.saved(node)]
+    for plain, most in ((True, _TEXTBOOK_DIGITS), (False, 17)):
+        rule = story.formula(node, i, local=True, plain=plain)
+        if rule and (worked := equation(rule, numbers, local, most)):
+            named = rule.filled(["1", story.name(node), *story.words(node)])
+            parts = [slope, worked] if f" {named} " in f"{worked} " else [slope, "=", named, worked]
+            break
+    yield " ".join(parts)
+    if is_whole:
+        return
+    if local == 1:
+        yield f"{_share(story, flow)} {stated(flow.contribution)}: a slope of 1 passes the gradient on unchanged"
+    else:
+        product = equation(PRODUCT, [flow.upstream, local], flow.contribution)
+        yield f"{_share(story, flow)} {product or stated(flow.contribution)}"
+
+
+def _tensor_lines(story: Story, flow: Flow, formula: str | None, note: str, explained: set[str]) -> Iterator[str]:
+    node, x = flow.node, flow.node.inputs[flow.position]
+    written = formula or f"{story.derivative(node)}, passed back by the rule"
+    yield f"{_share(story, flow)} = {written}" + (f", {note}" if note else "")
+    for pattern, words in _NOTATION.items():
+        if pattern not in explained and re.search(pattern, formula or ""):
+            explained.add(pattern)
+            yield f"({words})"
+    if note:
+        copies = f"each of the {len(node)} rows" if "batch" in note else f"{node.size // max(x.size, 1)} places"
+        yield f"({story.name(x)} was used in {copies}, so its gradient is the sum of what comes back from each)"
+    if node.op in PER_ROW:
+        yield "(the labels count as one-hot rows: 1 at the true class and 0 elsewhere)"
+    yield f"{_share(story, flow)} {stated(flow.contribution, _WIDTH)}"
+
+
+def _uses(story: Story, flow: Flow) -> Iterator[str]:
+    x = flow.node.inputs[flow.position]
+    if len(flows := story.flows[x]) > 1 and flows[0] is flow:
+        uses = ", ".join(map(story.use, flows[:6])) + (", …" if flows[6:] else "")
+        yield f"{story.name(x)} is used {len(flows)} times, in {uses}. Its gradient is the sum over them."
+
+
+def _sum(story: Story, flow: Flow) -> Iterator[str]:
+    x = flow.node.inputs[flow.position]
+    if flow.before is not None:
+        name = story.derivative(x) + ("" if story.flows[x][-1] is flow else " so far")
+        if x.size == 1:
+            yield f"{name} {addition([flow.before, flow.contribution], flow.total)}"
+        else:
+            yield f"{name}, with the earlier uses added, {stated(flow.total, _WIDTH)}"
+
+
+def _meaning(story: Story, flow: Flow) -> Iterator[str]:
+    """When a leaf's gradient is complete, what it says. And after the last step, the result of them all."""
+    x, name, loss = flow.node.inputs[flow.position], story.name(flow.node.inputs[flow.position]), story.loss
+    if flow is story.order[-1]:
+        leaves = [leaf for leaf in story.nodes if leaf in story.gradients and not inputs_of(leaf)]
+        results = [f"{story.derivative(leaf)} {stated(story.gradients[leaf])}" for leaf in leaves[:6]]
+        yield f"Result: {'; '.join(results)}{'; …' if leaves[6:] else ''}"
+    if inputs_of(x) or story.flows[x][-1] is not flow or not np.isfinite(flow.total).all():
+        return
+    if x.size != 1:
+        yield f"So gradient descent moves each entry of {name} against its own entry of {story.derivative(x)}."
+    elif flow.total == 0:
+        yield f"So a small change in {name} leaves {loss} as it is, and gradient descent does not move {name}."
+    else:
+        effect, move = ("raises", "lowers") if flow.total > 0 else ("lowers", "raises")
+        rate = in_full(np.abs(flow.total))
+        yield f"So raising {name} a little {effect} {loss} about {rate} times as much: gradient descent {move} {name}."
