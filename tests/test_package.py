@@ -166,7 +166,9 @@ def assert_each_extra_is_named(printed):
 
 
 def test_each_missing_extra_says_how_to_get_it(tmp_path):
-    hidden = "import sys; sys.modules.update(dict.fromkeys('matplotlib sklearn hypothesis numba pygraphviz'.split()))"
+    hidden = (
+        "import sys; sys.modules.update(dict.fromkeys('matplotlib sklearn hypothesis llvmlite pygraphviz'.split()))"
+    )
     assert_each_extra_is_named(python(hidden + WITHOUT_EXTRAS, cwd=tmp_path, PATH=""))
 
 
@@ -184,7 +186,7 @@ print(steps, steps.steps, steps.steps[0].formula, f"{steps.steps[0].derivative:>
 steps.save("a.html"), steps.save("a.txt"), tg.draw(loss).save("a.dot"), steps.worksheet().save("a.svg")
 """
     narrow = {"PYTHONIOENCODING": encoding, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    assert "g * (1 - out^2)" in python(code, cwd=tmp_path, **narrow)
+    assert "1 - a^2" in python(code, cwd=tmp_path, **narrow)
     assert all("∂L/∂θ" in (tmp_path / f"a.{ending}").read_text(encoding="utf-8") for ending in ("html", "txt", "svg"))
 
 

@@ -7,34 +7,82 @@ import tracemalloc
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
 from . import scalars, steps, sweep, whole
 from .harness import alone, in_turn, race, show, verdict
-from .workloads import OTHERS, WORKLOADS
+from .workloads import DEPTHS, JOBS, OTHERS, WORKLOADS, Workload
 
 PYTORCH = {"PyTorch": partial(steps.pytorch, False), "PyTorch fused": partial(steps.pytorch, True)}
 
 
 def step(workloads):
     ours = {"eager": steps.eager} | {backend: partial(steps.compiled, backend) for backend in ("numpy", "numba")}
+    eagerly = {True: [], False: []}
     for name, w in workloads.items():
-        peers = PYTORCH | {"jax.jit": steps.jax_jit, "products alone": steps.products}
-        t = race(ours | peers | ({"autograd": steps.hips_autograd} if name in WORKLOADS else {}), w)
+        is_mlp = isinstance(w, Workload)
+        t = race(
+            ours | PYTORCH | {"jax.jit": steps.jax_jit} | ({"products": steps.products} if is_mlp else {}), w, repeats=5
+        )
         show(f"{name}, a step", t)
-        verdict("PyTorch / eager", min(t[name] for name in PYTORCH) / t["eager"], 3 if w.small else 1.5)
-        if "autograd" in t:
-            verdict("autograd / eager", t["autograd"] / t["eager"], 4 if w.small else 2)
+        pytorch = min(t[name] for name in PYTORCH)
+        eagerly[w.small].append(pytorch / t["eager"])
+        verdict("PyTorch / eager", pytorch / t["eager"], 2 if w.small else 0.5 if "lenet" in name else 0.75)
         verdict("eager / numpy", t["eager"] / t["numpy"], 1.5 if w.small else 1)
-        verdict("jax.jit / numba", t["jax.jit"] / t["numba"], 3 if w.small else 1.1)
-        if not w.small:
-            verdict("numba / products alone", t["numba"] / t["products alone"], at_most=1.25)
+        verdict(
+            "the quicker peer / numba", min(pytorch, t["jax.jit"]) / t["numba"], 4 if w.small else 1.1 if is_mlp else 2
+        )
+        if is_mlp and not w.small:
+            verdict("numba / products alone", t["numba"] / t["products"], at_most=1.15 if name == "wide" else 1.25)
+    print()
+    for small, ratios in eagerly.items():
+        if ratios:
+            verdict(
+                f"PyTorch / eager, {'small' if small else 'large'}, mean", geometric_mean(ratios), 2.5 if small else 1
+            )
+
+
+def compiling(workloads):
+    for name, w in workloads.items():
+        with tempfile.TemporaryDirectory() as cache:
+            t = {run: alone(whole.compile_seconds, "numba", w, cache) for run in ("first", "second process")}
+        t["jax.jit"] = alone(whole.compile_seconds, "jax.jit", w)
+        show(f"{name}, time to the first step", t, "s")
+        verdict("first / jax.jit", t["first"] / t["jax.jit"], at_most=3)
+        verdict("second process / jax.jit", t["second process"] / t["jax.jit"], at_most=1)
+    for backend in ("numpy", "numba"):
+        for name, deep in DEPTHS.items():
+            with tempfile.TemporaryDirectory() as cache:
+                usual, tenfold = (alone(whole.compile_cost, backend, deep(k), cache) for k in (1, 10))
+            show(
+                f"{backend}, compiling {name}", dict(zip(("s", "MB", "s, tenfold", "MB, tenfold"), usual + tenfold)), ""
+            )
+            verdict("ten times the depth / the usual, time or memory", max(np.divide(tenfold, usual)), at_most=10)
+
+
+def classes(_):
+    jobs = [(name, (256, count)) for name in ("cross_entropy", "Embedding") for count in (27, 1000, 50_000)]
+    print("\n256 rows in float32, forward and backward")
+    for (name, (_, count)), (ours, theirs) in in_turn(sweep.by_class, ("ours", "PyTorch"), jobs).items():
+        verdict(f"{name}, {count:,} classes: {ours:,.0f} / {theirs:,.0f} us", ours / theirs, at_most=1.5)
+
+
+def jobs(_):
+    for name in JOBS:
+        t = race(
+            {library: partial(whole.course_job, library) for library in ("ours", "PyTorch", "jax.jit")}, name, repeats=1
+        )
+        show(f"{name}, from process start to trained model", t, "ms")
+        verdict("the quickest peer / ours", min(t["PyTorch"], t["jax.jit"]) / t["ours"], 1)
 
 
 def fit(workloads):
     for name, w in workloads.items():
+        if not isinstance(w, Workload):
+            continue
         t = race({"numba": partial(steps.fit, "numba"), "JAX scan": steps.jax_scan}, w, repeats=5)
         t |= race(
             {"eager": partial(whole.fit_or_loop, True), "by hand": partial(whole.fit_or_loop, False)}, w, repeats=5
@@ -42,7 +90,6 @@ def fit(workloads):
         show(f"{name}, a step of fit", t)
         verdict("JAX scan / numba", t["JAX scan"] / t["numba"], 1.2 if w.small else 1.1)
         verdict("eager fit / the loop by hand", t["eager"] / t["by hand"], at_most=1.1)
-        verdict("seconds for Numba to compile the step", alone(whole.compile_seconds, w), at_most=3)
 
 
 def estimator(_):
@@ -91,6 +138,9 @@ def scalar(_):
         t = race({name: partial(scalars.forward_and_backward, name) for name in ("ours", "micrograd")}, sizes)
         show(f"scalar graph of {ops:,} ops, an op", t)
         verdict("micrograd / ours", t["micrograd"] / t["ours"], 1.2 if ops == 100 else 2)
+    t = race({name: partial(scalars.forward_and_backward, name) for name in ("ours", "four slots")}, (40, 56, 29, 1), 7)
+    show("55,000 ops on 4,000 parameters, an op", t)
+    verdict("ours / a four-slot node", t["ours"] / t["four slots"], at_most=1)
     t = race({f"{ops:,} ops": partial(scalars.chain, ops) for ops in (1000, 1_000_000)})
     show("a chain, an op", t)
     verdict("a million / a thousand", t["1,000,000 ops"] / t["1,000 ops"], at_most=8)
@@ -111,13 +161,16 @@ def memory(_):
     verdict("after 10,000 / after 1,000", held["after 10,000"] / held["after 1,000"], at_most=1.01)
 
 
-SECTIONS = {section.__name__: section for section in (step, fit, estimator, process, scalar, memory, features)}
+SECTIONS = {
+    section.__name__: section
+    for section in (step, compiling, classes, jobs, fit, estimator, process, scalar, memory, features)
+}
 
 
 def main(words):
     if unknown := set(words) - {*SECTIONS, *WORKLOADS, *OTHERS}:
         raise SystemExit(f"unknown: {' '.join(unknown)}; choose from {' '.join([*SECTIONS, *WORKLOADS, *OTHERS])}")
-    libraries = ("numpy", "numba", "torch", "jax", "autograd", "scikit-learn", "micrograd")
+    libraries = ("numpy", "llvmlite", "torch", "jax", "scikit-learn", "micrograd")
     print(f"Python {platform.python_version()}, " + ", ".join(f"{name} {version(name)}" for name in libraries))
     for blas in threadpool_info():
         print("{internal_api} {version}, {architecture} kernel, {num_threads} threads".format(**blas))

@@ -5,6 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from .workloads import Workload
+
 
 def _cycling(step, batches):
     """Time one call of `step`, on each batch in turn. The first three losses are the witness."""
@@ -15,8 +17,11 @@ def _cycling(step, batches):
 def _our_parts(w):
     import tinygrad_edu as tg
 
-    model = tg.nn.MLP(w.sizes[0], w.sizes[1:], w.activation, w.output, dtype=w.dtype)
-    model.load_state_dict(dict(zip(model.state_dict(), w.weights())))
+    if isinstance(w, Workload):
+        model = tg.nn.MLP(w.sizes[0], w.sizes[1:], w.activation, w.output, dtype=w.dtype)
+        model.load_state_dict(dict(zip(model.state_dict(), w.weights())))
+    else:
+        model = w.ours(tg)
     return tg, model, getattr(tg.losses, w.loss), getattr(tg.optim, w.optimizer)(model.parameters(), w.lr)
 
 
@@ -47,24 +52,36 @@ def fit(backend, w):
     return lambda: train(epochs=epochs), epochs * w.batches, train(epochs=1).loss[0]
 
 
+def _pytorch_mlp(w, torch):
+    F = torch.nn.functional
+    weights = [torch.tensor(array.T.copy(), requires_grad=True) for array in w.weights()]
+    functions = {"gelu": partial(F.gelu, approximate="tanh"), None: lambda z: z}
+    names = [w.activation] * (len(w.sizes) - 2) + [w.output]
+    layers = list(zip(weights[::2], weights[1::2], [functions.get(n) or getattr(torch, n) for n in names]))
+
+    def forward(x):
+        for weight, bias, activation in layers:
+            x = activation(F.linear(x, weight, bias))
+        return x
+
+    return weights, forward
+
+
 def pytorch(fused, w):
     import torch
     import torch.nn.functional as F
 
-    weights = [torch.tensor(array.T.copy(), requires_grad=True) for array in w.weights()]
+    weights, forward = _pytorch_mlp(w, torch) if isinstance(w, Workload) else w.pytorch(torch)
     kind = getattr(torch.optim, w.optimizer.replace("Prop", "prop"))
     optimizer = kind(weights, w.lr, **({"fused": True} if fused and w.optimizer != "RMSProp" else {}))
-    functions = {"gelu": partial(F.gelu, approximate="tanh"), None: lambda z: z}
-    names = [w.activation] * (len(w.sizes) - 2) + [w.output]
-    layers = list(zip(weights[::2], weights[1::2], [functions.get(n) or getattr(torch, n) for n in names]))
     losses = {"mse": F.mse_loss, "hinge": lambda z, y: torch.relu(1 - y * z).mean()}
+    if hasattr(w, "letters"):
+        losses["cross_entropy"] = lambda z, y: F.cross_entropy(z.flatten(0, 1), y.flatten())
     loss = losses.get(w.loss) or getattr(F, w.loss)
 
     def step(x, y):
         optimizer.zero_grad()
-        for weight, bias, activation in layers:
-            x = activation(F.linear(x, weight, bias))
-        value = loss(x, y)
+        value = loss(forward(x), y)
         value.backward()
         optimizer.step()
         return value.item()
@@ -72,10 +89,12 @@ def pytorch(fused, w):
     return _cycling(step, zip(*map(torch.tensor, w.data())))
 
 
-def _functional(w, xp, activations, log_softmax, value_and_grad):
-    """The step as a pure function, for autograd and JAX."""
+def _functional(w, xp, activations, log_softmax, value_and_grad, jax=None):
+    """The step as a pure function, for JAX."""
 
     def loss(weights, x, y):
+        if not isinstance(w, Workload):
+            return -xp.take_along_axis(log_softmax(w.jax(jax, weights, x)), y[..., None], -1).mean()
         for i in range(0, len(weights), 2):
             x = x @ weights[i] + weights[i + 1]
             name = w.activation if i < len(weights) - 2 else w.output
@@ -120,26 +139,11 @@ def _stateful(step, state, wait=lambda value: value):
     return call
 
 
-def hips_autograd(w):
-    import autograd
-    import autograd.numpy as anp
-    from autograd.scipy.special import expit
-
-    activations = {"relu": lambda z: z * (z > 0), "sigmoid": expit}
-
-    def log_softmax(z):
-        z = z - autograd.tracer.getval(z).max(axis=1, keepdims=True)
-        return z - anp.log(anp.sum(anp.exp(z), axis=1, keepdims=True))
-
-    parts = activations, log_softmax, autograd.value_and_grad
-    return _cycling(_stateful(*_functional(w, anp, *parts)), zip(*w.data()))
-
-
 def _jax_parts(w):
     import jax
 
     jax.config.update("jax_enable_x64", w.dtype == "float64")
-    step, state = _functional(w, jax.numpy, vars(jax.nn), jax.nn.log_softmax, jax.value_and_grad)
+    step, state = _functional(w, jax.numpy, vars(jax.nn), jax.nn.log_softmax, jax.value_and_grad, jax)
     return jax, step, state, [jax.numpy.asarray(array) for array in w.data()]
 
 

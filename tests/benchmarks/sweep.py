@@ -145,6 +145,31 @@ def op(library, name, shape):
     return _best(run), float(abs(a.grad).sum())
 
 
+def by_class(library, name, shape):
+    """Microseconds for a loss over so many classes, or an embedding of so many tokens."""
+    rng, (rows, count) = np.random.default_rng(0), shape
+    x, labels = (
+        rng.normal(size=shape if name == "cross_entropy" else (count, 64)).astype("f"),
+        rng.integers(count, size=rows),
+    )
+    if library == "ours":
+        import tinygrad_edu as tg
+
+        table = tg.nn.Embedding(count, 64, dtype="f")
+        x, loss, pick = tg.Value(x) if name == "cross_entropy" else table.weight, tg.losses.cross_entropy, table
+    else:
+        import torch
+
+        x, labels, loss = torch.tensor(x, requires_grad=True), torch.tensor(labels), torch.nn.functional.cross_entropy
+        pick = lambda tokens: torch.nn.functional.embedding(tokens, x)  # noqa: E731
+
+    def run():
+        x.grad = None
+        (loss(x, labels) if name == "cross_entropy" else pick(labels).sum()).backward()
+
+    return _best(run)
+
+
 def features():
     """Milliseconds at scale 1 and at scale 10."""
     import tinygrad_edu as tg
@@ -162,6 +187,9 @@ def features():
         chain.backward()
         return {
             "jacobian, 30 outputs": lambda: tg.jacobian(lambda x: (x * x.sum()).tanh())(v),
+            "jvp, 30 inputs": lambda: tg.jvp(lambda x: (x * x.sum()).tanh(), (v,), (v,)),
+            "vjp, 30 inputs": lambda: tg.vjp(lambda x: (x * x.sum()).tanh(), v)[1](v),
+            "diagnose, 2,000 rows": lambda: tg.diagnose(net, rows, labels, loss="cross_entropy"),
             "hessian, 30 inputs": lambda: tg.hessian(lambda x: (x * x).logsumexp())(v),
             "gradcheck, 10,000 parameters": lambda: gradcheck(
                 lambda m: tg.losses.cross_entropy(m(batch), labels[:32]), big

@@ -1,9 +1,12 @@
 """Whole jobs: an estimator's fit, a process from start to trained model, an import, a compilation."""
 
+import os
+import resource
 import subprocess
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -42,13 +45,34 @@ def process(script, *_):
     return lambda: subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True), 1000, 0
 
 
-def compile_seconds(w):
-    """The first call of a step, in a process that has not compiled anything yet."""
-    tg, *parts = steps._our_parts(w)
-    step, (X, Y) = tg.compile_step(*parts, backend="numba"), w.data()
-    start = time.perf_counter()
-    step(X[0], Y[0])
+def compile_seconds(library, w, cache=""):
+    """The first call of a step, in a process that has not compiled anything yet. Ours includes importing LLVM."""
+    if library == "jax.jit":
+        jax, step, state, (X, Y) = steps._jax_parts(w)
+        first = partial(jax.jit(step, donate_argnums=0), state, (X[0], Y[0]))
+        start = time.perf_counter()
+        jax.block_until_ready(first())
+    else:
+        os.environ["NUMBA_CACHE_DIR"] = cache
+        (tg, *parts), (X, Y) = steps._our_parts(w), w.data()
+        start = time.perf_counter()
+        tg.compile_step(*parts, backend=library)(X[0], Y[0])
     return time.perf_counter() - start
+
+
+def compile_cost(backend, w, cache):
+    """Seconds, and the megabytes by which the process grows."""
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    steps._our_parts(w)
+    return compile_seconds(backend, w, cache), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+
+
+def course_job(library, name):
+    """A whole program: the work of the word-inventing GPT, or an epoch of the convolutional example's size."""
+    start = f"from tests.benchmarks import steps, workloads\nw, count = workloads.JOBS[{name!r}]\n"
+    setup = {"ours": "compiled('numba', w)", "PyTorch": "pytorch(True, w)", "jax.jit": "jax_jit(w)"}[library]
+    fresh = "import os, tempfile\nfolder = tempfile.TemporaryDirectory()\nos.environ['NUMBA_CACHE_DIR'] = folder.name\n"
+    return process(f"{fresh}{start}step = steps.{setup}[0]\nfor _ in range(count): step()")
 
 
 def fit_or_loop(use_fit, w):
@@ -91,7 +115,7 @@ def scripts(job, digits_file):
         else f"X, y = dict(np.load({str(digits_file)!r})).values()\n"
     )
     sizes, batch, epochs = ((2, 3, 1), 1, 5000) if xor else ((64, 64, 10), 32, 50)
-    ours = "import sys; sys.modules['numba'] = None\nimport tinygrad_edu as tg\n" + (
+    ours = "import sys; sys.modules['llvmlite'] = None\nimport tinygrad_edu as tg\n" + (
         "m = tg.nn.MLP(2, [3, 1], 'sigmoid', 'sigmoid'); how = {'optimizer': tg.optim.SGD(m.parameters(), 0.5)}\n"
         if xor
         else "m = tg.nn.MLP(64, [64, 10], dtype='f'); how = {'loss': 'cross_entropy'}\n"

@@ -5,6 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from .course import GPT, Convolution
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -46,6 +48,10 @@ WORKLOADS = {
     "digits": Workload((64, 64, 10), 32, 56),
     "mnist": Workload((784, 256, 128, 10), 128, 100),
     "wide": Workload((1024, 1024, 1024, 10), 512, 8),
+    "micro-gpt": GPT(1, 8, 16, 1, "float64", small=True),
+    "mini-gpt": GPT(32, 16, 64, 2, "float32", small=False),
+    "tiny-conv": Convolution(32, 8, 3, small=True),
+    "lenet": Convolution(64, 28, 5, small=False),
 }
 
 # Shapes, activations and optimizers that have no target of their own.
@@ -54,4 +60,16 @@ OTHERS = {
     "logistic": Workload((30, 20, 1), 50, 20, "float32", "sigmoid", None, "binary_cross_entropy_with_logits"),
     "deep-gelu": Workload((20, *[48] * 6, 5), 64, 20, activation="gelu", optimizer="RMSProp"),
     "large-tanh": Workload((300, 500, 200, 26), 200, 20, activation="tanh", optimizer="SGD", lr=0.01),
+    "odd-gpt": GPT(10, 21, 40, 3, "float32", small=False),
+    "odd-conv": Convolution(25, 20, 3, small=False, filters=(6, 12)),
+}
+
+# Whole jobs of the sizes of two examples, each with its count of steps.
+JOBS = {
+    "the word-inventing GPT": (GPT(16, 12, 16, 1, "float64", small=True), 6250),
+    "an epoch of the convolutional net": (Convolution(64, 28, 5, small=False, filters=(16, 32)), 938),
+}
+DEPTHS = {
+    "an MLP of 10 layers": lambda k: Workload((64,) * 10 * k + (10,), 32, 1, activation="tanh"),
+    "a GPT of 2 blocks": lambda k: GPT(4, 16, 32, 2 * k, "float32", small=True),
 }

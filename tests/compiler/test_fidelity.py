@@ -177,11 +177,11 @@ def long_job(model):
     return tg.fit(model, X, Y, epochs=10**6, batch_size=1, callback=lambda history: history.epochs == 2)
 
 
-@pytest.mark.parametrize("broken", ["numba", "llvmlite", "scipy.linalg.cython_blas"])
+@pytest.mark.parametrize("broken", ["llvmlite", "threadpoolctl"])
 def test_auto_trains_if_the_extra_does_not_import(broken, monkeypatch):
-    for name in ("numba_backend", "native"):
-        monkeypatch.delitem(sys.modules, f"tinygrad_edu.compiler.{name}", raising=False)
-        monkeypatch.delattr(tg.compiler, name, raising=False)
+    for name in [name for name in sys.modules if name.startswith("tinygrad_edu.compiler.native")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delattr(tg.compiler, "native", raising=False)
     monkeypatch.setitem(sys.modules, broken, None)
     assert long_job(nn.MLP(2, [3, 1])).backend == "numpy"
 
@@ -198,22 +198,3 @@ def test_auto_trains_if_compiling_fails(error, monkeypatch):
 def test_auto_trains_a_very_deep_net():
     history = long_job(nn.MLP(2, [4] * 150 + [1], "tanh"))
     assert history.backend != "eager" and history.epochs == 2
-
-
-def test_numba_refuses_a_program_past_its_limit():
-    def unrolled(self, x):
-        for _ in range(200):
-            x = self.layer(x)
-        return x[:, :1]
-
-    model = Forward(unrolled, layer=nn.Layer(2, 2, "tanh"))
-    with pytest.raises(CompileError, match=r"takes up to [\d,]+"):
-        tg.compile_step(model, losses.mse, optim.Adam(model.parameters()), backend="numba")(X, Y)
-
-
-def test_the_generated_source_has_every_dtype_by_its_size():
-    """On Windows a C long has 32 bits, so the letters that NumPy has for C's types would leave int64 out."""
-    pytest.importorskip("numba")
-    from tinygrad_edu.compiler.native import SCOPE
-
-    assert all(SCOPE[np.dtype(f"{kind}{size}").name](0).itemsize == size for kind in "iu" for size in (1, 2, 4, 8))

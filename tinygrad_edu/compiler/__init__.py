@@ -4,7 +4,7 @@ There is no derivative and no optimizer formula here. Both come from running the
 
 `step.py` leads through `record.py` and `simplify.py` to a back end. On the way, `verify.py` tries a user's code out,
 `carry.py` deals with its changes to arrays, and `watch.py` notices when a recording is stale. `numpy_backend.py`
-writes the program as it stands; `numba_backend.py` first takes it through `lowering.py`, `fusion.py` and `loops.py`.
+writes the program as it stands; `native/` turns it into machine code.
 """
 
 from .step import CompiledStep, compile_step

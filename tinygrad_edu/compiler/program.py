@@ -53,6 +53,7 @@ class Program:
         self.buffers: dict[Node, np.ndarray] = {}
         self.carries: list[Carry] = []
         self.comments: dict[Node, str] = {}
+        self._effects: set[Node] = set()
 
     def input(self, name: str, example: Any) -> Symbol:
         node = Node(self.nodes, example)
@@ -65,7 +66,8 @@ class Program:
         return symbol
 
     def effect(self, function: Callable[..., None], *args: Any) -> Node:
-        return Node(self.nodes, True, function, replaced(args, Symbol, lambda x: x.node))
+        self._effects.add(node := Node(self.nodes, True, function, replaced(args, Symbol, lambda x: x.node)))
+        return node
 
     def rewrite(self, rule: Callable[[Node], Any]) -> None:
         """Offer each node to `rule`, which returns None to keep it, or something that it made in its place."""
@@ -82,6 +84,14 @@ class Program:
                 other.name = other.name or node.name
                 if node in self.comments:
                     self.comments.setdefault(other, self.comments[node])
+
+    def prune(self) -> None:
+        """Drop the work that nothing uses. An effect has no result, and is always kept."""
+        needed = set(self.arguments)
+        for node in reversed(self.nodes):
+            if node in needed or node.function in EFFECTS or node in self._effects:
+                needed.update([node], node.inputs)
+        self.nodes[:] = [node for node in self.nodes if node in needed]
 
 
 class Names:

@@ -25,11 +25,7 @@ def simplify(program: Program) -> None:
         return None if twin is node else twin
 
     program.rewrite(rule)
-    needed = set(program.arguments)
-    for node in reversed(program.nodes):
-        if node in needed or node.function in EFFECTS:
-            needed.update([node], node.inputs)
-    program.nodes[:] = [node for node in program.nodes if node in needed]
+    program.prune()
 
 
 def _one_number(x: Any) -> Any:

@@ -75,9 +75,9 @@ class CompiledStep:
         self.job, self.backend = job, backend
         self._runner_class: Any = NumpyRunner
         if backend == "numba":
-            from .numba_backend import NumbaRunner
+            from .native.runner import NativeRunner
 
-            self._runner_class = NumbaRunner
+            self._runner_class = NativeRunner
         self._recordings: dict[Any, _Recordings] = {}
         self._watch: Any = None  # these two are from the recordings that were used last
         self._runners: dict[Any, Any] = {}
@@ -175,6 +175,7 @@ class CompiledStep:
         self._carried, self._recordings, self._runners = carried, {}, {}
         return self._prepare(x, y)
 
+    @quiet
     def _compile(self, x: np.ndarray, y: np.ndarray, watch: Watch, workspaces: list[Workspace]) -> Any:
         try:
             program = recorded(self.job, (x, y), watch, self._carried, workspaces)

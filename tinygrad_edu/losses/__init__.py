@@ -12,7 +12,7 @@ from ..engine.support.access import as_value, numbers
 from ..engine.support.arrays import holds
 from . import table
 from .logits import Bypassed, logits_behind
-from .targets import binary_pair, demand, pair, probabilities
+from .targets import binary_pair, classes, demand, pair
 
 __all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "hinge", "mae", "mse"]
 
@@ -97,7 +97,7 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Valu
         )
     if logits_behind(logits, softmax) is not None:
         raise ValueError("cross_entropy applies softmax itself, but got a softmax's output; pass the logits")
-    loss = table.applied(table.cross_entropy, logits, probabilities(target, logits), reduction)
+    loss = table.applied(table.cross_entropy, logits, classes(target, logits), reduction)
     is_nan = not holds(numbers(loss) == numbers(loss))
     if is_nan and (logits == -np.inf).all(axis=-1).any():
         raise NonFiniteError("cross_entropy got a row of logits that is all -inf; leave one class unmasked")

@@ -11,6 +11,7 @@ from ..engine.ops import corrected, log_softmax, sigmoid, softmax
 from ..engine.support.arrays import Array, hushed
 from ..engine.support.kernels import summed
 from ..engine.support.symbols import spelled
+from . import picking
 
 Formula = Callable[[Array, Array], Array]
 
@@ -68,7 +69,15 @@ _LOGISTIC: tuple[Formula, Formula, Formula] = (
 )
 
 
+def _softmax_losses(z: Array, y: Array) -> Array:
+    if y.ndim < z.ndim:  # class numbers
+        return picking.losses(z, y)
+    return -summed(np.where(y, log_softmax(z), 0) * y, -1)  # masked: 0 × −inf is 0
+
+
 def _softmax_error(z: Array, y: Array) -> Array:
+    if y.ndim < z.ndim:
+        return spelled(picking.error(z, y), lambda: softmax(z) - picking.one_hot(y, z))
     p = softmax(z)
     return ops.balanced(p - y, p, -1)
 
@@ -84,13 +93,7 @@ bce = _loss(
 )
 bce_with_logits = _loss("binary_cross_entropy_with_logits", *_LOGISTIC)
 sigmoid_bce = _loss("sigmoid_bce", *_LOGISTIC)
-cross_entropy = _loss(
-    "cross_entropy",
-    lambda z, y: -summed(np.where(y, log_softmax(z), 0) * y, -1),  # masked: 0 × −inf is 0
-    _softmax_error,
-    lambda z, y: -log_softmax(z),
-    per_row=True,
-)
+cross_entropy = _loss("cross_entropy", _softmax_losses, _softmax_error, lambda z, y: -log_softmax(z), per_row=True)
 
 bce.advice = "A probability is exactly 0 or 1: use binary_cross_entropy_with_logits."
 sigmoid_bce.remark = "sigmoid fused with cross-entropy"

@@ -34,8 +34,8 @@ def binary_pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:
     return p, y
 
 
-def probabilities(target: Any, logits: Value) -> Value:
-    """The target of `cross_entropy` as rows of probabilities: class 2 of 3 is [0, 0, 1]."""
+def classes(target: Any, logits: Value) -> Value:
+    """The target of `cross_entropy` as rows of probabilities, or as one class number for each row."""
     if has_values(target):
         target = as_value(target, "the target")
     y = access.numbers(target) if isinstance(target, Value) else as_numbers(target, "the target")
@@ -51,11 +51,17 @@ def probabilities(target: Any, logits: Value) -> Value:
             f"cross_entropy got logits of shape {shape} and a target of shape {y.shape}; it needs "
             f"class numbers of shape {shape[:-1]}, or probabilities of shape {shape}"
         )
-    hot = y.reshape(*shape[:-1], 1) == np.arange(shape[-1])
-    if not holds(np.count_nonzero(hot) == y.size):
+    y = y.reshape(shape[:-1])
+    if type(y) is not np.ndarray or y.dtype != np.int64 or not holds(y.view(np.uint64) < shape[-1]):  # a quick look
+        ok = (y >= 0) & (y < shape[-1])
         needed = f"cross_entropy got {shape[-1]} logits, so it needs class numbers from 0 to {shape[-1] - 1}"
-        demand(hot.any(axis=-1), y.reshape(shape[:-1]), needed, "number the classes from 0, one output each")
-    return constant(hot.astype(dtype))
+        demand(
+            ok & (y == np.floor(y)) if y.dtype.kind == "f" else ok,
+            y,
+            needed,
+            "number the classes from 0, one output each",
+        )
+    return constant(y.astype(dtype if shape[-1] <= 2**24 else float)[()])
 
 
 def demand(ok: Array, numbers: Array, needed: str, fix: str) -> None:

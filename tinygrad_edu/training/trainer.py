@@ -165,7 +165,7 @@ class Trainer:
         """Whatever "auto" chose, a job that can be trained is. Compiling fails before it has changed anything."""
         try:
             self.run(X, Y, batch_losses)
-        except (CompileError, RecursionError, MemoryError):
+        except (CompileError, ImportError, RecursionError, MemoryError):
             if not self._may_fall_back or self.backend == "eager":
                 raise
             self._use("numpy" if self.backend == "numba" else "eager")
@@ -236,7 +236,7 @@ class Trainer:
         return divergence(epoch, self.data, self.optimizer.lr, f"In detail: {error}")
 
     def _is_finite(self) -> bool:
-        """Not by a dot product: that would wake NumPy's BLAS threads, which then get in the way of Numba's."""
+        """Not by a dot product: that would wake NumPy's BLAS threads, which then get in the way of ours."""
         return bool(np.isfinite(np.concatenate([*map(access.numbers, self.optimizer.params)], axis=None)).all())
 
 

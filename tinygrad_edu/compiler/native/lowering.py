@@ -1,4 +1,4 @@
-"""For Numba, a program is rewritten into five kinds of operation: elementwise, view, product, gather, store.
+"""A program is rewritten into five kinds of operation: elementwise, view, product, gather, store.
 
 A reduction, a scatter or a concatenation becomes a blank array and some stores into it.
 """
@@ -9,13 +9,15 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine.support.arrays import require
-from ..engine.support.shaping import add_at, add_strided, strided, take
-from ..engine.support.symbols import CompileError, Node, Symbol, astype, record, replaced
-from .program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
+from ...engine.support.arrays import require
+from ...engine.support.shaping import add_at, add_strided, strided, take
+from ...engine.support.symbols import CompileError, Node, Symbol, astype, record, replaced
+from ..program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
 
 VIEWS = (np.reshape, np.transpose, np.broadcast_to, take, strided)
+MOST_WITHOUT_BLAS = 2**24  # multiplications in a product
 
 
 def blank() -> None:
@@ -24,6 +26,11 @@ def blank() -> None:
 
 def gather(flat: Any, positions: Any) -> Any:
     return flat[positions]
+
+
+def packed(x: Any) -> Any:
+    """A copy that is laid out in rows. Any other result is laid out as its inputs are."""
+    return np.array(x, order="C")
 
 
 def accumulate(target: Any, value: Any, ufunc: np.ufunc, positions: Any = None) -> None:
@@ -37,6 +44,7 @@ class Lowering:
         self.program = program
         self._layouts: dict[Node, tuple[Node, np.ndarray]] = {}
         program.rewrite(self._lowered)
+        program.prune()
 
     def layout(self, node: Node) -> tuple[Node, np.ndarray]:
         if node not in self._layouts and node.function in VIEWS:
@@ -48,11 +56,34 @@ class Lowering:
             if node.function is take and not any(part is ... for part in how):
                 how = (*how, ...)  # so that even one number is a view
             self._layouts[node] = root, node.function(probe, how)
-        return self._layouts.setdefault(node, (node, np.empty(node.shape, node.dtype)))
+        if node not in self._layouts:
+            order = list(range(len(node.shape)))
+            if is_elementwise(node) or node.function in (np.where, astype):
+                for x in node.inputs:
+                    strides = np.abs(self.strides(x, node.shape))
+                    if all(stride or size == 1 for stride, size in zip(strides, node.shape)):  # it is not broadcast
+                        order = np.argsort(-strides, kind="stable").tolist()
+                        break
+            probe = np.empty([node.shape[axis] for axis in order], node.dtype)
+            self._layouts[node] = node, probe.transpose(np.argsort(order).tolist())
+        return self._layouts[node]
+
+    def place(self, node: Node) -> tuple[Node, int]:
+        """The array that a node lives in, and how many bytes into it that starts."""
+        root, probe = self.layout(node)
+        return root, probe.ctypes.data - self.layout(root)[1].ctypes.data
+
+    def strides(self, node: Node, shape: tuple[int, ...]) -> list[int]:
+        """Its strides when it is broadcast to `shape`, in numbers."""
+        probe = self.layout(node)[1]
+        own = [stride // probe.itemsize * (size > 1) for stride, size in zip(probe.strides, probe.shape)]
+        return ([0] * len(shape) + own)[len(own) :]
 
     def _lowered(self, node: Node) -> Node | Symbol | None:
         """What takes the node's place, or None if it is of one of the five kinds already."""
         function = node.function
+        if node.dtype.kind not in "biuf" or (node.dtype.kind == "f" and node.dtype.itemsize not in (4, 8)):
+            raise unsupported(f"numbers of type {node.dtype}")
         if function in (take, add_at):
             return self._indexing(node)
         node.args = replaced(node.args, np.ndarray, lambda array: self._symbol(array).node)
@@ -76,6 +107,9 @@ class Lowering:
             return self._exponential(function, args[0].astype(node.dtype))
         if function is np.count_nonzero and len(args) == 1 and not node.keywords:
             return self._reduced(np.add, args[0] != 0, None, np.dtype(int)).reshape(())
+        if function in (np.all, np.any) and len(args) == 1 and not node.keywords:
+            ufunc = np.logical_and if function is np.all else np.logical_or
+            return self._reduced(ufunc, args[0] != 0, None, node.dtype).reshape(())
         if function is require_finite:
             return self.program.effect(require, abs(self._symbol(args[0])) < math.inf)
         if function in (None, np.where, astype, *VIEWS, *EFFECTS) or is_elementwise(node):
@@ -95,7 +129,7 @@ class Lowering:
 
     def _packed(self, x: Symbol) -> Symbol:
         """x with its numbers side by side in memory."""
-        return x if self.layout(x.node)[1].flags.c_contiguous else record(astype, x, x.dtype)
+        return x if self.layout(x.node)[1].flags.c_contiguous else record(packed, x)
 
     def _reshaped(self, x: Symbol, shape: Any) -> Symbol:
         if x.shape == shape:
@@ -105,24 +139,20 @@ class Lowering:
 
     def _reduced(self, ufunc: np.ufunc, x: Symbol, axis: Any, dtype: np.dtype, initial: Any = None) -> Symbol:
         """The reduction with `keepdims`."""
-        shape = np.add.reduce(np.broadcast_to(False, x.shape), axis, keepdims=True).shape
-        if initial is None and ufunc in (np.maximum, np.minimum):
-            lowest, highest = _limits(dtype)
-            initial = lowest if ufunc is np.maximum else highest
-        if initial is None and ufunc.identity is None:
-            raise unsupported(f"{ufunc.__name__}.reduce")
+        axes = range(x.ndim) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+        shape, start = tuple(1 if i in axes else size for i, size in enumerate(x.shape)), start_of(ufunc, dtype)
         if shape == x.shape and initial is None:
             return self._packed(x.astype(dtype))
-        by_columns = x.ndim == 2 and shape == (1, x.shape[1]) and 1 < x.shape[1] <= 32 and is_small(1, *x.shape)
+        by_columns = x.ndim == 2 and shape == (1, x.shape[1]) and 1 < x.shape[1] <= 64 and x.size <= 2**14
         if by_columns and ufunc is np.add and x.dtype.kind == "f" and x.size and initial is None:
             return self._product(self._symbol(np.ones((1, x.shape[0]), dtype)), x)  # the sums stay in registers
-        out = self._blank(shape, dtype, ufunc.identity if initial is None else initial)
+        out = self._blank(shape, dtype, start if initial is None else initial)
         self.program.effect(accumulate, np.broadcast_to(out, x.shape), x, ufunc)
         return out
 
     def _exponential(self, function: np.ufunc, x: Any) -> Symbol:
         """Rows too short for vector instructions are run together, and tanh is put in terms of expm1."""
-        flat: Any = self._reshaped(x, (x.size,)) if x.size > 32 and 1 < x.shape[-1] < 32 else x
+        flat: Any = self._reshaped(x, (x.size,)) if x.size > 32 and 1 < x.shape[-1] < 16 else x
         if function is np.exp:
             return self._reshaped(np.exp(flat), x.shape)
         less_one = np.expm1(-2 * abs(flat))
@@ -136,12 +166,34 @@ class Lowering:
             return a * b
         if n == 1 < m and a.ndim == b.ndim == 2 and self.layout(a.node)[1].flags.f_contiguous:
             return self._product(b.T, a.T).T
-        if a.dtype.kind != "f" or (n == 1 and is_small(m, n, k)) or not m * n * k:
+        if a.dtype.kind != "f" or n == 1 or not m * n * k:
             return self._reduced(np.add, a[..., None] * b[..., None, :, :], -2, a.dtype)[..., 0, :]
-        if is_small(m, n, k):  # it reads whole rows of b at once
-            in_rows = self.layout(b.node)[1].strides[-1] == b.dtype.itemsize
-            return record(np.matmul, a, b if in_rows else self._packed(b))
-        return record(np.matmul, *(x if blas_layout(self.layout(x.node)[1]) else self._packed(x) for x in (a, b)))
+        source, axes = self._behind_copy(b) if a.ndim == 2 else (b, None)
+        down, across = axes or [[axis] for axis in zip((k, n), self.strides(b.node, b.shape)[-2:])]
+        is_long = k >= 256 and m * n <= 2**14 and self.strides(a.node, a.shape)[-1] == 1
+        if is_long and down[-1][1] == 1 and down[-1][0] % 16 == 0:
+            method = "dots"
+        elif m * n * k > MOST_WITHOUT_BLAS and min(m, n, k) > 32:
+            a, source = (x if blas_layout(self.layout(x.node)[1]) else self._packed(x) for x in (a, b))
+            method, axes = "blas", None
+        else:
+            method = "rows"
+            if across[-1][1] != 1 or (axes and across[1:] and across[-1][0] % 16):  # it reads whole rows of b at once
+                source, axes = b if self.strides(b.node, b.shape)[-1] == 1 else self._packed(b), None
+        out = np.zeros((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), m, n), a.dtype)
+        return Symbol(Node(self.program.nodes, out, np.matmul, (a.node, source.node), {"method": method, "axes": axes}))
+
+    def _behind_copy(self, b: Symbol) -> tuple[Symbol, Any]:
+        """If a matrix is a copy of a view, such as an image's windows: the view, and the axes of a column and a row."""
+        root, probe = self.layout(b.node)
+        if root.function is packed and b.ndim == 2 and b.size == math.prod(root.shape) and probe.flags.forc:
+            view = root.args[0]
+            axes = [axis for axis in zip(view.shape, self.strides(view, view.shape)) if axis[0] > 1]
+            for cut in range(1, len(axes)):
+                if math.prod(size for size, _ in axes[:cut]) == b.shape[not probe.flags.c_contiguous]:
+                    halves = [_run_together(axes[:cut]), _run_together(axes[cut:])]
+                    return Symbol(view), halves if probe.flags.c_contiguous else halves[::-1]
+        return b, None
 
     def _joined(self, node: Node, parts: list[Symbol], axis: int | None) -> Symbol:
         if axis is None:
@@ -190,10 +242,21 @@ def unsupported(what: str) -> CompileError:
     return CompileError(f'the numba back end has no {what}; use backend="numpy"')
 
 
-def _limits(dtype: np.dtype) -> tuple[Any, Any]:
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)
+def start_of(ufunc: np.ufunc, dtype: np.dtype) -> Any:
+    """The number that a reduction can start from."""
+    if ufunc in (np.maximum, np.minimum):
+        limits = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-math.inf, math.inf)
+        return ((False, True) if dtype.kind == "b" else limits)[ufunc is np.minimum]
+    if ufunc not in (np.add, np.multiply, np.logical_and, np.logical_or, np.bitwise_and, np.bitwise_or):
+        raise unsupported(f"{ufunc.__name__}.reduce")
+    return ufunc.identity
+
+
+def _run_together(axes: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    joined: list[tuple[int, int]] = []
+    for size, stride in axes:
+        joined.append((size * joined.pop()[0] if joined and joined[-1][1] == size * stride else size, stride))
+    return joined
 
 
 def _widths(index: tuple[Any, ...], ndim: int) -> list[int]:
@@ -213,11 +276,6 @@ def _end_of_picks(index: tuple[Any, ...], widths: list[int]) -> int:
 
 def _is_mask(part: Any) -> bool:
     return isinstance(part, np.ndarray) and part.dtype.kind == "b"
-
-
-def is_small(m: int, n: int, k: int) -> bool:
-    """Whether an m×k by k×n product is quicker without BLAS."""
-    return m * n * k <= 2**19 and n * k <= 2**14
 
 
 def blas_layout(matrix: np.ndarray) -> tuple[bool, int] | None:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..engine.support.arrays import require
-from ..engine.support.random import draw
-from ..engine.support.symbols import Node
+from ...engine.support.arrays import require
+from ...engine.support.random import draw
+from ...engine.support.symbols import Node
+from ..program import heading, report, stage, store
 from .lowering import VIEWS, Lowering, accumulate, blank, gather
-from .program import heading, report, stage, store
+
+OPEN_LOOPS, LONGEST_LOOP = 6, 60
 
 
 @dataclass
@@ -20,10 +22,13 @@ class Loop:
 
 
 class Schedule:
-    """Each node goes into the first loop of its shape that comes after everything that it depends on."""
+    """Each node goes into the first loop of its shape that comes after everything that it depends on.
+
+    Only the last few loops are open, and none grows long. So layers that are alike give loops that are alike.
+    """
 
     def __init__(self, lowering: Lowering) -> None:
-        self.layout = lowering.layout
+        self.lowering, self.layout = lowering, lowering.layout
         self.loops: list[Loop] = []
         self.home: dict[Node, int] = {}  # the loop that computes a node
         self.in_memory: set[Node] = set()  # results that another loop, or a view, needs
@@ -44,7 +49,11 @@ class Schedule:
             return False
         target, value = node.args
         root, probe = self.layout(value)
-        whole = probe.flags.c_contiguous and probe.size == np.size(root.example) == np.size(target.example)
+        whole = (
+            probe.flags.c_contiguous
+            and self.lowering.place(value)[1] == 0
+            and probe.size == np.size(root.example) == np.size(target.example)
+        )
         if target.function or root.function not in (np.matmul, blank) or root in self.moved or not whole:
             return False
         return value.dtype == target.dtype and self.moved.setdefault(root, target) is target
@@ -75,8 +84,8 @@ class Schedule:
             self.home[node], self._ready[node] = k, k + 1
 
     def _first_loop(self, shape: tuple[int, ...] | None, earliest: int) -> int:
-        for k in range(earliest, len(self.loops)):
-            if shape is not None and self.loops[k].shape == shape:
+        for k in range(max(earliest, len(self.loops) - OPEN_LOOPS), len(self.loops)):
+            if shape is not None and self.loops[k].shape == shape and len(self.loops[k].body) < LONGEST_LOOP:
                 return k
         self.loops.append(Loop(shape))
         return len(self.loops) - 1

@@ -1,0 +1,121 @@
+"""Running a listing: its table of addresses, and the calls into machine code. One call runs any number of steps."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import threading
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from ...engine.support.random import draw, generator
+from ..program import Program
+from ..workspace import aligned_zeros
+from . import driver, machine
+from .kernel import Place
+from .listing import Listing
+
+_WORD = np.dtype(np.int64)
+
+
+class NativeRunner:
+    def __init__(self, program: Program) -> None:
+        self.workspace, self.carries = program.workspace, program.carries
+        listing = Listing(program)
+        self.source, self._uses_blas, self._engine = listing.source, listing.uses_blas, machine.compiled(listing.code)
+        self._steps = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(self._engine.get_function_address("steps"))
+        self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._engine.get_function_address("help"))
+        count = driver.threads() if any(task.is_shared for task in listing.tasks) else 1
+        self._helpers: list[threading.Thread | None] = [None] * (count - 1)
+
+        # After the driver's own words, the header has those that a call sets: the rate, the counts and the streams.
+        x, y, lr, *counts = program.arguments
+        draws = [node for node in program.nodes if node.function is draw]
+        self._draws = [(node.args, math.prod(node.shape), node.dtype) for node in draws]
+        streams: dict[Any, int] = {"losses": 8} | {a: math.prod(a.shape) * a.dtype.itemsize for a in (x, y, *draws)}
+        self._rate = driver.CLAIMS + 16 * count
+        self._first_count, self._first_stream = self._rate + 1, self._rate + 1 + len(counts)
+        header = aligned_zeros((self._first_stream + len(streams) + len(counts),), _WORD)
+        self._header, self._words, self._reals = header.ctypes.data, header.data, header.view(float).data
+        homes: dict[Any, np.ndarray] = {"failed": header[driver.FAILED :], lr: header[self._rate :], **program.buffers}
+        homes |= {t: header[self._first_stream + len(streams) + k :] for k, t in enumerate(counts)}
+        homes |= {root: homes[target] for root, target in listing.schedule.moved.items()}
+        homes |= listing.scratch({*homes, *streams})
+        patches = [
+            (homes[t].ctypes.data, self._header + 8 * (self._first_count + k), 1, 1) for k, t in enumerate(counts)
+        ]
+
+        table = aligned_zeros((sum(3 + len(task.places) for task in listing.tasks),), _WORD)
+        words, sources = list[int](), {root: self._header + 8 * k for k, root in enumerate(streams, self._first_stream)}
+        for kernel, is_shared, places in listing.tasks:
+            words += [self._engine.get_function_address(kernel) if kernel else 0, is_shared, 3 + len(places)]
+            for place in places:
+                if isinstance(place, Place) and place.root in streams:
+                    patches.append(
+                        (table.ctypes.data + 8 * len(words), sources[place.root], place.offset, streams[place.root])
+                    )
+                    words.append(0)
+                else:
+                    words.append(homes[place.root].ctypes.data + place.offset if isinstance(place, Place) else place)
+        table[:], patched = words, np.array(patches, _WORD)
+        ends = [array.ctypes.data + end for array in (table, patched) for end in (0, array.nbytes)]
+        header[driver.TASKS : driver.THREADS + 1] = *ends, count
+        self._memory = homes, table, patched  # the table points into all of this
+
+        # Copying a small batch is quicker than asking for its address.
+        self._loss, self._x, self._y = np.zeros(1), np.zeros(x.shape, x.dtype), np.zeros(y.shape, y.dtype)
+        self._loss_word, self._points_at_copies = self._loss.data, False
+        self._is_small = not (draws or count > 1 or self._uses_blas or self._x.nbytes > 2**14)
+
+    def one(self, X: Any, Y: Any, losses: np.ndarray, lr: float, *counts: int) -> int:
+        if not self._points_at_copies:
+            if not self._is_small:
+                return self.many(X, Y, losses, lr, *counts)
+            self._point_at(1, self._loss, self._x, self._y)
+            self._points_at_copies = True
+        self._x[...], self._y[...], self._reals[self._rate] = X, Y, lr  # type: ignore[call-overload]
+        for k, t in enumerate(counts, self._first_count):
+            self._words[k] = t
+        done = self._steps(self._header)
+        losses[0] = self._loss_word[0]
+        return done
+
+    def many(self, X: Any, Y: Any, losses: np.ndarray, lr: float, *counts: int) -> int:
+        """A step on each of the batches in X and Y, until one fails a check. Returns how many were taken."""
+        if not self._draws:
+            return self._run(losses, (X.ravel(), Y.ravel()), lr, counts)
+        most = max(1, 2**18 // max(1, sum(size for _, size, _ in self._draws)))  # bounds the masks' memory
+        X, Y, done = X.reshape(len(losses), -1), Y.reshape(len(losses), -1), 0
+        while done < len(losses):
+            part = slice(done, min(done + most, len(losses)))
+            noise = [np.empty((part.stop - done, size), dtype) for _, size, dtype in self._draws]
+            for rows in zip(*noise):  # in the order in which eager steps would draw them
+                for row, ((method, _, _, rng), _, dtype) in zip(rows, self._draws):
+                    getattr(generator(rng), method)(out=row, dtype=dtype)
+            arrays = tuple(array.ravel() for array in (X[part], Y[part], *noise))
+            done += self._run(losses[part], arrays, lr, tuple(t + done for t in counts))
+            if done < part.stop:
+                break
+        return done
+
+    def _point_at(self, steps: int, *arrays: np.ndarray) -> None:
+        self._words[driver.STEPS], self._points_at_copies = steps, False
+        for k, array in enumerate(arrays, self._first_stream):
+            self._words[k] = array.ctypes.data
+
+    def _run(self, losses: np.ndarray, arrays: tuple[np.ndarray, ...], lr: float, counts: tuple[int, ...]) -> int:
+        self._point_at(len(losses), losses, *arrays)
+        self._reals[self._rate] = lr  # type: ignore[call-overload]
+        for k, t in enumerate(counts, self._first_count):
+            self._words[k] = t
+        with machine.blas_without_threads() if self._uses_blas else nullcontext():
+            for k, helper in enumerate(self._helpers):
+                if not (helper and helper.is_alive()):  # each ends soon after the last step
+                    self._helpers[k] = helper = threading.Thread(target=self._helping, args=(k + 1,))
+                    helper.start()
+            return self._steps(self._header)
+
+    def _helping(self, me: int) -> None:
+        self._help(self._header, me)

@@ -1,0 +1,59 @@
+"""Cross-entropy against class numbers: each row's own class is picked out, with no one-hot matrix and one softmax."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ..engine.support.arrays import Array, hushed
+from ..engine.support.kernels import summed
+from ..engine.support.symbols import shown_as
+
+_latest: list[Any] = []  # the last logits, their classes, and the work on them, for as long as the logits live
+
+
+def losses(z: Array, y: Array) -> Array:
+    """−log softmax(z)[y]. The other classes are summed apart, so that a tiny loss is not rounded away."""
+    own, _, rest, _ = _shifted(z, y)
+    return np.log1p(rest + np.expm1(own)) - own
+
+
+@hushed
+def error(z: Array, y: Array) -> Array:
+    """softmax(z) − one_hot(y). At its own class that is minus the others' share, which is exact in saturation."""
+    own, others, rest, where = _shifted(z, y)
+    total = rest + np.exp(own)
+    return _put(others / total[..., None], where, -rest / total)
+
+
+def one_hot(y: Array, z: Array) -> Array:
+    return shown_as("one_hot", (y,), y[..., None] == np.arange(z.shape[-1], dtype=y.dtype))
+
+
+def _shifted(z: Array, y: Array) -> tuple[Array, Array, Array, Array]:
+    """With the largest logit made 0: each row's own logit, the powers of the others, their sum, and its place."""
+    if type(z) is not ndarray or type(y) not in (ndarray, z.dtype.type):  # Values and symbols cannot be written into
+        where, shifted = one_hot(y, z), z - z.max(axis=-1, keepdims=True)
+        others = np.where(where, 0, np.exp(shifted))
+        return summed(np.where(where, shifted, 0), -1), others, summed(others, -1), where
+    for logits, classes, work in _latest[:1]:
+        if logits() is z and classes is y:
+            return work
+    shifted = np.subtract(z, np.maximum.reduce(z, -1, keepdims=True), order="C")
+    where = np.arange(0, z.size, z.shape[-1]).reshape(y.shape) + y.astype(np.intp)
+    own = shifted.take(where)
+    others = _put(np.exp(shifted, out=shifted), where, 0)
+    work = own, others, summed(others, -1), where
+    _latest[:] = [(weakref.ref(z, lambda _: _latest.clear()), y, work)]
+    return work
+
+
+def _put(x: Array, where: Array, numbers: Array) -> Array:
+    """x, which is the caller's to change, with these numbers at each row's own class."""
+    if where.dtype == bool:
+        return np.where(where, numbers[..., None], x)
+    x.put(where, numbers)
+    return x
