@@ -2,6 +2,7 @@
 
 import re
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -40,7 +41,8 @@ class GPT(nn.Module):
 
 tg.seed(0)
 model, epochs = GPT(), int(sys.argv[2]) if sys.argv[2:] else max(1, 100_000 // len(words))
-settings = {"epochs": epochs, "batch_size": 16, "schedule": optim.cosine_schedule(0.01, epochs), "backend": "numpy"}
+backend = "numba" if find_spec("llvmlite") else "numpy"  # the first comes with the fast extra
+settings = {"epochs": epochs, "batch_size": 16, "schedule": optim.cosine_schedule(0.01, epochs), "backend": backend}
 history = tg.fit(model, tokens[:, :-1], tokens[:, 1:], loss=losses.cross_entropy, **settings)
 
 written = np.zeros((20, 1), int)

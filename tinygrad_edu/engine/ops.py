@@ -12,11 +12,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from .op import Op, Rule
 from .support.arrays import Array, Axis, hushed
-from .support.kernels import as_rows, fast_hypot, fast_matmul, fast_power, summed
+from .support.kernels import as_rows, fast_hypot, fast_matmul, fast_power, highest, normal_axes, summed
 from .support.symbols import shown_as, spelled
 
 TABLE: dict[str, Op] = {}  # every op by name: the manual lists these, and the tests try each
@@ -199,7 +198,7 @@ gelu = op("gelu", lambda x: x * (1 + _gelu_gate(x)) / 2, _gelu_rule)
 
 
 def _axes(x: Array, axis: Axis) -> Sequence[int]:
-    return range(x.ndim) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+    return range(x.ndim) if axis is None or not x.ndim else normal_axes(axis, x.ndim)
 
 
 def _count(x: Array, axis: Axis) -> int:
@@ -212,7 +211,7 @@ def _lined_up(g: Array, x: Array, axis: Axis) -> Array:
     if axis is None:
         return g
     reduced = _axes(x, axis)
-    return g.reshape(tuple(1 if i in reduced else size for i, size in enumerate(x.shape)))
+    return g if g.ndim == x.ndim else g.reshape(tuple(1 if i in reduced else size for i, size in enumerate(x.shape)))
 
 
 def _sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
@@ -220,8 +219,8 @@ def _sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool 
 
 
 def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
-    winners = x == _lined_up(out, x, axis)
-    return _lined_up(g, x, axis) / summed(winners.astype(x.dtype), axis, keepdims=True) * winners
+    winners = (x == _lined_up(out, x, axis)).astype(x.dtype)
+    return _lined_up(g, x, axis) / summed(winners, axis, keepdims=True) * winners
 
 
 total = op("sum", summed, _sum_rule)
@@ -266,20 +265,16 @@ def var(x: Any, axis: Axis = None, *, keepdims: bool = False, ddof: int = 0) -> 
 # Softmax and its kin. Subtracting the largest number first changes nothing, and exp cannot overflow. --
 
 
-def _top(x: Array, axis: Axis) -> Array:
-    return np.maximum.reduce(x, axis=axis, keepdims=True, initial=-np.inf)
-
-
 @hushed
 def _softmax(x: Array, axis: Axis = -1) -> Array:
-    powers = np.exp(x - _top(x, axis))
+    powers = np.exp(x - highest(x, axis))
     return powers / summed(powers, axis, keepdims=True)
 
 
 @hushed
 def _log_softmax(x: Array, axis: Axis = -1) -> Array:
     """log Σ is log(1 + rest), where the 1 is a largest term. Adding that in would round a tiny rest away."""
-    shifted = x - _top(x, axis)
+    shifted = x - highest(x, axis)
     powers = np.exp(shifted)
     is_top = np.floor(powers)
     rest = summed(powers - is_top, axis, keepdims=True) + (summed(is_top, axis, keepdims=True) - 1)
@@ -288,7 +283,7 @@ def _log_softmax(x: Array, axis: Axis = -1) -> Array:
 
 @hushed
 def _logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
-    top = _top(x, axis)
+    top = highest(x, axis)
     top = np.where(np.isfinite(top), top, 0)
     out = np.log(summed(np.exp(x - top), axis, keepdims))
     return out + top.reshape(out.shape)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..engine.support.arrays import Array, hushed
-from ..engine.support.kernels import summed
+from ..engine.support.kernels import highest, summed
 from ..engine.support.symbols import shown_as
 
 _latest: list[Any] = []  # the last logits, their classes, and the work on them, for as long as the logits live
@@ -42,7 +42,7 @@ def _shifted(z: Array, y: Array) -> tuple[Array, Array, Array, Array]:
     for logits, classes, work in _latest[:1]:
         if logits() is z and classes is y:
             return work
-    shifted = np.subtract(z, np.maximum.reduce(z, -1, keepdims=True), order="C")
+    shifted = np.subtract(z, highest(z, -1), order="C")
     where = np.arange(0, z.size, z.shape[-1]).reshape(y.shape) + y.astype(np.intp)
     own = shifted.take(where)
     others = _put(np.exp(shifted, out=shifted), where, 0)

@@ -12,9 +12,9 @@ def automatic(job: Job, rows: int, batch_size: int, epochs: int) -> str:
     programs = 2 if rows % batch_size else 1  # a short last batch needs its own
     if not is_ours(job) or steps < 150 * programs:
         return "eager"
-    # Numba takes up to a second a layer to compile. Each step it saves about 30 µs a layer and 1 ns a weight.
+    # Machine code takes some tenths of a second to make. Each step it saves about 10 µs a layer and 1 ns a weight,
+    # and half of the time of a convolution.
     layers, weights = len(job.optimizer.params) / 2, sum(p.size for p in job.optimizer.params)
-    if all(not p.ndim for p in job.optimizer.params):  # a Neuron's are single numbers
-        layers = min(layers, 8)
-    repaid = steps * (30e-6 * layers + 1e-9 * weights) > (layers + 0.5) * programs
-    return "numba" if repaid and layers <= 24 else "numpy"
+    filters = sum(p.size for p in job.optimizer.params if p.ndim == 4)
+    saved = steps * (10e-6 * layers + 1e-9 * weights + 5e-9 * filters * batch_size)
+    return "numba" if saved > (0.3 + 0.01 * layers) * programs else "numpy"

@@ -169,9 +169,10 @@ def _bar(epochs: int, wanted: bool, history: History) -> Iterator[Callable[[], N
     from tqdm import tqdm
 
     def tick() -> None:
-        if bar.update():  # true when it redraws
+        if bar.update() or history.epochs == 1:  # true when it redraws
             bar.set_postfix(history._latest())
 
-    with tqdm(total=epochs, unit="epoch") as bar:
+    waiting = None if history.backend == "eager" else "compiling, and then the first epoch"
+    with tqdm(total=epochs, unit="epoch", postfix=waiting) as bar:
         yield tick
         bar.set_postfix(history._latest())

@@ -113,6 +113,12 @@ class Kernel:
         wide = x._replace(lanes=lanes)
         return self.vector(f"shufflevector {x}, {x.type} poison, <{lanes} x i32> zeroinitializer", wide)
 
+    def padded(self, x: Vector, lanes: int) -> Vector:
+        """A longer vector, with zeros at its end."""
+        picks = ", ".join(f"i32 {min(i, x.lanes)}" for i in range(lanes))
+        wide = f"shufflevector {x}, {x.type} zeroinitializer, <{lanes} x i32> <{picks}>"
+        return x if lanes == x.lanes else self.vector(wide, x._replace(lanes=lanes))
+
     def load(self, pointer: str, dtype: np.dtype, lanes: int, stride: int = 1) -> Vector:
         kind = Vector("", in_memory(dtype), lanes if stride else 1)
         if stride in (0, 1) or lanes == 1:

@@ -171,7 +171,8 @@ def _merged(shape: tuple[int, ...], strides: list[list[int]], weights: list[int]
     """The fewest nested loops that cover `shape`, the one with the shortest strides innermost."""
     axes = [(size, [row[axis] for row in strides]) for axis, size in enumerate(shape) if size > 1]
     merged: list[tuple[int, list[int]]] = []
-    for size, column in sorted(axes, key=lambda axis: -np.dot(np.abs(axis[1]), weights)):
+    axes.sort(key=lambda axis: [-np.dot(np.minimum(np.abs(axis[1]), most), weights) for most in (16, 2**62)])
+    for size, column in axes:  # any stride past a cache line is as bad as another
         if merged and merged[-1][1] == [size * stride for stride in column]:
             size *= merged.pop()[0]
         merged.append((size, column))

@@ -94,7 +94,8 @@ class Lowering:
             return record(strided, self._packed(args[0]), *args[1:])
         if function is add_strided:
             out = self._blank(node.shape, node.dtype, 0)
-            self.program.effect(accumulate, strided(out, args[0].shape, *args[1:3]), args[0], np.add)
+            if not self._added_as_made(target := strided(out, args[0].shape, *args[1:3]), args[0]):
+                self.program.effect(accumulate, target, args[0], np.add)
             return out
         if function is np.matmul and not node.keywords:
             return self._reshaped(self._product(*(x.astype(node.dtype) for x in args)), node.shape)
@@ -171,28 +172,52 @@ class Lowering:
         source, axes = self._behind_copy(b) if a.ndim == 2 else (b, None)
         down, across = axes or [[axis] for axis in zip((k, n), self.strides(b.node, b.shape)[-2:])]
         is_long = k >= 256 and m * n <= 2**14 and self.strides(a.node, a.shape)[-1] == 1
-        if is_long and down[-1][1] == 1 and down[-1][0] % 16 == 0:
+        if is_long and down[-1][1] == 1 and down[-1][0] >= 64:
             method = "dots"
         elif m * n * k > MOST_WITHOUT_BLAS and min(m, n, k) > 32:
             a, source = (x if blas_layout(self.layout(x.node)[1]) else self._packed(x) for x in (a, b))
             method, axes = "blas", None
         else:
             method = "rows"
-            if across[-1][1] != 1 or (axes and across[1:] and across[-1][0] % 16):  # it reads whole rows of b at once
+            if across[-1][1] != 1 or (axes and across[1:] and across[-1][0] < 16):  # it reads whole rows of b at once
                 source, axes = b if self.strides(b.node, b.shape)[-1] == 1 else self._packed(b), None
         out = np.zeros((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), m, n), a.dtype)
         return Symbol(Node(self.program.nodes, out, np.matmul, (a.node, source.node), {"method": method, "axes": axes}))
+
+    def _added_as_made(self, target: Symbol, value: Symbol) -> bool:
+        """If the value is a product, as the gradient of an image's windows is, add each tile of it straight in."""
+        root, probe = self.layout(value.node)
+        is_whole = len(root.shape) == 2 and probe.flags.c_contiguous and value.size == math.prod(root.shape)
+        if not (root.function is np.matmul and is_whole and root.keywords == {"method": "rows", "axes": None}):
+            return False
+        halves = self._halves(target.node, root.shape[0])
+        if not halves or (across := _run_together(halves[1]))[-1][1] != 1 or across[-1][0] < 16:
+            return False
+        # Threads may take a channel each, if there is such an axis: one that steps over all of the others.
+        down, (a, b), k = halves[0], root.args, root.args[0].shape[1]
+        reach = sum(abs(stride) * (size - 1) for size, stride in (*down, *across))
+        order = sorted(range(len(down)), key=lambda axis: -down[axis][1])
+        left = self._packed(self._reshaped(Symbol(a), (*(size for size, _ in down), k)).transpose(*order, len(down)))
+        down = [down[axis] for axis in order]
+        count, stride = down.pop(0) if down[1:] and down[0][1] * down[0][0] > reach else (1, 0)
+        node = self.program.effect(np.matmul, target, left.reshape(count, -1, k), Symbol(b))
+        node.example = np.broadcast_to(np.zeros((), root.dtype), (count, root.shape[0] // count, root.shape[1]))
+        node.keywords = {"method": "rows", "axes": None, "into": (stride, down, across)}
+        return True
+
+    def _halves(self, view: Node, count: int) -> list[list[tuple[int, int]]] | None:
+        """The sizes and strides of a view's axes, cut in two so that the first part has `count` places."""
+        axes = [axis for axis in zip(view.shape, self.strides(view, view.shape)) if axis[0] > 1]
+        cuts = (cut for cut in range(1, len(axes)) if math.prod(size for size, _ in axes[:cut]) == count)
+        return next(([axes[:cut], axes[cut:]] for cut in cuts), None)
 
     def _behind_copy(self, b: Symbol) -> tuple[Symbol, Any]:
         """If a matrix is a copy of a view, such as an image's windows: the view, and the axes of a column and a row."""
         root, probe = self.layout(b.node)
         if root.function is packed and b.ndim == 2 and b.size == math.prod(root.shape) and probe.flags.forc:
-            view = root.args[0]
-            axes = [axis for axis in zip(view.shape, self.strides(view, view.shape)) if axis[0] > 1]
-            for cut in range(1, len(axes)):
-                if math.prod(size for size, _ in axes[:cut]) == b.shape[not probe.flags.c_contiguous]:
-                    halves = [_run_together(axes[:cut]), _run_together(axes[cut:])]
-                    return Symbol(view), halves if probe.flags.c_contiguous else halves[::-1]
+            in_rows = probe.flags.c_contiguous
+            if halves := self._halves(root.args[0], b.shape[not in_rows]):
+                return Symbol(root.args[0]), list(map(_run_together, halves if in_rows else halves[::-1]))
         return b, None
 
     def _joined(self, node: Node, parts: list[Symbol], axis: int | None) -> Symbol:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...engine.support.symbols import Node
-from .arithmetic import folded, times_plus
-from .kernel import Axes, Kernel, Place, element, literal
+from .arithmetic import applied, folded, times_plus
+from .kernel import Axes, Kernel, Place, Vector, element, literal
 from .lowering import Lowering, blas_layout
 from .machine import REGISTERS, VECTOR_BYTES, blas_address
 
@@ -20,83 +20,100 @@ class ProductWriter:
     """`out = a @ b`, of sizes m×k and k×n, in the way that the lowering has chosen and laid them out for."""
 
     def __init__(self, node: Node, lowering: Lowering) -> None:
-        self.node, self.lowering, self.kernel, self.dtype = node, lowering, Kernel(), node.dtype
-        (a, b), self.method = node.args, node.keywords["method"]
-        (self.m, self.n), self.k = node.shape[-2:], a.shape[-1]
+        self.node, self.lowering, self.kernel = node, lowering, Kernel()
+        *self.target, a, b = node.args  # the target, if the product is to be added into an array that exists
+        self.operands, self.method, self.dtype = (a, b), node.keywords["method"], a.dtype
+        self.stack, (self.m, self.k), self.n = node.shape[:-2], a.shape[-2:], node.shape[-1]
         self.a_down, self.a_across = lowering.strides(a, a.shape)[-2:]
         plain = [[axis] for axis in zip(b.shape[-2:], lowering.strides(b, b.shape)[-2:])]
         axes: list[Axes] = node.keywords["axes"] or list(plain)
         self.b_down, self.b_across = axes
+        self.out_down: Axes = [(self.m, self.n)]
+        if self.target:  # its columns lie in runs, and b's are cut to match
+            self.out_down, self.out_across = node.keywords["into"][1:]
+            self.b_across = _like(self.out_across)
+        else:
+            self.out_across = _like(self.b_across)
         self.lanes = VECTOR_BYTES // node.dtype.itemsize
         self.work = math.prod(node.shape) * self.k / 4
 
     def written(self, may_share: bool) -> Kernel:
-        k, stack, arrays = self.kernel, self.node.shape[:-2], (*self.node.args, self.node)
+        k, stack, arrays = self.kernel, self.stack, (*self.operands, *(self.target or [self.node]))
         pointers = [k.address(Place(*self.lowering.place(x))) for x in arrays]
         with ExitStack() as loops:
             for axis, size in enumerate(stack):
                 i = loops.enter_context(k.loop(size, shared=may_share and size > 1 and not k.is_shared))
-                strides = [self.lowering.strides(x, stack + x.shape[-2:])[axis] for x in arrays]
+                if self.target:
+                    strides = [self.m * self.a_down, 0, self.node.keywords["into"][0]]
+                else:
+                    strides = [self.lowering.strides(x, stack + x.shape[-2:])[axis] for x in arrays]
                 pointers = [k.moved(x, self.dtype, (i, stride)) for x, stride in zip(pointers, strides)]
             self.a, self.b, self.out = pointers
             {"rows": self._by_rows, "dots": self._by_dots, "blas": self._by_blas}[self.method](
-                may_share and not k.is_shared
+                may_share and not (k.is_shared or self.target)
             )
         return k
 
     def _plus(self, index: Any, more: int) -> Any:
         return index + more if isinstance(index, int) else self.kernel.let(f"add nuw nsw i64 {index}, {more}")
 
+    def _inner(self, loops: ExitStack, axes: Axes, sums: list[Vector], a: str, bs: list[str]) -> tuple[str, list[str]]:
+        """Open loops over these first axes of k, and give the pointers into a and b that move with them."""
+        k, inside = self.kernel, self.k
+        for size, stride in axes:
+            p, inside = loops.enter_context(k.loop(size, sums)), inside // size
+            a, bs = (
+                k.moved(a, self.dtype, (p, inside * self.a_across)),
+                [k.moved(b, self.dtype, (p, stride)) for b in bs],
+            )
+        return a, bs
+
     def _by_rows(self, shared: bool) -> None:
         """Each number of a scales a row of b. The result is made in tiles, each summed in vector registers."""
-        k, dtype, lanes = self.kernel, self.dtype, self.lanes
-        across = min(REGISTERS // 8, math.ceil(self.n / lanes))
-        across -= self.m % 8 == 0 and self.m <= 16 and across == 4  # few rows go eight at a time
-        height = min(8, REGISTERS * 3 // 4 // across)
-        height -= height == 6 and self.m <= 32 and self.m % 4 == 0 and 2  # with none left over
-        by_columns = self.n >= 8 * max(self.m, across * lanes)
-        for j, columns in k.stretches(self.n, across * lanes, shared=shared and by_columns):
-            widths = {c: min(lanes, columns - c) for c in range(0, columns, lanes)}
-            tops = {c: k.along(self.b, dtype, self._plus(j, c), self.b_across) for c in widths}
-            for i, rows in k.stretches(self.m, height, shared=shared and not by_columns):
-                cells, left = list(itertools.product(range(rows), widths)), k.moved(self.a, dtype, (i, self.a_down))
-                sums = [literal(0, dtype, widths[c]) for _, c in cells]
-                with ExitStack() as loops:
-                    starts, first = tops, left
-                    for axis, (size, stride) in enumerate(self.b_down):
-                        p, inner = loops.enter_context(k.loop(size, sums)), _size(self.b_down[axis + 1 :])
-                        starts = {c: k.moved(start, dtype, (p, stride)) for c, start in starts.items()}
-                        first = k.moved(first, dtype, (p, inner * self.a_across))
-                    row = {c: k.load(starts[c], dtype, width) for c, width in widths.items()}
-                    for t, (r, c) in enumerate(cells):
-                        if not c:
-                            number = k.load(k.moved(first, dtype, (r, self.a_down)), dtype, 1)
-                        sums[t] = times_plus(k, k.spread(number, widths[c]), row[c], sums[t])
-                corner = k.moved(self.out, dtype, (i, self.n), (j, 1))
-                for (r, c), total in zip(cells, sums):
-                    k.store(total, k.moved(corner, dtype, (r * self.n + c, 1)))
+        k, dtype, (*outer, (run, _)) = self.kernel, self.dtype, self.b_across
+        across = min(REGISTERS // 8, math.ceil(run / self.lanes))
+        most = min(8, REGISTERS * 3 // 4 // across, math.ceil(self.m / 2) if shared and self.m >= 8 else self.m)
+        height = next((h for h in range(most, 3, -1) if self.m % h == 0 and self.m <= 32), most)
+        by_rows = self.m >= 8 or self.n < 8 * self.m
+        # A thread keeps the same rows throughout, so that what comes next finds them in its own cache.
+        with k.loop(_size(outer), shared=shared and not by_rows and bool(outer)) as o:
+            b = k.along(self.b, dtype, o, outer or [(1, 0)])
+            out = k.along(self.out, dtype, o, self.out_across[:-1] or [(1, 0)])
+            for j, columns in k.stretches(run, across * self.lanes, shared=shared and not (by_rows or outer)):
+                for i, rows in k.stretches(self.m, height, shared=shared and by_rows):
+                    self._tile(i, rows, k.moved(b, dtype, (j, 1)), k.moved(out, dtype, (j, 1)), columns)
+
+    def _tile(self, i: Any, rows: int, b: str, out: str, columns: int) -> None:
+        k, dtype = self.kernel, self.dtype
+        widths = {c: min(self.lanes, columns - c) for c in range(0, columns, self.lanes)}
+        cells = list(itertools.product(range(rows), widths))
+        sums = [literal(0, dtype, widths[c]) for _, c in cells]
+        with ExitStack() as loops:
+            a, (b,) = self._inner(loops, self.b_down, sums, k.moved(self.a, dtype, (i, self.a_down)), [b])
+            row = {c: k.load(k.moved(b, dtype, (c, 1)), dtype, width) for c, width in widths.items()}
+            numbers = [k.load(k.moved(a, dtype, (r, self.a_down)), dtype, 1) for r in range(rows)]
+            sums[:] = [times_plus(k, k.spread(numbers[r], widths[c]), row[c], x) for (r, c), x in zip(cells, sums)]
+        starts = [k.along(out, dtype, self._plus(i, r), self.out_down) for r in range(rows)]
+        for (r, c), total in zip(cells, sums):
+            place = k.moved(starts[r], dtype, (c, 1))
+            k.store(
+                applied(k, np.add, dtype, k.load(place, dtype, total.lanes), total) if self.target else total, place
+            )
 
     def _by_dots(self, shared: bool) -> None:
         """Each result is the dot product of two long runs of numbers. A tile of them shares its loads."""
-        k, dtype, lanes = self.kernel, self.dtype, self.lanes
-        for j, columns in k.stretches(self.n, 5 if REGISTERS > 16 else 2, shared=shared and self.n >= self.m):
+        k, dtype, lanes, by_rows = self.kernel, self.dtype, self.lanes, self.m >= 8
+        for j, columns in k.stretches(self.n, 5 if REGISTERS > 16 else 2, shared=shared and not by_rows):
             tops = [k.along(self.b, dtype, self._plus(j, c), self.b_across) for c in range(columns)]
-            for i, rows in k.stretches(self.m, 4, shared=shared and self.n < self.m):
-                cells, left = (
-                    list(itertools.product(range(rows), range(columns))),
-                    k.moved(self.a, dtype, (i, self.a_down)),
-                )
+            for i, rows in k.stretches(self.m, 4, shared=shared and by_rows):
+                cells = list(itertools.product(range(rows), range(columns)))
                 sums = [literal(0, dtype, lanes) for _ in cells]
                 with ExitStack() as loops:
-                    starts, first = tops, left
-                    axes = [*self.b_down[:-1], (self.b_down[-1][0] // lanes, lanes)]
-                    for axis, (size, stride) in enumerate(axes):
-                        p, inner = loops.enter_context(k.loop(size, sums)), _size(axes[axis + 1 :]) * lanes
-                        starts = [k.moved(start, dtype, (p, stride)) for start in starts]
-                        first = k.moved(first, dtype, (p, inner))
-                    down = [k.load(start, dtype, lanes) for start in starts]
-                    along = [k.load(k.moved(first, dtype, (r, self.a_down)), dtype, lanes) for r in range(rows)]
-                    sums[:] = [times_plus(k, along[r], down[c], total) for (r, c), total in zip(cells, sums)]
+                    a, bs = self._inner(loops, self.b_down[:-1], sums, k.moved(self.a, dtype, (i, self.a_down)), tops)
+                    lefts = [k.moved(a, dtype, (r, self.a_down)) for r in range(rows)]
+                    for p, count in k.stretches(self.b_down[-1][0], lanes, sums):
+                        xs = [k.padded(k.load(k.moved(x, dtype, (p, 1)), dtype, count), lanes) for x in (*lefts, *bs)]
+                        sums[:] = [times_plus(k, xs[r], xs[rows + c], total) for (r, c), total in zip(cells, sums)]
                 corner = k.moved(self.out, dtype, (i, self.n), (j, 1))
                 for (r, c), total in zip(cells, sums):
                     k.store(folded(k, np.add, total), k.moved(corner, dtype, (r * self.n + c, 1)))
@@ -120,7 +137,7 @@ class ProductWriter:
             return cell
 
         # BLAS may be built to read 32 or 64 bits of each integer. With the low bits first in memory, both are right.
-        (a_form, lda), (b_form, ldb) = (blas_layout(self.lowering.layout(x)[1]) or (False, 0) for x in self.node.args)
+        (a_form, lda), (b_form, ldb) = (blas_layout(self.lowering.layout(x)[1]) or (False, 0) for x in self.operands)
         forms = [ord("T" if transposed else "N") for transposed in (b_form, a_form)]
         *sizes, lda_, ldb_, ldc = (by_reference(f"i64 {x}") for x in (*forms, n, m, self.k, lda, ldb, self.n))
         one, zero = (by_reference(f"{element(dtype)} {x}") for x in (1.0, 0.0))
@@ -130,3 +147,8 @@ class ProductWriter:
 
 def _size(axes: Axes) -> int:
     return math.prod(size for size, _ in axes)
+
+
+def _like(axes: Axes) -> Axes:
+    """The same axes, in an array whose numbers are side by side."""
+    return [(size, _size(axes[i + 1 :])) for i, (size, _) in enumerate(axes)]

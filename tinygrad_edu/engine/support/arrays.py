@@ -111,16 +111,18 @@ def as_float(data: Any, dtype: Any = None, what: str = "a Value's data") -> Arra
     return copy if copy.ndim else copy[()]
 
 
+_FIXED = {int, float, bool, str, slice, type(None)}
+
+
 def private_copy(setting: Any) -> Any:
     """A copy of an op's setting that its caller can no longer change."""
-    if setting is None or isinstance(setting, int | float | str | slice):
-        return setting
+    kind = type(setting)
+    if kind is dict:
+        return {key: entry if type(entry) in _FIXED else private_copy(entry) for key, entry in setting.items()}
+    if kind is tuple or kind is list:
+        return setting if kind is tuple and _FIXED.issuperset(map(type, setting)) else kind(map(private_copy, setting))
     if isinstance(setting, ndarray | Symbol):
         return setting.copy()
-    if type(setting) in (tuple, list):
-        return type(setting)(map(private_copy, setting))
-    if type(setting) is dict:
-        return {key: private_copy(entry) for key, entry in setting.items()}
     return setting.copy() if hasattr(setting, "iloc") else setting
 
 

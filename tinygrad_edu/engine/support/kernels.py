@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy import ndarray
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from .arrays import Array, Axis, hushed
 
@@ -25,6 +26,7 @@ _POWERS: dict[Any, Callable[[Array], Array]] = {
 }
 _SHORT = 512  # numbers along an axis
 _ones = functools.cache(np.ones)
+_remembered_axes = functools.lru_cache(256)(normalize_axis_tuple)
 
 
 @hushed
@@ -48,7 +50,7 @@ def fast_matmul(a: Array, b: Array) -> Array:
     if suits_dot(a, b):
         return a.dot(b)
     if b.ndim == 2 and a.ndim > 2:  # one large product is quicker than a stack of small ones
-        return (as_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
+        return fast_matmul(as_rows(a), b).reshape((*a.shape[:-1], b.shape[1]))
     return np.matmul(a, b)
 
 
@@ -59,7 +61,7 @@ def suits_dot(a: Array, b: Array) -> bool:
 
 def as_rows(x: Array) -> Array:
     """A stack of matrices as one tall matrix."""
-    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    return x.reshape(-1 if x.size else math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
@@ -73,4 +75,18 @@ def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
             ones = _ones(x.shape[axis], x.dtype)
             sums = x.dot(ones) if axis else ones.dot(x)
             return (sums[:, None] if axis else sums[None]) if keepdims else sums
+        if x.ndim > 2 and axis == -1 and x.shape[-1] <= _SHORT and x.flags.c_contiguous:
+            return summed(as_rows(x), -1).reshape(x.shape[:-1] + (1,) * bool(keepdims))
     return np.add.reduce(x, axis, keepdims=keepdims)
+
+
+def highest(x: Array, axis: Axis) -> Array:
+    """`x.max(axis, keepdims=True)`, or −inf. NumPy is slow over many short rows, and quick down columns."""
+    if type(x) is ndarray and axis == -1 and x.ndim > 1 and 0 < x.shape[-1] <= 32 and x.size >= 64 * x.shape[-1]:
+        return np.maximum.reduce(as_rows(x).T.copy(), 0).reshape((*x.shape[:-1], 1))
+    return np.maximum.reduce(x, axis=axis, keepdims=True, initial=-np.inf)
+
+
+def normal_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    """`normalize_axis_tuple`, which is slow for what it does."""
+    return _remembered_axes(axis, ndim) if type(axis) in (int, tuple) else normalize_axis_tuple(axis, ndim)

@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
 from ..op import Op, Rule
 from ..ops import op, unchanged
 from .arrays import FLOAT32, FLOAT64, Array, Axis, Data, as_float, as_numbers
 from .foreign import translating
+from .kernels import normal_axes
 from .operand import is_list_with_values, is_value
 from .symbols import Symbol, recordable
 
@@ -66,8 +67,9 @@ def add_strided(values: Array, strides: Index, start: int, shape: Index) -> Arra
     if not overlapping:
         target[...] = values
         return out
-    target, values = (np.moveaxis(x, overlapping, range(len(overlapping))) for x in (target, values))
-    for place in np.ndindex(values.shape[: len(overlapping)]):
+    order = [*overlapping, *(axis for axis in range(values.ndim) if axis not in overlapping)]
+    target, values = target.transpose(order), values.transpose(order)
+    for place in itertools.product(*map(range, values.shape[: len(overlapping)])):
         np.add(part := target[(*place, ...)], values[place], out=part)
     return out
 
@@ -94,7 +96,7 @@ reshape: Op = op("reshape", lambda x, shape: x.reshape(shape), lambda g, out, x,
 transpose = op(
     "transpose",
     lambda x, axes: x.transpose(axes),
-    lambda g, out, x, axes: g.transpose(tuple(axes.index(i) for i in range(x.ndim))),
+    lambda g, out, x, axes: g.transpose(tuple(map(axes.index, range(x.ndim)))),
 )
 getitem: Op = op(
     "getitem", lambda x, index: take(x, index), lambda g, out, x, index: scatter_add(g, index=index, shape=x.shape)
@@ -201,7 +203,7 @@ def rows(x: Value, count: int) -> Iterator[Value]:
 
 
 def permute(x: Any, axes: tuple[int, ...] | None = None) -> Any:
-    return transpose(x, axes=normalize_axis_tuple(axes, x.ndim) if axes else tuple(range(x.ndim))[::-1])
+    return transpose(x, axes=normal_axes(axes, x.ndim) if axes else tuple(range(x.ndim))[::-1])
 
 
 def swapaxes(x: Any, axis1: int, axis2: int) -> Any:
