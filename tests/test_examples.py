@@ -17,7 +17,6 @@ from tinygrad_edu import metrics, nn, optim
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
-MEANT_TO_FAIL = {"learning_rates": {"rate"}}
 
 
 @pytest.fixture
@@ -42,6 +41,9 @@ def test_diagnose_finds_nothing_in_the_examples_that_are_meant_to_learn(run, mon
 
     def fit(model, X, y, **settings):
         given = {name: settings[name] for name in ("loss", "optimizer") if name in settings}
+        if script == "learning_rates" and settings["optimizer"].lr > 10:  # the one that is meant to fail
+            assert tg.diagnose(model, X, y, **given).findings[0].kind == "rate"
+            return real(model, X, y, **settings)
         found.extend(tg.diagnose(model, X, y, **given).findings)
         history = real(model, X, y, **settings)
         found.extend(tg.diagnose(model, X, y, **given).findings)
@@ -49,7 +51,7 @@ def test_diagnose_finds_nothing_in_the_examples_that_are_meant_to_learn(run, mon
 
     monkeypatch.setattr(tg, "fit", fit)
     run(script, *(["/usr/share/datasets/fashion-mnist", 1] if script in ("fashion_mnist", "convolution") else []))
-    assert {finding.kind for finding in found} == MEANT_TO_FAIL.get(script, set()), found
+    assert found == []
 
 
 def test_every_example_has_a_test():
@@ -283,5 +285,5 @@ def test_the_notebook(tmp_path, monkeypatch):
     nbclient.execute(notebook, cwd=tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     kinds = [kind for output in outputs for kind in output.get("data", {})]
-    assert (kinds.count("image/svg+xml"), kinds.count("text/html"), kinds.count("image/png")) == (4, 1, 2)
+    assert (kinds.count("image/svg+xml"), kinds.count("text/html"), kinds.count("image/png")) == (4, 2, 2)
     assert any("300/300" in output.get("text", "") for output in outputs)

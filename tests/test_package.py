@@ -94,8 +94,8 @@ def test_no_floor_uses_anothers_private_names():
         for table, names in zip((defined, used), private_names(file.read_text(encoding="utf-8"))):
             table[floor] |= names
     assert {"_numbers", "_saved"} <= defined["engine"] & used["engine"]
-    of_named_tuples = {"_fields", "_replace"}
-    assert {floor: foreign for floor in used if (foreign := used[floor] - defined[floor] - of_named_tuples)} == {}
+    documented = {"_fields", "_replace", "_resolve_dtypes_and_context", "_get_strided_loop"}  # Python's and NumPy's
+    assert {floor: foreign for floor in used if (foreign := used[floor] - defined[floor] - documented)} == {}
 
 
 def test_the_engine_shows_four_files_that_keep_to_their_story():

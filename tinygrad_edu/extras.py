@@ -1,5 +1,6 @@
 """Optional dependencies: importing one that is missing says how to get it."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,10 @@ def needs(extra: str, feature: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
+        if sys.platform == "emscripten":
+            raise ImportError(
+                f"{feature} does not run in a browser; for it, install tinygrad_edu on a computer"
+            ) from error
         raise ImportError(
             f'{feature} needs the {extra} extra: run pip install ".[{extra}]" in your clone of tinygrad_edu. ({error})'
         ) from error

@@ -22,7 +22,7 @@ from tinygrad_edu.compiler.step import KEPT
 from tinygrad_edu.nn.layers import ACTIVATIONS
 from tinygrad_edu.testing import strategies
 
-# Numba takes about a second a program, so its share of most tests is marked slow.
+# Machine code takes a tenth of a second a program, so its share of most tests is marked slow.
 BACKENDS = pytest.mark.parametrize("backend", ["numpy", pytest.param("numba", marks=pytest.mark.slow)])
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(6, 3)), np.array([0, 1, 1, 0, 1, 0])

@@ -230,9 +230,9 @@ def test_any_label_stays_text(label):
         text.startswith(f"∂{'L1' if label == 'L' else 'L'}/∂{shown}") for text in texts
     )
     page = tg.explain(root).html()
-    assert page.count("</script>") == 1 and "<!--" not in page
-    ElementTree.fromstring(re.search("<svg.*</svg>", page.split("<script>")[0], re.DOTALL)[0])
-    frames = json.loads(re.search(r"alarm\} = (.*);\n", page)[1])["frames"]
+    assert page.count("</script>") == 2 and "<!--" not in page
+    ElementTree.fromstring(re.search("<svg.*</svg>", page.split("<script")[0], re.DOTALL)[0])
+    frames = json.loads(re.search('json">(.*)</script>', page)[1])["frames"]
     assert frames[-1]["title"].endswith(f"back to {shown}")
     assert html.unescape(re.search('srcdoc="([^"]*)"', tg.explain(root)._repr_html_())[1]) == page
 

@@ -6,15 +6,18 @@ import html
 import os
 import re
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import graphviz
 
 from ..engine import checks
+from ..extras import needs
 
 # Blue and orange from Okabe and Ito's palette, which readers with any colour blindness can tell apart.
 POSITIVE, NEGATIVE, MIXED = "#0069aa", "#c24e00", "#5b4a94"
@@ -53,6 +56,11 @@ class Drawing:
         """
         if checks.choice("the format", format, FORMATS) == "dot":
             return self.source.encode()
+        if sys.platform == "emscripten":  # in a browser Graphviz is Viz.js, which the page provides
+            if format != "svg":
+                raise ValueError(f"a browser cannot make a {format}; save the picture as .svg")
+            with needs("render", "Outside the playground, drawing"):
+                return import_module("vizjs").render(self.source).encode()
         source = self.source.replace("{", "{ dpi=120;", 1) if format == "png" else self.source
         if shutil.which("dot"):
             made = graphviz.pipe("dot", format, source.encode(), quiet=True)

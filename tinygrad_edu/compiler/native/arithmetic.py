@@ -155,8 +155,8 @@ def _by_numpy(k: Kernel, ufunc: np.ufunc, dtype: np.dtype, xs: tuple[Vector, ...
 @functools.cache
 def _inner_loop(ufunc: Any, dtypes: tuple[np.dtype, ...]) -> tuple[Any, list[int]]:
     """The capsule that keeps the loop alive, and the addresses of the loop, its context and its data."""
-    if ufunc not in _NUMPYS or (ufunc is np.power and dtypes[0].kind != "f"):
-        raise unsupported(f"{ufunc.__name__} of {dtypes[0]}")  # these could raise a Python error
+    if ufunc not in _NUMPYS:
+        raise unsupported(ufunc.__name__)
     try:
         capsule = ufunc._resolve_dtypes_and_context(dtypes)[1]
         ufunc._get_strided_loop(capsule)

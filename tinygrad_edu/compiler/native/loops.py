@@ -14,7 +14,7 @@ from ..program import report, store
 from .arithmetic import applied, cast, chosen, folded
 from .fusion import Loop, Schedule
 from .kernel import Kernel, Place, Vector, literal
-from .lowering import accumulate, gather, packed, start_of
+from .lowering import accumulate, gather, packed, start_of, unsupported
 
 FAILED, LOSS = Place("failed"), Place("losses")
 _BOOL, _FLOAT = np.dtype(bool), np.dtype(float)
@@ -123,6 +123,8 @@ class LoopWriter:
         dtypes = function.resolve_dtypes((*kinds, None))
         if node.dtype.kind == "b" and int in kinds and dtypes[0].kind in "iu":  # as in bytes < 1000
             dtypes = [np.dtype(np.int64)] * len(args)
+        if function is np.power and node.dtype.kind == "i" and type(args[1]) is Node:  # a negative one is an error
+            raise unsupported("power of integers")
         operands = list(map(self._read, args, dtypes))
         if function is np.power and type(args[1]) is not Node and args[1] in (2, 3):
             square = applied(k, np.multiply, node.dtype, operands[0], operands[0])

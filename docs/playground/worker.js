@@ -1,0 +1,33 @@
+// Python's thread. It has no origin and no network, so the page hands it every file.
+self.onmessage = async ({data: files, ports: [port]}) => {
+  const emit = (kind, text, line) => port.postMessage({kind, text, line});
+  try {
+    const load = (name) =>
+      import(new FileReaderSync().readAsDataURL(new Blob([files[name]], {type: "text/javascript"})));
+    const network = fetch;
+    globalThis.fetch = async (url, ...more) => {
+      const file = String(url).startsWith("runtime:") && files[String(url).split("/").pop()];
+      return file ? new Response(file, {headers: {"Content-Type": "application/wasm"}}) : network(url, ...more);
+    };
+    const [{loadPyodide}, machine, Viz] = await Promise.all(["pyodide.mjs", "pyodide.asm.mjs", "viz.js"].map(load));
+    const options = {indexURL: "runtime:/", createPyodideModule: machine.default, stdin: () => null};
+    const [python, graphviz] = await Promise.all([loadPyodide(options), Viz.instance()]);
+    python.registerJsModule("vizjs", {render: (source) => graphviz.renderString(source, {format: "svg"})});
+    const extractDir = python.runPython("import site; site.getsitepackages()[0]");
+    for (const name of Object.keys(files).filter((name) => name.endsWith(".whl"))) {
+      python.unpackArchive(await files[name].arrayBuffer(), "wheel", {extractDir});
+    }
+    python.FS.writeFile(`${extractDir}/runner.py`, await files["runner.py"].text());
+    const {run} = python.pyimport("runner");
+    port.onmessage = ({data: code}) => {
+      try {
+        run(code, emit);
+        emit("done");
+      } catch (error) {
+        emit("crashed", String(error));
+      }
+    };
+  } catch (error) {
+    emit("crashed", String(error));
+  }
+};
