@@ -47,6 +47,11 @@ def run(code, emit):
     except BaseException as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == NAME]
         line = lines[-1] if lines else getattr(error, "lineno", 0)
-        emit("error", "".join(traceback.format_exception_only(error)), line or 0)
+        message = "".join(traceback.format_exception_only(error))
+        emit(
+            "error",
+            message.replace(f"{type(error).__module__}.{type(error).__name__}", type(error).__name__),
+            line or 0,
+        )
     finally:
         sys.displayhook = hook

@@ -195,6 +195,16 @@ def test_the_parts_in_a_version_2_file_still_open():
     assert_allclose(model.train()([[1, -2]] * 4).data, [0.39652209418584966, 0.42536054146979757] * 2, 1e-12)
 
 
+def test_a_version_3_file_still_opens():
+    """The layers for images and tokens, and a dropout's generator, after ten steps of Adam. Never regenerate it."""
+    model = tg.load(file := Path(__file__).parents[1] / "fixtures" / "version-3.npz")
+    optimizer, tokens = optim.Adam(model.parameters()), np.arange(72).reshape(2, 6, 6) % 5
+    tg.load(file, model, optimizer)
+    assert (optimizer.lr, optimizer.state_dict()["state"][0]["t"]) == (0.01, 10)
+    assert_allclose(model(tokens).data.ravel(), [1.5204287446104479, 1.6104724775371095], 1e-9)
+    assert_allclose(model.train()(tokens).data.ravel(), [0.7412182716780552, 1.0619746664006708], 1e-9)
+
+
 def test_what_0_2_0_pickled_still_opens():
     """A model with `Value.tanh` for an activation, its optimizer and history, and an op. Never regenerate it."""
     with (Path(__file__).parents[1] / "fixtures" / "release-0.2.0.pickle").open("rb") as file:

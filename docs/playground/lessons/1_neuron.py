@@ -1,8 +1,8 @@
 # A single neuron
 #
-# Press Next, on the right, to go forward through
-# the computation and then back by the chain rule.
-# Then change a number here, and press Run.
+# Press Next to go forward through the
+# computation, and then back by the chain
+# rule. Then change a number, and Run.
 import tinygrad_edu as tg
 from tinygrad_edu import Value
 

@@ -11,7 +11,7 @@ d = c + a
 L = d**2
 
 explanation = tg.explain(L, names=locals())
-explanation.worksheet("TB")
+explanation.worksheet()
 
 # Answers can be marked in code too:
 # print(explanation.check({"d": -8, "a": 24}))
