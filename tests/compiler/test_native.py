@@ -49,6 +49,12 @@ def test_functions_over_their_whole_range(f, dtype, limit):
     assert_allclose(natively(lambda x: f(x), x), expected, 4 * np.finfo(dtype).eps, np.finfo(dtype).smallest_subnormal)
 
 
+@pytest.mark.parametrize("dtype", [">f8", ">f4", ">i4"])
+def test_a_constant_with_its_bytes_the_other_way_round(dtype):
+    constant = np.array([1, 2, 3], dtype)
+    assert natively(lambda x: x * constant, np.ones(3)).tolist() == [1, 2, 3]
+
+
 @pytest.fixture
 def always_shared(monkeypatch):
     monkeypatch.setattr(listing, "WORTH_SHARING", 0)

@@ -386,3 +386,21 @@ def test_frames_share_one_layout_and_give_nothing_away():
     assert all(outline == outlines[0] for outline in outlines)
     seen = [{text.text for text in x.iter(f"{SVG}text") if text.get("fill", "#").startswith("#")} for x in pictures]
     assert ["∂L/∂w ≈ −0.355" in texts for texts in seen] == [False] * 5 + [True]
+
+
+def test_a_module_with_two_results_is_one_box():
+    class Two(nn.Module):
+        def __init__(self):
+            self.a, self.b = nn.Layer(2, 2, "tanh"), nn.Layer(2, 2)
+
+        def forward(self, x):
+            return (z := self.a(x)), self.b(z)
+
+    root = np.dot(*Two()([1, 2]))
+    assert set(boxes(tg.draw(root, collapse=0))) == {"x", "a, z = model(x)", "L = a @ z"}
+    assert {"a = a(x)", "z = b(a)"} < set(boxes(tg.draw(root, collapse=1)))
+
+
+def test_a_collapsed_neuron():
+    drawn = boxes(tg.draw(nn.Neuron(2, None)([1, -2]) * 3, collapse=True, gradients=True))
+    assert drawn["x"][1:] == ["1", "−2"] and "∂L/∂w.1 = −6" in drawn["z = model(x)"]

@@ -129,3 +129,8 @@ def test_tensor_steps_explain_their_notation_once():
         2,
     ]
     assert not re.search(r"\b(g|out)\b", text)
+
+
+def test_one_use_at_the_root_is_not_called_the_whole_gradient():
+    x = Value(2, "x")
+    assert re.findall(r"(?m)^  (∂L/∂x = .*)", str(tg.explain((3 * x + x) * x))) == ["∂L/∂x = 10 + 6 = 16"]

@@ -19,6 +19,10 @@ def fan_out():
     return tg.explain(y, names=locals())
 
 
+def saturated():
+    return tg.explain(Value(3, "x").tanh() * Value(5, "z").sigmoid())
+
+
 def layer():
     return tg.explain(losses.mse(nn.Layer(2, 2, "tanh", rng=0)([[1, 2], [0, -1]]), [[1, 0], [0, 1]]))
 
@@ -35,6 +39,8 @@ CASES = [
     (neuron, {"w": 0.47, "z": 0.235, "a": -0.755}, ["z", "w"], ["w"], "upstream gradient is left out"),
     (neuron, {"z": -0.755, "b": -0.755, "w": 9}, ["z", "b", "w"], ["b"], "local derivative is left out"),
     (neuron, {"z": 5, "w": -0.355}, ["z"], [], ""),
+    (saturated, {"x": (1 - 0.995**2) * 0.993, "z": 0.993 * 0.007 * 0.995}, [], [], ""),
+    (saturated, {"x": 0.0098, "z": 0.008}, ["z"], [], ""),
     (fan_out, {"y": 1, "square": 1, "h": 13, "x": 39}, [], [], ""),
     (fan_out, {"h": 12, "x": 36}, ["h", "x"], ["x"], "missed its use in y"),
     (fan_out, {"h": 7}, ["h"], [], "missed its use in square"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine import Value, access
 from ..engine.support.access import as_value, constant, has_values
-from ..engine.support.arrays import Array, as_numbers, holds, position
+from ..engine.support.arrays import Array, are_counts_below, as_numbers, holds, position
 
 
 def pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:
@@ -52,15 +52,9 @@ def classes(target: Any, logits: Value) -> Value:
             f"class numbers of shape {shape[:-1]}, or probabilities of shape {shape}"
         )
     y = y.reshape(shape[:-1])
-    if type(y) is not np.ndarray or y.dtype != np.int64 or not holds(y.view(np.uint64) < shape[-1]):  # a quick look
-        ok = (y >= 0) & (y < shape[-1])
+    if not holds(ok := are_counts_below(y, shape[-1])):
         needed = f"cross_entropy got {shape[-1]} logits, so it needs class numbers from 0 to {shape[-1] - 1}"
-        demand(
-            ok & (y == np.floor(y)) if y.dtype.kind == "f" else ok,
-            y,
-            needed,
-            "number the classes from 0, one output each",
-        )
+        demand(ok, y, needed, "number the classes from 0, one output each")
     return constant(y.astype(dtype if shape[-1] <= 2**24 else float)[()])
 
 

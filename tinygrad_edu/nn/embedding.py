@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, access, checks
-from ..engine.support.arrays import Data, as_numbers, holds
+from ..engine.support.arrays import Data, are_counts_below, as_numbers, holds
 from ..engine.support.random import generator
 from .part import Part
 
@@ -28,10 +28,7 @@ class Embedding(Part):
     def forward(self, x: Data) -> Value:
         given = access.snapshot(access.as_value(x, "a token")) if access.has_values(x) else as_numbers(x, "a token")
         count = len(self.weight)
-        ok = (given >= 0) & (given < count)
-        if given.dtype.kind == "f":
-            ok = ok & (given == np.floor(given))
-        if not holds(ok):
+        if not holds(ok := are_counts_below(given, count)):
             raise IndexError(
                 f"{self!r} takes whole numbers from 0 to {count - 1}, but got {given[~ok].flat[0]:g}; "
                 "number the tokens from 0, and make count one more than the largest"

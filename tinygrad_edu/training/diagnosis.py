@@ -66,6 +66,7 @@ def diagnose(model: Module, X: Any, y: Any, *, loss: Any = "mse", optimizer: Opt
         except AllPairsError as error:
             return Diagnosis([Finding("all-pairs", "the loss", str(error))])
         found = [*symptoms.unreached(run, optimizer), *symptoms.not_finite(run), *trials.batch_mixing(probe)]
+        found += symptoms.out_of_reach(run, probe.y)
         chance = trials.loss_by_chance(probe, run)
         has_learned = run.loss.item() < chance - 0.3 * abs(chance)  # then flat or dead units are doing no harm
         if not has_learned:

@@ -11,12 +11,15 @@ from ..compiler.audit import sloped
 from ..engine import Op, Value, access, ops
 from ..engine.support import shaping
 from ..engine.support.arrays import Array
+from ..nn import BatchNorm
+from ..nn.module import Call
 from ..optim import Optimizer
 from .probe import Run
 
 Found = Iterator[tuple[str, str, str]]
 
 _PRODUCTS = (ops.matmul, ops.linear, ops.mul)
+_RANGES: dict[Op | None, tuple[float, float]] = {ops.sigmoid: (0, 1), ops.tanh: (-1, 1), ops.relu: (0, np.inf)}
 _LINEAR = (*_PRODUCTS, ops.add, ops.sub, ops.neg, ops.total, ops.mean, shaping.scatter_add, shaping.identity)
 
 
@@ -93,6 +96,15 @@ def unscaled(run: Run, y: Array) -> Found:
         )
 
 
+def out_of_reach(run: Run, y: Array) -> Found:
+    if isinstance(out := run.out, Value) and out.size == y.size:
+        last = access.behind_rearranging(out)[0][0].op
+        low, high = _RANGES.get(last, (-np.inf, np.inf))
+        if last and np.mean((y < low - 0.1) | (y > high + 0.1)) > 0.05:
+            message = f"The output's {last.name} gives {low} to {high}, but y runs from {y.min():.3g} to {y.max():.3g}."
+            yield "unscaled", "y", f"{message} Leave the last activation out, or scale y."
+
+
 def _dead(run: Run) -> Found:
     for layer in _layers(run, [x for x in run.nodes if x.op is ops.relu]):
         dead = ~layer.values.any(axis=0)
@@ -145,8 +157,14 @@ def _linear(run: Run) -> Found:
     depth: dict[Value, int] = {}  # how many products with weights lie behind each result, one after another
     bent = False
     stacked = None
+    norms = [
+        (c.start, access.made_at(x)) for x in run.nodes for c in access.notes(x, Call) if type(c.module) is BatchNorm
+    ]
     for node in run.nodes:
         behind = [depth[x] for x in node.inputs if depth.get(x)]
+        if any(start < access.made_at(node) <= end for start, end in norms):  # it only shifts and scales each feature
+            depth[node] = max(behind, default=0)
+            continue
         is_layer = node.op in _PRODUCTS and any(x in run.weights for x in node.inputs[:2])
         depth[node] = max(behind, default=0) + is_layer
         if is_layer and behind and bent:

@@ -92,7 +92,7 @@ def of_function(
     try:
         out = inspect.unwrap(function)(*stand_ins, **settings)
         out = out.node if type(out) is Symbol else out
-        text = writer.part(out, COMPARISON)
+        text = writer.part(out, SUM if local else COMPARISON)
     except Exception:  # it ran on the numbers, so whatever went wrong is the symbols' limit
         return None
     return None if "…" in text else Formula(text, lambda *xs: writer.value(out, xs, {}), list(writer.constants))

@@ -87,7 +87,7 @@ class Picture:
 
     def __init__(self, story: Story, selection: Selection, mode: Mode) -> None:
         self.story, self.selection, self.mode = story, selection, mode
-        story.cast.name_the_rest(selection.boxes)
+        story.cast.name_the_rest([*selection.others, *selection.boxes])
         self.ids = {node: f"n{k}" for k, node in enumerate(selection.boxes)}
         self.gradients = {} if mode in ("forward", "by hand") else story.gradients
         wanted = {(node, i) for _, _, node, i in selection.edges if self.gradients}
@@ -147,8 +147,10 @@ class Picture:
         if in_line or len(weights) > 4:
             sizes = {"weights": np.concatenate([self.gradients[p] for p in weights], axis=None)} if weights else {}
         else:
-            sizes = {story.cast.paths[p].rpartition(".")[2]: self.gradients[p] for p in weights}
-        lines += [span(f"∂{story.loss}/∂{name} ±{number(magnitude(x), 2)}", MIXED, 12) for name, x in sizes.items()]
+            sizes = {re.sub(r".*\.(?=\D)", "", story.cast.paths[p]): self.gradients[p] for p in weights}
+        for name, x in sizes.items():
+            size = stated(x) if x.size == 1 else f"±{number(magnitude(x), 2)}"
+            lines.append(span(f"∂{story.loss}/∂{name} {size}", MIXED, 12))
         if self.mode != "blank":
             warnings = dict.fromkeys(warning for x in inside if x in story.numbers for warning in story.warnings(x))
             lines += [span(f"⚠ {warning}", ALARM, 13, bold=True) for warning in warnings][: 1 if in_line else 4]
@@ -165,8 +167,15 @@ class Picture:
         """A box's title, and the remarks under it."""
         story = self.story
         if group:
-            sources = dict.fromkeys(story.name(x) for x, target, _, _ in self.selection.edges if target is node)
-            return [f"{story.name(node)} = {group.path or 'model'}({', '.join(sources)})", repr(group.module)]
+            selection, inside = self.selection, set(self.selection.inside[node])
+            given = [x for x, target, _, i in selection.edges if target is node and i < 0]
+            given += [x for user in selection.inside[node] for x in inputs_of(user) if x not in inside]
+            sources = ", ".join(
+                dict.fromkeys(story.name(x) for x in given if x in self.ids or x in set(selection.others))
+            )
+            results = [story.name(x) for x in (*selection.others, node) if x in inside]
+            shows = [f"{results[-1]} is"] * len(results[1:2])
+            return [f"{', '.join(results)} = {group.path or 'model'}({sources})", repr(group.module), *shows]
         lines = [story.expression(node), *story.remarks(node)]
         if self.selection.left_out and any(
             x not in self.ids and not story.cast.is_constant(x) for x in inputs_of(node)

@@ -37,6 +37,7 @@ class Question(NamedTuple):
     node: Value
     derivative: str
     truth: Array
+    from_the_sheet: Array  # what the rounded values that are shown lead to
     uses: list[Flow]
     slips: list[Slip]
     slack: float  # none, if every number on the sheet is exact
@@ -80,10 +81,31 @@ def questions(story: Story) -> list[Question]:
     last = [flow.node.inputs[flow.position] for flow in story.order]
     nodes = [story.root, *(x for x, flow in zip(last, story.order) if story.flows[x][-1] is flow)]
     slack = 1e-9 if exact else SLACK
+    from_the_sheet = {story.root: story.seed}
+    for x in nodes[1:]:
+        from_the_sheet[x] = sum(_as_shown(story, use, from_the_sheet[use.node]) for use in story.flows[x])
     return [
-        Question(x, story.derivative(x), story.gradients[x], story.flows.get(x, []), _slips(story, x), slack)
+        Question(
+            x,
+            story.derivative(x),
+            story.gradients[x],
+            from_the_sheet[x],
+            story.flows.get(x, []),
+            _slips(story, x),
+            slack,
+        )
         for x in nodes
     ]
+
+
+def _as_shown(story: Story, use: Flow, upstream: Array) -> Array:
+    """A use's part, by the textbook's formula on values of three digits. Near saturation that is far from the truth."""
+    numbers, formula = access.saved(use.node), story.formula(use.node, use.position)
+    if formula is None or max(x.size for x in numbers) > 16:
+        return carried(use, upstream)
+    shown = [np.reshape([rounded(entry) for entry in np.ravel(x)], x.shape)[()] for x in numbers]
+    part = np.asarray(formula.value(upstream, *shown, *formula.constants))
+    return unbroadcast(part, numbers[1 + use.position]) if np.isfinite(part).all() else carried(use, upstream)
 
 
 def _slips(story: Story, x: Value) -> list[Slip]:
@@ -109,6 +131,8 @@ def _slips(story: Story, x: Value) -> list[Slip]:
         if all(use.upstream.shape == x.shape for use in uses):
             words = f"the local derivative is left out; {upstream} must be multiplied by it"
             slips.append(Slip(words, none, sum(use.upstream for use in uses)))
+    if x.ndim == 2 and x.shape[0] == x.shape[1]:
+        slips.append(Slip("it is transposed", none, story.gradients[x].T))
     return [*slips, Slip(f"that is the value of {name}, not its gradient", none, story.numbers[x])]
 
 
@@ -134,13 +158,13 @@ def marked(story: Story, answers: Mapping[Any, Any]) -> Marks:
     misled: set[Value] = set()  # where that is wrong
     verdicts: dict[Value, str] = {}
     lines = []
-    for x, derivative, truth, uses, slips, slack in asked:
+    for x, derivative, truth, from_the_sheet, uses, slips, slack in asked:
         parts = [carried(use, believed[use.node]) for use in uses]
         follows, is_misled = sum(parts) if parts else truth, any(use.node in misled for use in uses)
         believed[x] = answer = given.get(x, follows)
         if x in given:
             verdicts[x] = "wrong"
-            if agrees(answer, truth, slack):
+            if agrees(answer, truth, slack) or agrees(answer, from_the_sheet, slack):
                 verdicts[x] = "right"
             elif agrees(answer, follows, slack):
                 verdicts[x] = "follows" if is_misled else "right"
@@ -156,7 +180,9 @@ def marked(story: Story, answers: Mapping[Any, Any]) -> Marks:
     if wrong:
         first = next(question for question in asked if question.node is wrong[0])
         steps = [str(k) for k, flow in enumerate(story.order, 1) if any(flow is use for use in first.uses[:8])]
-        lines.insert(1, f"That is the first mistake: see step {', '.join(steps) or 1} of the explanation.")
+        lines.insert(
+            1, f"That is the first mistake: see step{'s' * len(steps[1:2])} {', '.join(steps) or 1} of the explanation."
+        )
     lines.append(f"{len(given) - len(wrong)} of {len(given)} right.")
     return Marks([story.name(x) for x in wrong], [story.name(x) for x in wrong if verdicts[x] == "follows"], lines)
 

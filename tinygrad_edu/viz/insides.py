@@ -42,13 +42,15 @@ def plot_histograms(model: Module, X: Any, y: Any, ax: Sequence[Axes] | None = N
         ax = figure.subplots(1, 2)
     values = {x: access.as_computed(x) for x in layers}
     for panel, name, arrays in zip(ax, ("value", "gradient"), (values, run.gradients), strict=True):
+        everything = np.concatenate([arrays[x] for x in layers], axis=None).astype(float)
+        edges = np.histogram_bin_edges(everything, 60 if np.ptp(everything) > 1e-12 * np.abs(everything).max() else 1)
         for i, (place, nodes) in enumerate(by_place.items()):
             numbers = np.concatenate([arrays[x] for x in nodes], axis=None).astype(float)
-            counts, edges = np.histogram(numbers, 40 if np.ptp(numbers) > 1e-12 * np.abs(numbers).max() else 1)
+            counts = np.histogram(numbers, edges)[0]
             label = as_label(f"{place}: spread {numbers.std():.2g}")
             panel.stairs(counts / numbers.size, edges, color=colour_of(i), linewidth=1.5, label=label)
         panel.set(xlabel=name, ylabel="share")
-        panel.legend(frameon=False, fontsize=8)
+        panel.legend(frameon=False, fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
     return ax
 
 
@@ -82,8 +84,8 @@ def plot_descent(
         path, diverged = _path(height, point, optimizer, checks.whole("steps", steps))
         label = f"{name or type(optimizer).__name__}{' (diverges)' if diverged else ''}"
         ax.plot(*path.T, ".-", color=colour_of(i), linewidth=1.2, markersize=4, label=as_label(label))
-        paths.append(path[:4] if diverged else path)
-    points = np.concatenate([[start], *paths])
+        paths += [] if diverged else [path]
+    points = np.concatenate([[start], *(paths or [-start[None]])])
     margin = 0.15 * np.ptp(points, axis=0) + 0.1 * (np.ptp(points) or 1)
     xs, ys = np.meshgrid(*np.linspace(points.min(0) - margin, points.max(0) + margin, 70).T)
     with no_grad():

@@ -42,8 +42,9 @@ class Cast:
     def __init__(self, nodes: list[Value], names: Mapping[str, Any] | None) -> None:
         if not isinstance(names, Mapping | None):
             raise TypeError(f"names must map names to Values, as locals() does, but got {type(names).__name__}")
-        self.calls = [Group(*call, node) for node in nodes for call in access.notes(node, Call)]
-        self.calls.sort(key=lambda call: call.start)
+        # Of a call's several results, the last stands for it.
+        latest = {call.start: Group(*call, node) for node in nodes for call in access.notes(node, Call)}
+        self.calls = [latest[start] for start in sorted(latest)]
         self.innermost = _nested(self.calls, nodes)  # the call that made each result
         outermost = [call for call in self.calls if not call.parent]
         given = {x: str(name) for name, x in reversed(list((names or {}).items())) if _usable(name, x)}

@@ -39,9 +39,9 @@ def worksheet(picture: Picture, sheet: Drawing, questions: list[Question]) -> st
             parts = [carried(use, unit[()]) for unit in basis] or [use.contribution]  # or else it is taken as right
             uses.append({"source": places.get(use.node), "rows": [np.ravel(part).tolist() for part in parts]})
         slips = [[*slip[:2], np.broadcast_to(slip.constant, x.shape).ravel().tolist()] for slip in question.slips]
-        truth = np.ravel(question.truth).tolist()
+        truth, shown = np.ravel(question.truth).tolist(), np.ravel(question.from_the_sheet).tolist()
         facts = {"derivative": question.derivative, "box": picture.ids[x], "shape": x.shape, "slack": question.slack}
-        return facts | {"truth": truth, "uses": uses, "slips": slips}
+        return facts | {"truth": truth, "fromTheSheet": shown, "uses": uses, "slips": slips}
 
     return _page("worksheet.html", sheet, {"questions": list(map(described, asked)), "words": WORDS})
 

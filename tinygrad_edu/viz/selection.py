@@ -12,6 +12,7 @@ import numpy as np
 from ..engine import Value, access, checks
 from ..engine.support.arrays import as_numbers
 from ..nn import Dropout, Layer, Neuron, Sequential
+from ..nn.module import Column
 from ..nn.part import is_part
 from .naming import Group
 from .story import Story, inputs_of
@@ -29,6 +30,7 @@ class Selection:
     edges: list[tuple[Value, Value, Value, int]]  # from box, to box, and the node and input that it stands for, or -1
     folded: dict[Value, Group]  # boxes that stand for a whole layer
     inside: dict[Value, list[Value]]  # and the nodes in each
+    others: list[Value]  # those of them that are used outside, beside the one that the box shows
     left_out: int
     columns: int
     span: int
@@ -115,7 +117,9 @@ def _selection(story: Story, groups: set[Group], only: Collection[Value] | None 
     for source, target, _, _ in sorted(edges, key=lambda edge: -access.made_at(edge[1])):
         shown[source] = max(shown[source], shown[target] + 1)  # its distance from the root, by the longest way
     span = sum(abs(shown[source] - shown[target]) for source, target, _, _ in edges)
-    return Selection(list(shown), edges, folded, inside, len(boxes) - len(shown), max(shown.values()) + 1, span)
+    uses = ((x, node) for node in story.nodes for x in inputs_of(node) if x in members and access.is_result(x))
+    others = list({x: None for x, node in uses if box(x) is not x and box(x) is not box(node)})
+    return Selection(list(shown), edges, folded, inside, others, len(boxes) - len(shown), max(shown.values()) + 1, span)
 
 
 def _data(story: Story, group: Group, nodes: list[Value], given: dict[Any, Value]) -> list[Value]:
@@ -129,6 +133,8 @@ def _data(story: Story, group: Group, nodes: list[Value], given: dict[Any, Value
         elif not access.has_values(argument) and (array := _as_array(argument)).ndim:
             kept = (x for x in constants if x.size == array.size and _holds(story.numbers[x], array))
             stand_in = access.constant(np.broadcast_to(0.0, array.shape))
+            for cut in (cut for x in constants for cut in access.notes(x, Column) if _holds(cut.samples, array)):
+                story.numbers[stand_in] = cut.samples
             found.append(given.setdefault((array.shape, array.tobytes()), next(kept, stand_in)))
     return found
 

@@ -99,7 +99,7 @@ def step_of(story: Story, flow: Flow, explained: set[str]) -> Step:
         numbers = rule.filled(shown) if rule else f"{shown[0]} × local derivative"
         if node.size > x.size and np.size(passed_back(node, i, upstream)) > x.size:
             over_rows = x.shape in (node.shape[1:], (1, *node.shape[1:]))
-            note = "summed over the batch" if over_rows and x.ndim else "summed over its copies"
+            note = "summed over the batch" if over_rows and x.ndim and node.ndim > 1 else "summed over its copies"
         lines = list(_tensor_lines(story, flow, formula, note, explained))
     lines = [*_uses(story, flow), *lines, *_sum(story, flow), *_meaning(story, flow)]
     copies = as_float(upstream), local, as_float(flow.contribution), as_float(flow.total)  # the reader's own
@@ -115,8 +115,9 @@ def _share(story: Story, flow: Flow) -> str:
 def _scalar_lines(story: Story, flow: Flow, local: Array) -> Iterator[str]:
     node, i = flow.node, flow.position
     slope = f"∂{story.name(node)}/∂{story.name(node.inputs[i])}{story.place(flow)}"
-    is_whole = slope == _share(story, flow)  # as at the root, where the upstream gradient is 1
-    if not is_whole:
+    if is_whole := node is story.root and story.seed == 1:  # the upstream gradient is 1, so the slope is all
+        slope = _share(story, flow)
+    else:
         yield f"{_share(story, flow)} = {story.derivative(node)} × {slope}"
     parts, numbers = [slope, stated(local)], [np.ones_like(flow.upstream), *access.saved(node)]
     for plain, most in ((True, _TEXTBOOK_DIGITS), (False, 17)):
@@ -180,7 +181,7 @@ def _meaning(story: Story, flow: Flow) -> Iterator[str]:
     if x.size != 1:
         yield f"So gradient descent moves each entry of {name} against its own entry of {story.derivative(x)}."
     elif flow.total == 0:
-        yield f"So a small change in {name} leaves {loss} as it is, and gradient descent does not move {name}."
+        yield f"So {loss} counts as flat in {name} here, and gradient descent does not move {name}."
     else:
         effect, move = ("raises", "lowers") if flow.total > 0 else ("lowers", "raises")
         rate = in_full(np.abs(flow.total))

@@ -120,7 +120,8 @@ class Lowering:
     def _symbol(self, x: Any) -> Symbol:
         if type(x) in (Node, Symbol):
             return Symbol(x) if type(x) is Node else x
-        return self.program.buffer("constant", np.array(x, order="C"))
+        array = np.asarray(x)  # one that was read from a file may have its bytes the other way round
+        return self.program.buffer("constant", array.astype(array.dtype.newbyteorder("="), order="C"))
 
     def _blank(self, shape: tuple[int, ...], dtype: np.dtype, fill: Any = None) -> Symbol:
         out = Symbol(Node(self.program.nodes, np.zeros(shape, dtype), blank))

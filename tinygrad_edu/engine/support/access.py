@@ -79,9 +79,13 @@ def saved_values(node: Value) -> tuple[Any, ...]:
 
 
 def note_if_made_since(start: int, x: Any, kind: type[tuple[Any, ...]], *fields: Any) -> None:
-    """`note(x, kind(*fields))` for a named tuple, if x is a result that is younger than `start`. It is quick."""
-    if type(x) is Value and x._order > start and x.inputs:
-        x._notes += (tuple.__new__(kind, fields),)
+    """`note(x, kind(*fields))` for a named tuple, on each result in x that is younger than `start`. It is quick."""
+    if type(x) is Value:
+        if x._order > start and x.inputs:
+            x._notes += (tuple.__new__(kind, fields),)
+    elif isinstance(x, tuple | list | dict):
+        for part in x.values() if isinstance(x, dict) else x:
+            note_if_made_since(start, part if type(part) is Value else None, kind, *fields)
 
 
 def note(x: Value, *remarks: Any) -> None:

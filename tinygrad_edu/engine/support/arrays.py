@@ -142,6 +142,14 @@ def holds(condition: Array) -> bool:
     return np.count_nonzero(condition) == condition.size if type(condition) is ndarray else bool(condition)
 
 
+def are_counts_below(x: Array, limit: int) -> Array:
+    """Where x holds whole numbers from 0 up to, but not including, the limit."""
+    if type(x) is ndarray and x.dtype == np.int64:
+        return x.view(np.uint64) < limit  # a negative one looks huge
+    inside = (x >= 0) & (x < limit)
+    return inside & (x == np.floor(x)) if x.dtype.kind == "f" else inside
+
+
 class CheckFailed(Exception):
     """A recorded check failed. The step is then run eagerly, which says what is wrong."""
 
