@@ -34,18 +34,21 @@ class Plan:
             for x in filter(self._readers.__contains__, node.inputs):
                 self._readers[x].append(node)
         self.targets = {value: node.args[0] for node in stores for value in self._going_straight(node)}
-        self._pool: dict[Node, np.ndarray] = {}  # the buffers, by the node that last filled each
+        self._pools: dict[
+            object, dict[Node, np.ndarray]
+        ] = {}  # the buffers of each kind, by the node that last filled each
 
     def buffer(self, node: Node) -> np.ndarray:
         """An array that nothing needs any more, best of all one of this node's own inputs."""
         in_place = is_elementwise(node) and not any(map(may_be_view, node.inputs))
         now = self._time[node] + in_place
-        free = [x for x in self._pool if (x.shape, x.dtype) == (node.shape, node.dtype) and self._last_use[x] < now]
-        if free:
-            self._pool[node] = self._pool.pop(max(free, key=self._last_use.__getitem__))
+        order = np.argsort(np.negative(node.example.strides), kind="stable")  # laid out as NumPy would lay it out
+        pool = self._pools.setdefault((node.shape, node.dtype, tuple(order)), {})
+        if free := [x for x in pool if self._last_use[x] < now]:
+            pool[node] = pool.pop(max(free, key=self._last_use.__getitem__))
         else:
-            self._pool[node] = aligned_zeros(node.shape, node.dtype)
-        return self._pool[node]
+            pool[node] = aligned_zeros(tuple(node.shape[i] for i in order), node.dtype).transpose(np.argsort(order))
+        return pool[node]
 
     def _reads_until(self, node: Node) -> int:
         """An inline result runs when its user does, and a view reads its input for as long as it is used."""

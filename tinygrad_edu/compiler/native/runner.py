@@ -65,22 +65,20 @@ class NativeRunner:
         self._memory = homes, table, patched  # the table points into all of this
 
         # Copying a small batch is quicker than asking for its address.
-        self._loss, self._x, self._y = np.zeros(1), np.zeros(x.shape, x.dtype), np.zeros(y.shape, y.dtype)
-        self._loss_word, self._points_at_copies = self._loss.data, False
+        self._x, self._y = np.zeros(x.shape, x.dtype), np.zeros(y.shape, y.dtype)
+        self._reports_to: np.ndarray | None = None  # set while the header points at those copies
         self._is_small = not (draws or count > 1 or self._uses_blas or self._x.nbytes > 2**14)
 
     def one(self, X: Any, Y: Any, losses: np.ndarray, lr: float, *counts: int) -> int:
-        if not self._points_at_copies:
+        if losses is not self._reports_to:
             if not self._is_small:
                 return self.many(X, Y, losses, lr, *counts)
-            self._point_at(1, self._loss, self._x, self._y)
-            self._points_at_copies = True
+            self._point_at(1, losses, self._x, self._y)
+            self._reports_to = losses
         self._x[...], self._y[...], self._reals[self._rate] = X, Y, lr  # type: ignore[call-overload]
         for k, t in enumerate(counts, self._first_count):
             self._words[k] = t
-        done = self._steps(self._header)
-        losses[0] = self._loss_word[0]
-        return done
+        return self._steps(self._header)
 
     def many(self, X: Any, Y: Any, losses: np.ndarray, lr: float, *counts: int) -> int:
         """A step on each of the batches in X and Y, until one fails a check. Returns how many were taken."""
@@ -101,7 +99,7 @@ class NativeRunner:
         return done
 
     def _point_at(self, steps: int, *arrays: np.ndarray) -> None:
-        self._words[driver.STEPS], self._points_at_copies = steps, False
+        self._words[driver.STEPS], self._reports_to = steps, None
         for k, array in enumerate(arrays, self._first_stream):
             self._words[k] = array.ctypes.data
 
