@@ -749,3 +749,20 @@ def test_numpys_keywords(f):
 def test_numpys_protocols(f, message):
     with pytest.raises((TypeError, ValueError), match=message):
         f(Value(X))
+
+
+def test_an_update_by_a_tracked_gradient_is_refused_and_a_new_value_is_not():
+    layer = nn.Layer(2, 1)
+    p, _ = layer.parameters()
+    gradient = tg.grad(lambda w: ((np.ones(2) @ w + layer.bias) ** 2).sum())(p)
+    with pytest.raises(TypeError, match=r"p\.data -="):
+        p -= 0.1 * gradient
+    assert (p - 0.1 * gradient).requires_grad
+
+
+def test_a_column_over_a_flat_vector_is_all_pairs():
+    out, y = nn.Layer(1, 1)(np.ones((3, 1))), np.array([1.0, 2, 3])
+    for slip in (lambda: out / y, lambda: y / out):
+        with pytest.raises(TypeError, match="pairs every"):
+            slip()
+    assert ((out / y[:, None]).shape, (out / y[None]).shape) == ((3, 1), (3, 3))

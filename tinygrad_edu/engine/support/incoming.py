@@ -35,7 +35,7 @@ def as_values(op: Op, inputs: tuple[Any, ...], wrap: Wrap) -> tuple[Value, ...]:
         return inputs
     pairs = zip(inputs, op.rules)
     values: Any = tuple([x if isinstance(x, Cell) else wrap(_cleaned(x, op, rule is None, dtype)) for x, rule in pairs])
-    if op is ops.sub or op is ops.mul:
+    if op is ops.sub or op is ops.mul or op is ops.div:
         value, plain = values if values[0] is inputs[0] else values[::-1]
         if plain._numbers.ndim == 1 < plain._numbers.size:
             refuse_all_pairs(value, plain._numbers, labels_only=op is ops.mul)

@@ -13,6 +13,7 @@ from .arrays import Array
 from .graph import ancestry
 from .operand import is_value
 from .pieces import is_trainable_leaf
+from .shaping import identity
 from .tracking import is_tracking
 
 if TYPE_CHECKING:
@@ -68,12 +69,22 @@ def updated(leaf: Any, sign: str, other: Any, result: Value) -> Value:
         if leaf._gradient() is None or not (uses_arrays or uses_itself):
             return result
     # With no gradient to pass on, `p += 0.1 * (q - p)` is an update too, as of a target network.
-    if depends_on_no_other(other, leaf) or (leaf in _sources(other) and not (leaf._tracked and is_tracking())):
+    is_soft_update = leaf in _sources(other) and not (leaf._tracked and is_tracking())
+    if depends_on_no_other(other, leaf) or is_soft_update or _is_its_gradient(other, leaf):
         raise TypeError(
             f"p {sign}= ... makes a new Value and leaves the parameter as it was. To update it, write "
             f"p.data {sign}= ..., with plain numbers on the right; if you do want a new Value, write p = p {sign} ..."
         )
     return result
+
+
+def _is_its_gradient(x: Any, leaf: Value) -> bool:
+    """Whether x comes from `tg.grad(f)(leaf)`, which hands f a stand-in for the leaf, outside any model."""
+    nodes = ancestry(x) if is_value(x) else ()
+    return (
+        any(node.op is identity and node.inputs[0] is leaf for node in nodes if node.inputs)
+        and not _is_inside_forward()
+    )
 
 
 def refuse_all_pairs(prediction: Any, target: Array, labels_only: bool) -> None:
