@@ -54,6 +54,13 @@ def test_diagnose_finds_nothing_in_the_examples_that_are_meant_to_learn(run, mon
     assert found == []
 
 
+def test_diagnose_finds_nothing_in_the_examples_that_train_without_fit(run):
+    xor, letters = run("xor"), run("letters")
+    assert tg.diagnose(xor.model, xor.X, xor.y, optimizer=xor.optimizer).findings == []
+    classes = np.unique(letters.y, return_inverse=True)[1]
+    assert tg.diagnose(letters.model.model_, letters.X, classes, loss="cross_entropy").findings == []
+
+
 def test_every_example_has_a_test():
     assert [script.name for script in EXAMPLES.glob("*.py") if f"test_{script.stem[3:]}" not in globals()] == []
 
