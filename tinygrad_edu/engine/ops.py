@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .op import Op, Rule
 from .support.arrays import Array, Axis, hushed
-from .support.kernels import as_rows, fast_hypot, fast_matmul, fast_power, highest, normal_axes, summed
+from .support.kernels import as_rows, fast_hypot, fast_matmul, fast_power, highest, reduced_axes, summed
 from .support.symbols import shown_as, spelled
 
 TABLE: dict[str, Op] = {}  # every op by name: the manual lists these, and the tests try each
@@ -197,20 +197,16 @@ gelu = op("gelu", lambda x: x * (1 + _gelu_gate(x)) / 2, _gelu_rule)
 # Reductions ------------------------------------------------------------------------------------------
 
 
-def _axes(x: Array, axis: Axis) -> Sequence[int]:
-    return range(x.ndim) if axis is None or not x.ndim else normal_axes(axis, x.ndim)
-
-
 def _count(x: Array, axis: Axis) -> int:
     """How many numbers go into each result."""
-    return math.prod(x.shape[i] for i in _axes(x, axis))
+    return math.prod(x.shape[i] for i in reduced_axes(x, axis))
 
 
 def _lined_up(g: Array, x: Array, axis: Axis) -> Array:
     """Put the reduced axes back, with size 1, so that g broadcasts against x."""
     if axis is None:
         return g
-    reduced = _axes(x, axis)
+    reduced = reduced_axes(x, axis)
     return g if g.ndim == x.ndim else g.reshape(tuple(1 if i in reduced else size for i, size in enumerate(x.shape)))
 
 
@@ -245,7 +241,7 @@ def _reversed(x: Array, axis: int) -> Array:
 
 def prod(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
     """One half times the other, again and again. Dividing the product by each factor would fail at 0."""
-    axes = tuple(_axes(x, axis))
+    axes = tuple(reduced_axes(x, axis))
     shape = [1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes]
     factors = x.transpose([*axes, *(i for i in range(x.ndim) if i not in axes)]).reshape(_count(x, axis), *shape)
     if not len(factors):

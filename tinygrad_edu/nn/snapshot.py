@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Value, access
-from .kinds import Again, Drawer, Kind, entries, generator_state, is_mapping, set_generator_state
+from ..engine.support.random import generator
+from .kinds import Again, Drawer, Kind, entries, generator_state, global_generators, is_mapping, set_generator_state
 from .walk import Place, walk
 
 _END = (object(),)
@@ -163,6 +164,16 @@ def all_or_nothing(model: Any) -> Iterator[None]:
     except BaseException:
         before.restore()
         raise
+
+
+@contextmanager
+def left_as_found(models: Iterable[Any]) -> Iterator[None]:
+    """Afterwards the models are as they were, and so are the global generators, which they may use."""
+    before = Snapshot.of([*models, generator(), *global_generators()])
+    try:
+        yield
+    finally:
+        before.restore()
 
 
 def contents(x: Any) -> Any:

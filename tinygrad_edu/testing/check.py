@@ -16,8 +16,7 @@ from ..engine.support.access import ancestry, as_value, downstream, is_list_with
 from ..engine.support.arrays import as_float, quiet
 from ..engine.support.random import generator
 from ..nn import Module
-from ..nn.kinds import global_generators
-from ..nn.snapshot import Snapshot
+from ..nn.snapshot import Snapshot, left_as_found
 from . import by_hand
 from .blame import comparison, culprit
 from .problem import Finding, Problem
@@ -91,7 +90,7 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1, grad: Callable[
 def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int, grad: Any = None) -> Report:
     modules = [x for x in (f, getattr(f, "__self__", None), *args) if isinstance(x, Module)]
     used = [place.thing for place in reachable({"f": f, "args": args}) if isinstance(place.thing, Module)]
-    with tracking(True), _left_as_found(used), ExitStack() as stack:
+    with tracking(True), left_as_found(used), ExitStack() as stack:
         leaves: dict[str, Value] = {}
         for module in modules:
             for path, parameter in module.named_parameters():
@@ -256,13 +255,3 @@ def _in_float64(x: Value) -> Iterator[Value]:
     """For a block, x holds a float64 copy of its numbers and no gradient."""
     with access.swapped({x: as_float(access.snapshot(x), np.float64)}):
         yield x
-
-
-@contextmanager
-def _left_as_found(modules: list[Module]) -> Iterator[None]:
-    """Afterwards the models are as they were, and so are the global generators, which f may use."""
-    before = Snapshot.of([*modules, generator(), *global_generators()])
-    try:
-        yield
-    finally:
-        before.restore()

@@ -10,7 +10,7 @@ from ..engine.support.slips import AllPairsError
 from ..nn import Module
 from ..optim import Optimizer
 from . import symptoms, trials
-from .probe import probed
+from .probe import check_optimizer, probed
 
 # Causes come before their effects: unscaled inputs saturate a layer, and then the gradient vanishes.
 KINDS = "all-pairs unreached batch-mixing symmetric unscaled dead saturated exploding linear vanishing rate".split()  # noqa: SIM905
@@ -58,8 +58,7 @@ def diagnose(model: Module, X: Any, y: Any, *, loss: Any = "mse", optimizer: Opt
     >>> diagnose(model, [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
     1. linear, at layers.1: ...
     """
-    if not isinstance(optimizer, Optimizer | None):
-        raise TypeError(f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}")
+    check_optimizer(optimizer)
     with probed(model, X, y, loss) as probe:
         try:
             run = probe.run()

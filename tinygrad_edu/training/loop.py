@@ -19,7 +19,7 @@ from ..optim import Adam, Optimizer
 from ..optim.tools import checked_norm
 from .data import split
 from .patience import Patience
-from .probe import loss_function
+from .probe import check_optimizer, loss_function
 from .trainer import Trainer
 
 
@@ -153,8 +153,7 @@ def _job(model: Module, loss: Any, optimizer: Optimizer | None, clip: float | No
     loss = loss_function(loss)
     if optimizer is None:
         optimizer = Adam(model.parameters())
-    if not isinstance(optimizer, Optimizer):
-        raise TypeError(f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}")
+    check_optimizer(optimizer)
     if set(optimizer.params).isdisjoint(model.parameters()):
         raise ValueError("the optimizer holds none of this model's parameters; make it from model.parameters()")
     return Job(model, loss, optimizer, None if clip is None else checked_norm(clip), must_learn=True)

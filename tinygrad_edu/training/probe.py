@@ -18,7 +18,8 @@ from ..engine.support.random import generator
 from ..nn import Module, fitted
 from ..nn.data import check_columns, dataset
 from ..nn.kinds import global_generators
-from ..nn.snapshot import Snapshot
+from ..nn.snapshot import Snapshot, left_as_found
+from ..optim import Optimizer
 from .data import shaped
 
 ROWS = 128
@@ -26,6 +27,11 @@ ROWS = 128
 
 def loss_function(loss: Any) -> Callable[..., Value]:
     return loss if callable(loss) else getattr(losses, checks.choice("loss", loss, losses.__all__))
+
+
+def check_optimizer(optimizer: Any) -> None:
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError(f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}")
 
 
 class Run:
@@ -91,9 +97,5 @@ def probed(model: Module, X: Any, y: Any, loss: Any) -> Iterator[Probe]:
     X, y = shaped(model, dataset(X, y))
     rows = np.sort(np.random.default_rng(0).choice(len(X), min(len(X), ROWS), replace=False))
     others = [place.thing for place in reachable({"loss": loss}) if isinstance(place.thing, Module)]
-    before = Snapshot.of([model, *others, generator(), *global_generators()])
-    try:
-        with access.tracking(True), np.errstate(all="ignore"):
-            yield Probe(model, X[rows], y[rows], loss_function(loss))
-    finally:
-        before.restore()
+    with left_as_found([model, *others]), access.tracking(True), np.errstate(all="ignore"):
+        yield Probe(model, X[rows], y[rows], loss_function(loss))

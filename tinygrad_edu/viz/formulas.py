@@ -14,7 +14,7 @@ from ..engine import Op
 from ..engine.support.arrays import Array, quiet
 from ..engine.support.shaping import take
 from ..engine.support.symbols import OPERATORS, Node, Symbol, astype, replaced, slice_text
-from .numerals import number, rounded, same
+from .numerals import constant, is_exact, number, rounded, same
 
 # How tightly each kind of expression binds. A part needs brackets inside anything that binds tighter.
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)
@@ -37,7 +37,7 @@ class Formula:
 
     def filled(self, words: Sequence[str]) -> str:
         """The text with these names or numbers in its slots."""
-        words = [*words, *(number(x, 6 if same(x, rounded(x, 6)) else 3) for x in self.constants)]
+        words = [*words, *map(constant, self.constants)]
 
         def word(slot: re.Match[str]) -> str:
             text = words[int(slot[1])]
@@ -140,7 +140,7 @@ class _Writer:
             return ", ".join(self.part(part, COMPARISON) for part in x), ATOM
         if isinstance(x, np.ndarray) and x.ndim:
             return str(x.tolist()) if x.size <= 6 else f"[{'×'.join(map(str, x.shape))} array]", ATOM
-        if isinstance(x, float | np.floating) and not same(x, rounded(x)):
+        if isinstance(x, float | np.floating) and not is_exact(x):
             return f"\0{self.constants.setdefault(float(x), self.count + len(self.constants))}\0", ATOM
         if isinstance(x, int | float | np.generic | np.ndarray):
             text = str(int(x)).replace("-", "−") if isinstance(x, int) else number(x)

@@ -168,11 +168,10 @@ class Picture:
         story = self.story
         if group:
             selection, inside = self.selection, set(self.selection.inside[node])
+            named = {*self.ids, *selection.others}
             given = [x for x, target, _, i in selection.edges if target is node and i < 0]
             given += [x for user in selection.inside[node] for x in inputs_of(user) if x not in inside]
-            sources = ", ".join(
-                dict.fromkeys(story.name(x) for x in given if x in self.ids or x in set(selection.others))
-            )
+            sources = ", ".join(dict.fromkeys(story.name(x) for x in given if x in named))
             results = [story.name(x) for x in (*selection.others, node) if x in inside]
             shows = [f"{results[-1]} is"] * len(results[1:2])
             return [f"{', '.join(results)} = {group.path or 'model'}({sources})", repr(group.module), *shows]

@@ -14,7 +14,7 @@ from ..engine import Value, access
 from ..engine.backward import unbroadcast
 from ..engine.support.arrays import Array, as_float, quiet
 from .console import for_console
-from .numerals import rounded, same
+from .numerals import is_exact, rounded
 from .story import Flow, Story, passed_back
 
 SLACK = 0.01  # what working with three digits may add up to, as a share of the answer
@@ -77,7 +77,7 @@ def questions(story: Story) -> list[Question]:
     if story.fault:
         raise ValueError(f"there is nothing to mark, for the answers are not finite. {story.fault[1]}")
     shown = [*story.numbers.values(), *story.gradients.values()]
-    exact = all(x.size <= 64 and all(same(entry, rounded(entry)) for entry in np.ravel(x)) for x in shown)
+    exact = all(x.size <= 64 and is_exact(x) for x in shown)
     last = [flow.node.inputs[flow.position] for flow in story.order]
     nodes = [story.root, *(x for x, flow in zip(last, story.order) if story.flows[x][-1] is flow)]
     slack = 1e-9 if exact else SLACK

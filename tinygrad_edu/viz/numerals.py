@@ -29,12 +29,22 @@ def same(a: Any, b: Any) -> bool:
     return bool(math.isclose(a, b, rel_tol=1e-13) or (a != a and b != b))
 
 
+def is_exact(x: Array, digits: int = 3) -> bool:
+    """Whether so many digits give every entry in full."""
+    return all(same(entry, rounded(entry, digits)) for entry in np.ravel(x))
+
+
+def constant(x: Any) -> str:
+    """A number in a formula: in full if that is short."""
+    return number(x, 6 if is_exact(x, 6) else 3)
+
+
 def stated(x: Array, width: int = 44) -> str:
     """`= 2` or `≈ 0.333`, whichever is true. A large array `is` its summary."""
     text = in_full(x, width)
     if text.startswith("⟨"):
         return f"is {text}"
-    return f"{'=' if all(same(entry, rounded(entry)) for entry in np.ravel(x)) else '≈'} {text}"
+    return f"{'=' if is_exact(x) else '≈'} {text}"
 
 
 def brief(x: Array) -> str:

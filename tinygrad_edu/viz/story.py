@@ -14,7 +14,7 @@ from . import formulas
 from .drawing import printable
 from .formulas import Formula
 from .naming import Cast
-from .numerals import number, rounded, same, stated
+from .numerals import constant, stated
 
 
 class Flow(NamedTuple):
@@ -64,9 +64,9 @@ class Story:
         return self.cast.names.get(self.cast.twins.get(node, node), "…")
 
     def words(self, node: Value) -> list[str]:
-        """What its inputs are called in a formula: a constant by its number, in full if that is short."""
+        """What its inputs are called in a formula: a constant by its number."""
         return [
-            number(held, 6 if same(held, rounded(held, 6)) else 3) if self.cast.is_constant(x) else self.name(x)
+            constant(held) if self.cast.is_constant(x) else self.name(x)
             for x, held in zip(node.inputs, access.saved(node)[1:])
         ]
 

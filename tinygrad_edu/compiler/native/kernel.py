@@ -140,16 +140,19 @@ class Kernel:
             one = self.let(f"extractelement {x}, i32 {i}")
             self.do(f"store {element(x.dtype)} {one}, ptr {self.moved(pointer, x.dtype, (i, stride))}, align 1")
 
+    def share(self, count: int) -> tuple[str, ...]:
+        """Where this call's share of `range(count)` starts and stops."""
+        self.is_shared, ends = True, ("%share", self.let("add i64 %share, 1"))
+        return tuple(self.let(f"udiv i64 {self.let(f'mul i64 {end}, {count}')}, %shares") for end in ends)
+
     @contextmanager
     def loop(self, count: int, carried: list[Vector] | None = None, shared: bool = False) -> Iterator[Any]:
         """A loop over `range(count)`, or over this call's share of it. Put each turn's new values into `carried`."""
-        carried, start, stop = [] if carried is None else carried, "0", str(count)
+        carried = [] if carried is None else carried
         if count == 1 and not shared:
             yield 0
             return
-        if shared:
-            self.is_shared, ends = True, ("%share", self.let("add i64 %share, 1"))
-            start, stop = (self.let(f"udiv i64 {self.let(f'mul i64 {end}, {count}')}, %shares") for end in ends)
+        start, stop = self.share(count) if shared else ("0", str(count))
         before, head, inside, after, index = self._block, self.fresh(), self.fresh(), self.fresh(), f"%{self.fresh()}"
         initial, current = list(carried), [x._replace(name=f"%{self.fresh()}") for x in carried]
         self.do(f"br label %{head}")

@@ -9,9 +9,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...engine.support.arrays import require
+from ...engine.support.kernels import reduced_axes
 from ...engine.support.shaping import add_at, add_strided, strided, take
 from ...engine.support.symbols import CompileError, Node, Symbol, astype, record, replaced
 from ..program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
@@ -141,7 +141,7 @@ class Lowering:
 
     def _reduced(self, ufunc: np.ufunc, x: Symbol, axis: Any, dtype: np.dtype, initial: Any = None) -> Symbol:
         """The reduction with `keepdims`."""
-        axes = range(x.ndim) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+        axes = reduced_axes(x, axis)
         shape, start = tuple(1 if i in axes else size for i, size in enumerate(x.shape)), start_of(ufunc, dtype)
         if shape == x.shape and initial is None:
             return self._packed(x.astype(dtype))

@@ -123,9 +123,8 @@ class ProductWriter:
         k, dtype, a, b, out = self.kernel, self.dtype, self.a, self.b, self.out
         m, n = str(self.m), str(self.n)
         if shared:
-            k.is_shared, by_rows = True, self.m >= self.n
-            ends = ("%share", k.let("add i64 %share, 1"))
-            start, stop = (k.let(f"udiv i64 {k.let(f'mul i64 {end}, {m if by_rows else n}')}, %shares") for end in ends)
+            by_rows = self.m >= self.n
+            start, stop = k.share(self.m if by_rows else self.n)
             count, out = k.let(f"sub i64 {stop}, {start}"), k.moved(out, dtype, (start, self.n if by_rows else 1))
             if by_rows:
                 m, a = count, k.moved(a, dtype, (start, self.a_down))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,3 +90,8 @@ def highest(x: Array, axis: Axis) -> Array:
 def normal_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     """`normalize_axis_tuple`, which is slow for what it does."""
     return _remembered_axes(axis, ndim) if type(axis) in (int, tuple) else normalize_axis_tuple(axis, ndim)
+
+
+def reduced_axes(x: Array, axis: Axis) -> Sequence[int]:
+    """The axes of x that a reduction over `axis` runs along."""
+    return range(x.ndim) if axis is None or not x.ndim else normal_axes(axis, x.ndim)

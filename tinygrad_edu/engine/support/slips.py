@@ -63,14 +63,14 @@ def updated(leaf: Any, sign: str, other: Any, result: Value) -> Value:
     """`p -= lr * p.grad` only points the name `p` at a new Value. If p is meant to change, that is refused."""
     if leaf.op is not None or result.shape != leaf.shape or not is_trainable_leaf(leaf):
         return result
+    sources = _sources(other)
     if not (leaf._ledger and leaf._ledger.parameter):  # a Value of the user's own, as in `total = Value(0)`
         uses_arrays = isinstance(other, np.ndarray | np.floating) and sign in "+-"
-        uses_itself = leaf in _sources(other)
-        if leaf._gradient() is None or not (uses_arrays or uses_itself):
+        if leaf._gradient() is None or not (uses_arrays or leaf in sources):
             return result
     # With no gradient to pass on, `p += 0.1 * (q - p)` is an update too, as of a target network.
-    is_soft_update = leaf in _sources(other) and not (leaf._tracked and is_tracking())
-    if depends_on_no_other(other, leaf) or is_soft_update or _is_its_gradient(other, leaf):
+    is_soft_update = leaf in sources and not (leaf._tracked and is_tracking())
+    if sources <= {leaf} or is_soft_update or _is_its_gradient(other, leaf):
         raise TypeError(
             f"p {sign}= ... makes a new Value and leaves the parameter as it was. To update it, write "
             f"p.data {sign}= ..., with plain numbers on the right; if you do want a new Value, write p = p {sign} ..."
