@@ -116,7 +116,11 @@ def test_a_target_that_is_a_value_and_centres_that_are_no_target():
     assert tg.fit(radial, X, Y, epochs=1).epochs == 1
 
 
-OUTSIDE = nn.Layer(2, 2, rng=0)
+OUTSIDE, GAINS = nn.Layer(2, 2, rng=0), Value([2.0, 3.0])
+
+
+def closing_over(w):
+    return lambda self, x: self.layer(x) @ w
 
 
 @BACKENDS
@@ -127,6 +131,9 @@ OUTSIDE = nn.Layer(2, 2, rng=0)
         (lambda self, x: nn.Neuron(2, rng=0)(self.layer(x)), "forward builds a layer"),
         (lambda self, x: self.layer(x) @ nn.MLP(2, [1], rng=0).layers[0].weight, "forward builds a layer"),
         (lambda self, x: OUTSIDE(self.layer(x))[:, 0], "in no attribute of the model"),
+        (lambda self, x: self.layer(x) @ GAINS, "uses GAINS, .* in no attribute of the model"),
+        (closing_over(Value([1.0, 2.0])), "uses w, .* in no attribute of the model"),
+        (lambda self, x, w=Value([1.0, 2.0]): self.layer(x) @ w, "in no attribute of the model"),  # noqa: B008
         (lambda self, x: self.layer(x).step().sum(1), "only through a step"),
     ],
 )
@@ -154,6 +161,10 @@ def test_sound_jobs_train(backend):
     assert len(moved(model, loss=lambda out, y: losses.mse(teacher(out), y))) == 4
     assert len(moved(Forward(twice, layer=nn.Layer(2, 2), b=Value(0), unused=nn.Layer(1, 1)))) == 3
     assert len(moved(Forward(lambda self, x: self.layer(Value(np.ones(2)) * x), layer=nn.Layer(2, 1)))) == 2
+    assert len(moved(Forward(closing_over(Value([1, 2], requires_grad=False)), layer=nn.Layer(2, 2)))) == 2
+    model = Forward(closing_over(w := Value([1, 2])), layer=nn.Layer(2, 2))
+    assert len(moved(model, optimizer=optim.Adam([w, *model.parameters()]))) == 2
+    assert (w.data != [1, 2]).all()
 
 
 # Stepping twice on one gradient
@@ -598,7 +609,7 @@ def test_a_piece_can_be_read_and_a_result_written():
     assert result.grad.sum() == 4
 
 
-@pytest.mark.parametrize(
+REPLACING = pytest.mark.parametrize(
     "replace",
     [
         "losses.mse(model(X), Y).backward(); optimizer.step()",
@@ -607,6 +618,9 @@ def test_a_piece_can_be_read_and_a_result_written():
         "model.weight.data = np.ones((2, 1))",
     ],
 )
+
+
+@REPLACING
 def test_an_array_that_is_no_longer_a_parameters(replace):
     model = nn.Layer(2, 1)
     array = model.weight.data
@@ -615,6 +629,35 @@ def test_an_array_that_is_no_longer_a_parameters(replace):
     with pytest.raises(ValueError, match="read-only"):
         array[:] = 0
     assert_equal(array, before)
+
+
+@REPLACING
+@pytest.mark.parametrize("use", ["model(X)", "model.weight.data", "model.state_dict()", "tg.fit(model, X, Y)"])
+def test_a_view_of_such_an_array(replace, use):
+    model = nn.Layer(2, 1)
+    row, scope = model.weight.data[0], {"model": model, "optimizer": optim.SGD(model.parameters(), 0.1)}
+    before = row.copy()
+    for program in (replace, "model(X); model.weight.data; model.zero_grad()", replace):  # keeping it is sound
+        run(program, **scope)
+    assert_equal(row, before)
+    weights = model.state_dict()
+    row[:] = 7
+    with pytest.raises(ValueError, match="has not reached the Value"):
+        run(use, **scope)
+    assert_equal(model.state_dict(), weights)
+
+
+def test_a_view_that_is_taken_afresh_reaches_its_parameter():
+    model = nn.Layer(2, 1)
+    optimizer, kept = optim.SGD(model.parameters(), 0.1), []
+    for _ in range(3):
+        optimizer.zero_grad()
+        losses.mse(model(X), Y).backward()
+        optimizer.step()
+        kept.append(model.weight.data.ravel())
+        kept[-1][0] = 0
+        assert model([5, 0]).item() == model.bias.item()
+    assert len({row[1] for row in kept}) == 3
 
 
 @pytest.mark.parametrize(

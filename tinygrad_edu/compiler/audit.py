@@ -9,9 +9,16 @@ from ..nn.walk import walk
 from ..optim import Optimizer
 from ..optim.access import made_from
 from ..optim.base import newcomer
+from .reach import reachable
 
 
-def audit(model: Module, optimizer: Optimizer, out: object, loss: Value, start: int) -> None:
+def reachable_tensors(model: Module) -> dict[Value, str]:
+    """The tensors that its code can reach, as through a global, by name. A scalar there is taken for a constant."""
+    places = reversed(reachable({"model": model}))
+    return {x.thing: str(x.key) for x in places if isinstance(x.thing, Value) and x.thing.size > 1}
+
+
+def audit(model: Module, optimizer: Optimizer, out: object, loss: Value, start: int, outside: dict[Value, str]) -> None:
     """`out` is what the model returned, and `start` the time at which it was called."""
     places = walk(model)
     paths = {x.thing: x.path for x in reversed(places) if isinstance(x.thing, Value)}
@@ -21,8 +28,8 @@ def audit(model: Module, optimizer: Optimizer, out: object, loss: Value, start: 
             _refuse_old_result(node, paths.get(node), held)
     outputs = [x.thing for x in walk(out) if isinstance(x.thing, Value)]
     for x in (x for output in outputs for x in access.ancestry(output) if x.op is None and x.requires_grad):
-        if x not in paths and access.enrolled_at(x) and not access.is_optimized(x):
-            _refuse_stranger(x, start)
+        if x not in paths and (access.enrolled_at(x) or x in outside) and not access.is_optimized(x):
+            _refuse_stranger(x, start, outside.get(x, ""))
     untrained = [x for x in nodes if x.op is None and x.requires_grad and x in paths and x not in held]
     untrained = [x for x in untrained if 0 < access.enrolled_at(x) < start]  # not a Value(x) that forward has kept
     replaced = not held.isdisjoint(nodes) and any(p.requires_grad and p not in paths for p in held.difference(nodes))
@@ -41,15 +48,16 @@ def _refuse_old_result(node: Value, path: str | None, held: set[Value]) -> None:
         )
 
 
-def _refuse_stranger(x: Value, start: int) -> None:
+def _refuse_stranger(x: Value, start: int, name: str) -> None:
     if access.enrolled_at(x) > start:
         raise TypeError(
             "forward builds a layer, which would get new random weights on every call and never be trained; "
             "build it in __init__, and keep it in an attribute"
         )
     raise TypeError(
-        f"forward uses a parameter of shape {x.shape} that is in no attribute of the model and in no optimizer, so "
-        "nothing would train it; keep its layer in an attribute, or freeze it with .requires_grad = False"
+        f"forward uses {name if name.isidentifier() else 'a Value'}, of shape {x.shape}, which tracks gradients but is "
+        "in no attribute of the model and in no optimizer, so nothing would train it; keep it, or its layer, in an "
+        "attribute, or if it is a constant, set its .requires_grad = False"
     )
 
 

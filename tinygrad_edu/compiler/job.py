@@ -11,7 +11,7 @@ from ..engine import Op, Value, access
 from ..nn.kinds import Kind
 from ..nn.part import is_part
 from ..nn.walk import Place, walk
-from .audit import audit, refuse_all_pairs, refuse_flat
+from .audit import audit, reachable_tensors, refuse_all_pairs, refuse_flat
 from .watch import Route, Watch
 
 
@@ -26,6 +26,7 @@ class Job(NamedTuple):
         """The loss on one batch. The `first` time, its graph is checked for what would train something else."""
         if first:
             self.model.parameters()  # from now on each knows that it is one
+        outside = reachable_tensors(self.model) if first and self.must_learn and not is_ours(self.model) else {}
         start, out = next(access.clock), self.model(x)
         middle, loss = next(access.clock), self.loss(out, y)
         if not isinstance(loss, Value):
@@ -35,7 +36,7 @@ class Job(NamedTuple):
             )
         if first:
             refuse_all_pairs(loss, middle, len(y) if y.ndim else 1)
-            audit(self.model, self.optimizer, out, loss, start)
+            audit(self.model, self.optimizer, out, loss, start, outside)
             if self.must_learn:
                 refuse_flat(self.model, self.optimizer, loss)
         return loss

@@ -13,7 +13,7 @@ from .backward import backpropagate
 from .op import Op
 from .support import errors, incoming, outgoing, shaping
 from .support.arrays import Array, Data, as_float, private_copy, quiet
-from .support.cell import clock
+from .support.ledger import clock
 from .support.manners import Manners
 from .support.tracking import no_grad, paused
 

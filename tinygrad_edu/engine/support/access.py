@@ -15,10 +15,11 @@ from numpy import ndarray
 
 from ..value import Value, constant, forward, new_node
 from .arrays import Array, as_float
-from .cell import Cell, Ledger, Loan, clock
+from .cell import Cell
 from .faults import fault, is_healthy
 from .graph import ancestry, as_computed, behind_rearranging, downstream, is_result
 from .incoming import first_gradient, ones_like
+from .ledger import Ledger, Loan, clock
 from .operand import has_values, is_list_with_values
 from .shaping import identity, stack
 from .slips import depends_on_no_other
@@ -112,7 +113,10 @@ def is_set_by_hand(x: Value) -> bool:
 
 def peek(x: Value) -> Array:
     """`snapshot`, for the thread that may have it on loan: the loan goes on."""
-    return x._numbers if is_steady(x) else x._numbers.copy()[()]
+    if x._ledger is None or x._ledger.writer is None:
+        return x._numbers
+    x._ledger.refuse_lost_write()
+    return x._numbers.copy()[()]
 
 
 def assign(values: Iterable[Value], arrays: Iterable[Array]) -> None:

@@ -6,8 +6,6 @@ first hand it out, and from then on ops read a snapshot of it.
 
 from __future__ import annotations
 
-import itertools
-import threading
 from typing import Any
 
 import numpy as np
@@ -15,46 +13,8 @@ from numpy import float64, ndarray
 
 from . import errors, pieces
 from .arrays import Array, Data, Numbers, as_float
+from .ledger import FORMER, USER, Ledger, Loan
 from .operand import Operand, is_value
-
-clock = itertools.count(1)
-
-
-class Loan:
-    """Another floor has put an array of its own into some Values, and may change it while it holds the `lock`.
-
-    Whoever reads such a Value waits for the lock. Then the Value takes a copy and the loan is over, unless it is
-    `lasting`. The lock of a lasting loan is held from its start to its end, so only the lender ever gets in.
-    """
-
-    def __init__(self, lasting: bool = False) -> None:
-        self.lock, self.lasting = threading.RLock(), lasting
-
-
-USER = "user"
-
-
-class Ledger:
-    """Who else holds a Value's arrays, and how old its gradient is. Most Values never need one."""
-
-    __slots__ = ("added", "blank", "optimized", "parameter", "shown", "shown_as", "since", "writer")
-
-    def __init__(self) -> None:
-        self.writer: Loan | str | None = None  # who may change the numbers in place: nobody, the USER or a lender
-        self.shown: Array = None  # the array that `.grad` last handed out
-        self.shown_as: Array = None  # what that held when it was last looked at
-        self.blank: Array = None  # the same array, if it was zeros for want of a gradient
-        self.parameter = 0  # the time at which it became one
-        self.optimized = False  # whether an optimizer has held it
-        self.since = 0  # the time of the oldest part of its gradient
-        self.added = 0  # the time at which a pass last added to an older gradient, or repeated one
-
-    def notice_edits(self, last_step: int = 0) -> None:
-        """A gradient that the user has cleared or rewritten is a new one. A sum that they have only clipped is not."""
-        grad = self.shown
-        if not grad.any() or (self.added <= last_step and not np.array_equal(grad, self.shown_as)):
-            self.since, self.added = next(clock), 0
-        self.shown_as = grad.copy()
 
 
 class Cell(Operand):
@@ -81,8 +41,9 @@ class Cell(Operand):
             if self.op is not None and pieces.leaf_behind(self) is not None:
                 return pieces.read_only(self._snapshot().copy()[()], ".data")
             ledger = self._settled()
+        ledger.refuse_lost_write()
         numbers = self._numbers
-        if ledger.writer is None:
+        if ledger.writer in (None, FORMER):
             copy = numbers.copy()[()]
             if self._numbers is numbers:  # unless another thread has taken a step meanwhile
                 self._numbers, ledger.writer = copy, USER
@@ -107,16 +68,15 @@ class Cell(Operand):
         ledger = self._settled()
         old, self._numbers = self._numbers, numbers
         if ledger.writer is USER:
-            ledger.writer = None
-            if type(old) is ndarray:  # a write to it would no longer reach this Value
-                old.setflags(write=False)
+            ledger.release(old)
 
     def _snapshot(self) -> Array:
         """The numbers as they are now, in an array that nobody will change."""
         ledger = self._ledger
-        if ledger is None or ledger.writer is None or (ledger.writer is not USER and self._settled().writer is None):
+        if ledger is None or ledger.writer is None:
             return self._numbers
-        return self._numbers.copy()[()]
+        self._settled().refuse_lost_write()
+        return self._numbers if ledger.writer in (None, FORMER) else self._numbers.copy()[()]
 
     def _settled(self) -> Ledger:
         """The ledger, once no other thread has the numbers on loan."""
@@ -128,7 +88,8 @@ class Cell(Operand):
                 if ledger.writer is loan:
                     if loan.lasting:
                         break
-                    self._numbers, ledger.writer = self._numbers.copy()[()], None
+                    self._numbers = self._numbers.copy()[()]
+                    ledger.release()
         return ledger
 
     @property

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import errors
 from .arrays import Array, all_finite
-from .cell import clock
 from .faults import is_healthy, non_finite
+from .ledger import clock
 from .pieces import is_trainable_leaf
 from .slips import source_notes
 

@@ -13,8 +13,8 @@ from ..value import Value, constant
 from . import faults, shaping
 from .access import as_value, saved_values
 from .arrays import Array, as_float, quiet
-from .cell import clock
 from .graph import ancestry, downstream
+from .ledger import clock
 from .tracking import is_tracking, tracking
 from .trees import Tree, holds_a_value
 
