@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..engine.support.arrays import CheckFailed, quiet, require
-from ..engine.support.kernels import suits_dot, summed
+from ..engine.support.kernels import is_long_product, long_product, suits_dot, summed
 from ..engine.support.random import draw, generator
 from ..engine.support.shaping import add_at, take
 from ..engine.support.symbols import OPERATORS, Node, astype, slice_text
-from .plan import Plan, has_out, is_sum, needs_buffer
+from .plan import Plan, has_out, is_product, is_sum, needs_buffer
 from .program import Names, Program, heading, is_reduction, may_be_an_input, report, require_finite, stage, store
 
 INLINE = 50  # characters. A longer expression gets a line of its own.
@@ -99,7 +99,7 @@ class _Writer:
         """A statement that computes the node into the array named `out`."""
         if not has_out(node):
             return f"{out}[...] = {self._expression(node)[0]}"
-        if _is_small_product(node):
+        if is_product(node, suits_dot):
             return f"{self.text(node.args[0], _ATOM)}.dot({self.text(node.args[1])}, out={out})"
         return self._call(node, f"out={out}")
 
@@ -108,8 +108,10 @@ class _Writer:
         function, args = node.function, node.args
         if function is np.negative and not node.keywords:
             return f"-{self.text(args[0], _SIGN)}", _SIGN
-        if _is_small_product(node):
+        if is_product(node, suits_dot):
             return f"{self.text(args[0], _ATOM)}.dot({self.text(args[1])})", _ATOM
+        if is_product(node, is_long_product):
+            return f"{self._function(long_product)}({self.text(args[0])}, {self.text(args[1])})", _ATOM
         if function in OPERATORS and not node.keywords:
             if all(x.dtype == node.dtype and x.shape for x in node.inputs):  # then 0.5 means np.float32(0.5)
                 args = [float(x) if isinstance(x, np.floating) and x.dtype == node.dtype else x for x in args]
@@ -169,10 +171,3 @@ class _Writer:
         name = next((name for name, known in self.scope.items() if known is x), None) or self.names.fresh(wish)
         self.scope[name] = x
         return name
-
-
-def _is_small_product(node: Node) -> bool:
-    if node.function is not np.matmul or node.keywords:
-        return False
-    matrices = all(type(x) is Node and len(x.shape) == 2 and x.dtype == node.dtype for x in node.args)
-    return matrices and suits_dot(*(x.example for x in node.args))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from ..engine.support.arrays import Array
+from ..engine.support.kernels import is_long_product
 from ..engine.support.symbols import Node
 from .program import EFFECTS, is_elementwise, is_reduction, may_be_an_input, may_be_view, store
 from .workspace import aligned_zeros
@@ -34,9 +36,8 @@ class Plan:
             for x in filter(self._readers.__contains__, node.inputs):
                 self._readers[x].append(node)
         self.targets = {value: node.args[0] for node in stores for value in self._going_straight(node)}
-        self._pools: dict[
-            object, dict[Node, np.ndarray]
-        ] = {}  # the buffers of each kind, by the node that last filled each
+        # The buffers of each kind, by the node that last filled each.
+        self._pools: dict[object, dict[Node, np.ndarray]] = {}
 
     def buffer(self, node: Node) -> np.ndarray:
         """An array that nothing needs any more, best of all one of this node's own inputs."""
@@ -85,7 +86,17 @@ def is_sum(node: Node) -> bool:
     return node.function == np.add.reduce and "axis" in node.keywords and node.keywords.keys() <= {"axis", "keepdims"}
 
 
+def is_product(node: Node, suits: Callable[[Array, Array], bool]) -> bool:
+    """Whether it is a product of two matrices for which the engine takes this quicker route."""
+    if node.function is not np.matmul or node.keywords:
+        return False
+    examples = [x.example if type(x) is Node else x for x in node.args]
+    return all(np.ndim(x) == 2 and x.dtype == node.dtype for x in examples) and suits(*examples)
+
+
 def has_out(node: Node) -> bool:
     """Whether the call takes `out=`."""
-    kind = isinstance(node.function, np.ufunc) or (is_reduction(node) and not is_sum(node))
+    if is_sum(node) or is_product(node, is_long_product):
+        return False
+    kind = isinstance(node.function, np.ufunc) or is_reduction(node)
     return kind and isinstance(node.example, np.ndarray)

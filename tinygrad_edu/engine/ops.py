@@ -1,7 +1,8 @@
 """The table of derivatives. Each entry is a name, a forward function and one rule per input.
 
-In a rule, `g` is the upstream gradient and `out` is the forward result. The ops that only move numbers
-about are in support/shaping.py. `summed` is a quicker `np.sum`, and `hushed` silences NumPy's warnings.
+In a rule, `g` is the upstream gradient and `out` is the forward result. The ops that only move numbers about are
+in support/shaping.py. `quiet` silences NumPy's warnings, and support/kernels.py has quicker routes to its results:
+`summed` for `np.sum`, `spread` for `np.broadcast_to`, `positive_part(x)` for `np.maximum(x, 0)`, and each `fast_`.
 """
 
 from __future__ import annotations
@@ -14,8 +15,19 @@ from typing import Any
 import numpy as np
 
 from .op import Op, Rule
-from .support.arrays import Array, Axis, hushed
-from .support.kernels import as_rows, fast_hypot, fast_matmul, fast_power, highest, reduced_axes, summed
+from .support.arrays import Array, Axis, quiet
+from .support.kernels import (
+    as_rows,
+    fast_hypot,
+    fast_linear,
+    fast_matmul,
+    fast_power,
+    highest,
+    positive_part,
+    reduced_axes,
+    spread,
+    summed,
+)
 from .support.symbols import shown_as, spelled
 
 TABLE: dict[str, Op] = {}  # every op by name: the manual lists these, and the tests try each
@@ -44,10 +56,15 @@ add = op("add", operator.add, unchanged, unchanged)
 sub = op("sub", operator.sub, unchanged, lambda g, out, a, b: -g)
 mul = op("mul", operator.mul, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a)
 # The slope of a / b in b is −a / b², which is −out / b.
-div = op("div", hushed(operator.truediv), lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
-floor_divide = op("floor_divide", hushed(np.floor_divide), lambda g, out, a, b: g * 0, lambda g, out, a, b: g * 0)
-remainder = op("remainder", hushed(np.remainder), unchanged, lambda g, out, a, b: -g * floor_divide(a, b))
+div = op("div", quiet(operator.truediv), lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b)
+floor_divide = op("floor_divide", quiet(np.floor_divide), lambda g, out, a, b: g * 0, lambda g, out, a, b: g * 0)
+remainder = op("remainder", quiet(np.remainder), unchanged, lambda g, out, a, b: -g * _quotient(a, b, out))
 neg = op("neg", operator.neg, lambda g, out, x: -g)
+
+
+def _quotient(a: Array, b: Array, remainder: Array) -> Array:
+    """a // b. NumPy would work the remainder out again, which is slow."""
+    return shown_as(floor_divide, (a, b), np.floor((a - remainder) / b + 0.5))
 
 
 def _power_base(g: Array, out: Array, a: Array, b: Array) -> Array:
@@ -91,26 +108,26 @@ def _outer(a: Array, b: Array) -> Array:
 
 
 matmul = op("matmul", fast_matmul, _matmul_left, _matmul_right)
-linear = op("linear", lambda x, weight, bias: fast_matmul(x, weight) + bias, _matmul_left, _matmul_right, unchanged)
+linear = op("linear", fast_linear, _matmul_left, _matmul_right, unchanged)
 
 # Functions of one number -----------------------------------------------------------------------------
 
-exp = op("exp", hushed(np.exp), lambda g, out, x: g * out)
-expm1 = op("expm1", hushed(np.expm1), lambda g, out, x: g * np.exp(x))
-log = op("log", hushed(np.log), lambda g, out, x: g / x)
-log1p = op("log1p", hushed(np.log1p), lambda g, out, x: g / (1 + x))
-sqrt = op("sqrt", hushed(np.sqrt), lambda g, out, x: g / (2 * out))
+exp = op("exp", quiet(np.exp), lambda g, out, x: g * out)
+expm1 = op("expm1", quiet(np.expm1), lambda g, out, x: g * np.exp(x))
+log = op("log", quiet(np.log), lambda g, out, x: g / x)
+log1p = op("log1p", quiet(np.log1p), lambda g, out, x: g / (1 + x))
+sqrt = op("sqrt", quiet(np.sqrt), lambda g, out, x: g / (2 * out))
 sin = op("sin", np.sin, lambda g, out, x: g * np.cos(x))
 cos = op("cos", np.cos, lambda g, out, x: -g * np.sin(x))
 tan = op("tan", np.tan, lambda g, out, x: g * (1 + out**2))
 arctan = op("arctan", np.arctan, lambda g, out, x: g / (1 + x**2))
-arcsin = op("arcsin", hushed(np.arcsin), lambda g, out, x: g / np.sqrt(1 - x**2))
-arccos = op("arccos", hushed(np.arccos), lambda g, out, x: -g / np.sqrt(1 - x**2))
+arcsin = op("arcsin", quiet(np.arcsin), lambda g, out, x: g / np.sqrt(1 - x**2))
+arccos = op("arccos", quiet(np.arccos), lambda g, out, x: -g / np.sqrt(1 - x**2))
 arcsinh = op("arcsinh", np.arcsinh, lambda g, out, x: g / np.cosh(out))
-arccosh = op("arccosh", hushed(np.arccosh), lambda g, out, x: g / np.sinh(out))
-arctanh = op("arctanh", hushed(np.arctanh), lambda g, out, x: g / (1 - x**2))
-sinh = op("sinh", hushed(np.sinh), lambda g, out, x: g * np.cosh(x))
-cosh = op("cosh", hushed(np.cosh), lambda g, out, x: g * np.sinh(x))
+arccosh = op("arccosh", quiet(np.arccosh), lambda g, out, x: g / np.sinh(out))
+arctanh = op("arctanh", quiet(np.arctanh), lambda g, out, x: g / (1 - x**2))
+sinh = op("sinh", quiet(np.sinh), lambda g, out, x: g * np.cosh(x))
+cosh = op("cosh", quiet(np.cosh), lambda g, out, x: g * np.sinh(x))
 sign = op("sign", np.sign, lambda g, out, x: g * 0)
 floor = op("floor", np.floor, lambda g, out, x: g * 0)
 ceil = op("ceil", np.ceil, lambda g, out, x: g * 0)
@@ -161,22 +178,22 @@ def clip(x: Any, min: Any = None, max: Any = None) -> Any:
 
 step = op("step", lambda x: np.heaviside(x, 0), lambda g, out, x: g * 0)
 tanh = op("tanh", np.tanh, lambda g, out, x: g * (1 - out**2))
-relu = op("relu", lambda x: np.maximum(x, 0), lambda g, out, x: g * (x > 0))
+relu = op("relu", positive_part, lambda g, out, x: g * (x > 0))
 leaky_relu = op(
     "leaky_relu",
     lambda x, slope=0.01: np.maximum(x, slope * x) if 0 < slope < 1 else relu(x) + slope * np.minimum(x, 0),
     lambda g, out, x, slope=0.01: g * (x > 0) + slope * g * (x <= 0),
 )
-elu = op("elu", lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), lambda g, out, x: g * np.exp(np.minimum(x, 0)))
+elu = op("elu", lambda x: positive_part(x) + np.expm1(np.minimum(x, 0)), lambda g, out, x: g * np.exp(np.minimum(x, 0)))
 # sigmoid(−x) equals 1 − out, and stays exact when out rounds to 1.
 sigmoid: Op = op(
     "sigmoid",
-    hushed(lambda x: 1.0 / (1.0 + np.exp(-x))),
+    quiet(lambda x: 1.0 / (1.0 + np.exp(-x))),
     lambda g, out, x: g * out * spelled(sigmoid(-x), lambda: 1 - out),
 )
 # silu is x × σ(x), so its slope is σ + x × σ′ by the product rule. softplus is log(1 + eˣ).
 silu = op("silu", lambda x: x * sigmoid(x), lambda g, out, x: g * (sigmoid(x) + out * sigmoid(-x)))
-softplus = op("softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), lambda g, out, x: g * sigmoid(x))
+softplus = op("softplus", lambda x: positive_part(x) + np.log1p(np.exp(-abs(x))), lambda g, out, x: g * sigmoid(x))
 
 _GELU_A = math.sqrt(2 / math.pi)
 _GELU_B = 0.044715 * _GELU_A
@@ -199,19 +216,19 @@ gelu = op("gelu", lambda x: x * (1 + _gelu_gate(x)) / 2, _gelu_rule)
 
 def _count(x: Array, axis: Axis) -> int:
     """How many numbers go into each result."""
-    return math.prod(x.shape[i] for i in reduced_axes(x, axis))
+    return math.prod(map(x.shape.__getitem__, reduced_axes(x, axis)))
 
 
 def _lined_up(g: Array, x: Array, axis: Axis) -> Array:
     """Put the reduced axes back, with size 1, so that g broadcasts against x."""
-    if axis is None:
+    if axis is None or g.ndim == x.ndim:
         return g
     reduced = reduced_axes(x, axis)
-    return g if g.ndim == x.ndim else g.reshape(tuple(1 if i in reduced else size for i, size in enumerate(x.shape)))
+    return g.reshape([1 if i in reduced else size for i, size in enumerate(x.shape)])
 
 
 def _sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
-    return np.broadcast_to(_lined_up(g, x, axis), x.shape)
+    return spread(_lined_up(g, x, axis), x.shape)
 
 
 def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
@@ -222,11 +239,15 @@ def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: b
 total = op("sum", summed, _sum_rule)
 mean = op(
     "mean",
-    hushed(lambda x, axis=None, keepdims=False: summed(x, axis, keepdims) / _count(x, axis)),
+    quiet(lambda x, axis=None, keepdims=False: summed(x, axis, keepdims) / _count(x, axis)),
     lambda g, out, x, axis=None, keepdims=False: _sum_rule(g / _count(x, axis), out, x, axis),
 )
-largest = op("max", lambda x, axis=None, keepdims=False: np.max(x, axis, keepdims=keepdims), _extreme_rule)
-smallest = op("min", lambda x, axis=None, keepdims=False: np.min(x, axis, keepdims=keepdims), _extreme_rule)
+largest = op(
+    "max", lambda x, axis=None, keepdims=False: np.maximum.reduce(x, axis=axis, keepdims=keepdims), _extreme_rule
+)
+smallest = op(
+    "min", lambda x, axis=None, keepdims=False: np.minimum.reduce(x, axis=axis, keepdims=keepdims), _extreme_rule
+)
 # Each number is in every running total from its own place on, so its gradient is a running total from the far end.
 cumsum: Op = op(
     "cumsum",
@@ -261,13 +282,13 @@ def var(x: Any, axis: Axis = None, *, keepdims: bool = False, ddof: int = 0) -> 
 # Softmax and its kin. Subtracting the largest number first changes nothing, and exp cannot overflow. --
 
 
-@hushed
+@quiet
 def _softmax(x: Array, axis: Axis = -1) -> Array:
     powers = np.exp(x - highest(x, axis))
     return powers / summed(powers, axis, keepdims=True)
 
 
-@hushed
+@quiet
 def _log_softmax(x: Array, axis: Axis = -1) -> Array:
     """log Σ is log(1 + rest), where the 1 is a largest term. Adding that in would round a tiny rest away."""
     shifted = x - highest(x, axis)
@@ -277,7 +298,7 @@ def _log_softmax(x: Array, axis: Axis = -1) -> Array:
     return shifted - np.log1p(rest)
 
 
-@hushed
+@quiet
 def _logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     top = highest(x, axis)
     top = np.where(np.isfinite(top), top, 0)

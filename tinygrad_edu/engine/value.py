@@ -63,7 +63,7 @@ class Value(Manners):
     def __pow__(self, other: Data) -> Value: return binary(ops.power, self, other)
     def __floordiv__(self, other: Data) -> Value: return binary(ops.floor_divide, self, other)
     def __mod__(self, other: Data) -> Value: return binary(ops.remainder, self, other)
-    def __matmul__(self, other: Data) -> Value: return ops.matmul(self, other)
+    def __matmul__(self, other: Data) -> Value: return self._apply(ops.matmul, (self, other), {})
     def __radd__(self, other: Data) -> Value: return binary(ops.add, other, self)
     def __rsub__(self, other: Data) -> Value: return binary(ops.sub, other, self)
     def __rmul__(self, other: Data) -> Value: return binary(ops.mul, other, self)
@@ -179,12 +179,12 @@ def new_node(
 _allocate = object.__new__
 
 
-def unary(op: Op, a: Value) -> Value:
+def unary(op: Op, a: Value, settings: dict[str, Any] | None = None) -> Value:
     x = a._numbers
-    if type(x) is float64 and a._tracked and not paused():
+    if type(x) is float64 and a._tracked and not (settings or paused()):
         out = op.forward(x)
         return new_node(out, op, (a,), (out, x), None, True)
-    return forward(op, (a,))
+    return forward(op, (a,), settings)
 
 
 def binary(op: Op, a: Any, b: Any) -> Value:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..engine.support.arrays import Array, hushed
-from ..engine.support.kernels import highest, summed
+from ..engine.support.arrays import Array, quiet
+from ..engine.support.kernels import highest, row_starts, summed
 from ..engine.support.symbols import shown_as
 
 _latest: list[Any] = []  # the last logits, their classes, and the work on them, for as long as the logits live
@@ -21,7 +21,7 @@ def losses(z: Array, y: Array) -> Array:
     return np.log1p(rest + np.expm1(own)) - own
 
 
-@hushed
+@quiet
 def error(z: Array, y: Array) -> Array:
     """softmax(z) − one_hot(y). At its own class that is minus the others' share, which is exact in saturation."""
     own, others, rest, where = _shifted(z, y)
@@ -43,7 +43,7 @@ def _shifted(z: Array, y: Array) -> tuple[Array, Array, Array, Array]:
         if logits() is z and classes is y:
             return work
     shifted = np.subtract(z, highest(z, -1), order="C")
-    where = np.arange(0, z.size, z.shape[-1]).reshape(y.shape) + y.astype(np.intp)
+    where = row_starts(z) + y.astype(np.intp)
     own = shifted.take(where)
     others = _put(np.exp(shifted, out=shifted), where, 0)
     work = own, others, summed(others, -1), where

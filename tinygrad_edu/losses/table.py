@@ -8,8 +8,8 @@ import numpy as np
 
 from ..engine import Op, Value, access, checks, ops
 from ..engine.ops import corrected, log_softmax, sigmoid, softmax
-from ..engine.support.arrays import Array, hushed
-from ..engine.support.kernels import summed
+from ..engine.support.arrays import Array, quiet
+from ..engine.support.kernels import positive_part, summed
 from ..engine.support.symbols import spelled
 from . import picking
 
@@ -25,7 +25,7 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
     def count(prediction: Array) -> int:
         return prediction.size // prediction.shape[-1] if per_row else prediction.size
 
-    @hushed
+    @quiet
     def forward(prediction: Array, y: Array, reduction: str = "mean") -> Array:
         losses = each(prediction, y)
         if reduction == "mean":
@@ -63,7 +63,7 @@ def _apart(p: Array, y: Array) -> Array:
 
 # −log σ(z) is softplus(−z). The slope is σ(z) − y, written so that it stays exact when σ(z) rounds to 1.
 _LOGISTIC: tuple[Formula, Formula, Formula] = (
-    lambda z, y: np.maximum(z, 0) - z * y + np.log1p(np.exp(-abs(z))),
+    lambda z, y: positive_part(z) - z * y + np.log1p(np.exp(-abs(z))),
     lambda z, y: spelled((1 - y) * sigmoid(z) - y * sigmoid(-z), lambda: sigmoid(z) - y),
     lambda z, y: -z,
 )
@@ -84,7 +84,7 @@ def _softmax_error(z: Array, y: Array) -> Array:
 
 mse = _loss("mse", lambda p, y: (p - y) ** 2, lambda p, y: 2 * (p - y), lambda p, y: 2 * (y - p))
 mae = _loss("mae", lambda p, y: abs(p - y), lambda p, y: np.sign(p - y), lambda p, y: np.sign(y - p))
-hinge = _loss("hinge", lambda p, y: np.maximum(1 - y * p, 0), lambda p, y: -y * (y * p < 1), None)
+hinge = _loss("hinge", lambda p, y: positive_part(1 - y * p), lambda p, y: -y * (y * p < 1), None)
 bce = _loss(
     "binary_cross_entropy",
     lambda p, y: -y * np.log(_apart(p, y)) - (1 - y) * np.log1p(-p + ((p == 1) & (y == 1))),

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, checks
+from ..engine import Value, checks, ops
 from ..engine.support import shaping
-from ..engine.support.access import as_value
+from ..engine.support.access import as_value, forward
 from ..engine.support.arrays import Data
 from ..engine.support.random import generator
 from .init import Init, initial_weights
@@ -23,6 +23,7 @@ from .rows import in_chunks
 
 Pair = tuple[int, int]
 _SWAP_BATCH_AND_CHANNELS = (3, 1, 2, 0)
+_WINDOWS = shaping.named_view("windows", packed=True)
 
 
 class Conv2d(Part):
@@ -74,9 +75,12 @@ class Conv2d(Part):
         cout = self.weight.shape[3]
         patches = _windows(self, images, self.weight.shape[:2], _stride(self), self.padding)
         columns = patches.reshape(self.weight.size // cout, -1)  # one for each place in each image
-        z = self.weight.reshape(-1, cout).T @ columns
-        if self.bias is not None:
-            z = z + self.bias[:, None]
+        inputs = self.weight.reshape(-1, cout).T, columns
+        z = (
+            forward(ops.matmul, inputs)
+            if self.bias is None
+            else forward(ops.linear, (*inputs, self.bias.reshape(-1, 1)))
+        )
         return activate(self.activation, z.reshape(cout, *patches.shape[3:]).transpose(_SWAP_BATCH_AND_CHANNELS))
 
     def check_fields(self) -> None:
@@ -160,7 +164,7 @@ def _windows(layer: Part, images: Value, size: tuple[int, ...], stride: Pair, pa
         (top, bottom), (left, right) = widths
         inside = (slice(None), slice(top, top + height), slice(left, left + width))
         height, width = top + height + bottom, left + width + right
-        x = shaping.scatter_add(x, index=inside, shape=(channels, height, width, batch))
+        x = forward(shaping.scatter_add, (x,), {"index": inside, "shape": (channels, height, width, batch)})
     if size[0] > height or size[1] > width:
         raise ValueError(
             f"{layer!r} has windows of {size[0]}×{size[1]}, but the images are only {height}×{width} (shape "
@@ -169,7 +173,7 @@ def _windows(layer: Part, images: Value, size: tuple[int, ...], stride: Pair, pa
     shape = (*size, channels, (height - size[0]) // stride[0] + 1, (width - size[1]) // stride[1] + 1, batch)
     row = width * batch
     strides = (row, batch, height * row, stride[0] * row, stride[1] * batch, 1)
-    return shaping.named_view("windows")(x, shape=shape, strides=strides, start=0)
+    return forward(_WINDOWS, (x,), {"shape": shape, "strides": strides, "start": 0})
 
 
 def _images(layer: Part, x: Data, dtype: Any = None, channels: int | None = None) -> Value:

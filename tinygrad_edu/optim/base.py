@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..nn.walk import walk
 from .bundle import Bundle, Memory, State, bundled
 
 Parameters = Iterable[Value]
+_dtype = attrgetter("dtype")
 
 
 def elementwise(update: F) -> F:
@@ -147,7 +149,7 @@ class Optimizer:
 
     def _bundled(self, active: Mapping[Value, Array]) -> list[Bundle]:
         """These parameters, each with an array of its dtype, sorted into the groups that one `update` can serve."""
-        key = [(id(p), like.dtype) for p, like in active.items()]
+        key = [*map(id, active), *map(_dtype, active.values())]
         if key != self._active:
             access.enrol(self.params, optimized=True)
             self._refuse_newcomers()

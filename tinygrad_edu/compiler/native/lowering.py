@@ -12,7 +12,7 @@ import numpy as np
 
 from ...engine.support.arrays import require
 from ...engine.support.kernels import reduced_axes
-from ...engine.support.shaping import add_at, add_strided, strided, take
+from ...engine.support.shaping import add_at, add_strided, side_by_side, strided, take
 from ...engine.support.symbols import CompileError, Node, Symbol, astype, record, replaced
 from ..program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
 
@@ -88,6 +88,8 @@ class Lowering:
             return self._indexing(node)
         node.args = replaced(node.args, np.ndarray, lambda array: self._symbol(array).node)
         args = replaced(node.args, Node, Symbol)
+        if function is side_by_side:  # a fused loop reads any layout well
+            return args[0]
         if function is np.reshape:
             return self._reshaped(*args)
         if function is strided:

@@ -103,8 +103,11 @@ class ProductWriter:
     def _by_dots(self, shared: bool) -> None:
         """Each result is the dot product of two long runs of numbers. A tile of them shares its loads."""
         k, dtype, lanes, by_rows = self.kernel, self.dtype, self.lanes, self.m >= 8
+        # Columns that are close in memory go into one tile. Those of neighbouring windows are nearly the same numbers.
+        b_across, out_across = zip(*sorted(zip(self.b_across, self.out_across), key=lambda axes: -axes[0][1]))
         for j, columns in k.stretches(self.n, 5 if REGISTERS > 16 else 2, shared=shared and not by_rows):
-            tops = [k.along(self.b, dtype, self._plus(j, c), self.b_across) for c in range(columns)]
+            tops = [k.along(self.b, dtype, self._plus(j, c), b_across) for c in range(columns)]
+            outs = [k.along(self.out, dtype, self._plus(j, c), out_across) for c in range(columns)]
             for i, rows in k.stretches(self.m, 4, shared=shared and by_rows):
                 cells = list(itertools.product(range(rows), range(columns)))
                 sums = [literal(0, dtype, lanes) for _ in cells]
@@ -114,9 +117,8 @@ class ProductWriter:
                     for p, count in k.stretches(self.b_down[-1][0], lanes, sums):
                         xs = [k.padded(k.load(k.moved(x, dtype, (p, 1)), dtype, count), lanes) for x in (*lefts, *bs)]
                         sums[:] = [times_plus(k, xs[r], xs[rows + c], total) for (r, c), total in zip(cells, sums)]
-                corner = k.moved(self.out, dtype, (i, self.n), (j, 1))
                 for (r, c), total in zip(cells, sums):
-                    k.store(folded(k, np.add, total), k.moved(corner, dtype, (r * self.n + c, 1)))
+                    k.store(folded(k, np.add, total), k.moved(outs[c], dtype, (self._plus(i, r), self.n)))
 
     def _by_blas(self, shared: bool) -> None:
         """Each thread gives BLAS its own rows, or columns, of the result."""

@@ -26,6 +26,7 @@ Array = Any  # a NumPy scalar or array. A rule may also be given a Value or a Sy
 Axis = int | tuple[int, ...] | None
 F = TypeVar("F", bound=Callable[..., Any])
 
+_RUN = 8192  # numbers that BLAS multiplies without its threads
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 # glibc hands freed memory straight back to the system until it has seen one large block freed, and then every
@@ -33,22 +34,22 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 np.empty(30 * 2**20, np.uint8)
 
 
+# NumPy keeps its error settings in a context variable. Setting that directly takes a third of `np.errstate`'s time.
+_silent = contextvars.Context()
+_silent.run(np.seterr, all="ignore")
+((_ERROR_SETTINGS, _SILENCE),) = _silent.items()
+
+
 def quiet(function: F) -> F:
     """Silence NumPy's floating-point warnings: `backward()` reports NaN and infinity, with their cause."""
-    return np.errstate(all="ignore")(function)
-
-
-_SILENT = contextvars.Context()
-_SILENT.run(np.seterr, all="ignore")
-
-
-def hushed(function: F) -> F:
-    """`quiet`, in a third of the time, for a function of plain numbers: it runs apart from `no_grad()` and the like."""
-    apart = _SILENT.copy
 
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
-        return apart().run(function, *args, **keywords)
+        before = _ERROR_SETTINGS.set(_SILENCE)
+        try:
+            return function(*args, **keywords)
+        finally:
+            _ERROR_SETTINGS.reset(before)
 
     return cast(F, call)
 
@@ -118,6 +119,8 @@ def private_copy(setting: Any) -> Any:
     """A copy of an op's setting that its caller can no longer change."""
     kind = type(setting)
     if kind is dict:
+        if _FIXED.issuperset(map(type, setting.values())):
+            return setting.copy()
         return {key: entry if type(entry) in _FIXED else private_copy(entry) for key, entry in setting.items()}
     if kind is tuple or kind is list:
         return setting if kind is tuple and _FIXED.issuperset(map(type, setting)) else kind(map(private_copy, setting))
@@ -127,11 +130,21 @@ def private_copy(setting: Any) -> Any:
 
 
 def all_finite(x: Array) -> bool:
-    """Whether x is free of NaN and infinity. One dot product nearly always settles it."""
-    if type(x) is ndarray:
-        flat = x if x.ndim == 1 else x.ravel()
+    """Whether x is free of NaN and infinity. Either would spoil a sum, so one dot product nearly always settles it."""
+    if type(x) is not ndarray:
+        return holds(np.isfinite(x)) if type(x) is Symbol else isfinite(x)
+    if x.size <= _RUN:
+        flat = x if x.ndim == 1 else x.ravel("K")
         return isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
-    return holds(np.isfinite(x)) if type(x) is Symbol else isfinite(x)
+    return (x.flags.forc and isfinite(_sum_of_squares(x.ravel("K")))) or bool(np.isfinite(x).all())
+
+
+@quiet
+def _sum_of_squares(x: ndarray) -> Array:
+    """BLAS would share out one long product, and draw x into another core's cache, which slows its next use."""
+    whole = x.size - x.size % _RUN
+    runs, rest = x[:whole].reshape(-1, _RUN), x[whole:]
+    return np.vecdot(runs, runs).sum() + rest.dot(rest)
 
 
 def holds(condition: Array) -> bool:

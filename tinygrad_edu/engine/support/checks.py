@@ -9,7 +9,7 @@ from typing import Any
 
 
 def whole(name: str, x: Any, least: int = 1) -> int:
-    if isinstance(x, bool) or not isinstance(x, numbers.Integral):
+    if type(x) is not int and (isinstance(x, bool) or not isinstance(x, numbers.Integral)):
         raise TypeError(f"{name} must be a whole number, but got {x!r}")
     if int(x) < least:
         raise ValueError(f"{name} must be at least {least}, but got {x}")

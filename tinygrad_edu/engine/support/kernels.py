@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .arrays import Array, Axis, hushed
+from .arrays import Array, Axis, all_finite, quiet
 
 # NumPy's general power is several times slower than these.
 _POWERS: dict[Any, Callable[[Array], Array]] = {
@@ -25,17 +26,19 @@ _POWERS: dict[Any, Callable[[Array], Array]] = {
     -2: lambda a: np.square(1 / a),
 }
 _SHORT = 512  # numbers along an axis
-_ones = functools.cache(np.ones)
+_ones = functools.lru_cache(256)(np.ones)
+_identity = functools.lru_cache(8)(np.identity)
+_number = functools.cache(np.array)  # with no axes. NumPy takes longer to convert a Python number than to use it.
 _remembered_axes = functools.lru_cache(256)(normalize_axis_tuple)
 
 
-@hushed
+@quiet
 def fast_power(a: Array, b: Array) -> Array:
     """`a ** b`."""
     return _POWERS[b](a) if isinstance(b, float | np.floating) and b in _POWERS else a**b
 
 
-@hushed
+@quiet
 def fast_hypot(a: Array, b: Array) -> Array:
     """`np.hypot`, whose care is needed only where a square would overflow or underflow."""
     if type(a) is type(b) is ndarray and a.size > _SHORT and b.size:
@@ -51,12 +54,57 @@ def fast_matmul(a: Array, b: Array) -> Array:
         return a.dot(b)
     if b.ndim == 2 and a.ndim > 2:  # one large product is quicker than a stack of small ones
         return fast_matmul(as_rows(a), b).reshape((*a.shape[:-1], b.shape[1]))
-    return np.matmul(a, b)
+    return long_product(a, b) if is_long_product(a, b) else np.matmul(a, b)
 
 
 def suits_dot(a: Array, b: Array) -> bool:
     """Whether these are small enough for `a.dot(b)`, which starts sooner than `a @ b`, to end sooner too."""
     return type(a) is type(b) is ndarray and a.ndim <= b.ndim == 2 and 1 < a.size < 9999 and 1 < b.size < 9999
+
+
+def is_long_product(a: Array, b: Array) -> bool:
+    """Whether a few results each sum a great many terms, as the gradient of a convolution's filters does."""
+    if not (type(a) is type(b) is ndarray and a.ndim == b.ndim == 2 and a.shape[1] == len(b) >= 4 * _SHORT):
+        return False
+    return 1 < len(a) <= 64 and 1 < b.shape[1] <= _SHORT and len(a) * b.size > 2**20
+
+
+def long_product(a: Array, b: Array) -> Array:
+    """BLAS spends most of such a product in packing. It packs less with the wider side first, and not a small one."""
+    if len(a) * b.shape[1] > _SHORT:
+        return np.ascontiguousarray((b.T @ a.T).T) if len(a) < b.shape[1] else a @ b
+    whole = len(b) - len(b) % _SHORT
+    blocks = a[:, :whole].reshape(len(a), -1, _SHORT).swapaxes(0, 1) @ b[:whole].reshape(-1, _SHORT, b.shape[1])
+    return blocks.sum(0) + a[:, whole:] @ b[whole:]
+
+
+def positive_part(x: Array) -> Array:
+    """`np.maximum(x, 0)`, which has no vector loop for one number against many."""
+    if type(x) is not ndarray or x.dtype.kind != "f":
+        return np.maximum(x, 0)
+    return x.clip(0, np.inf) if x.size > 2048 else np.maximum(x, _number(0, x.dtype))
+
+
+def fast_linear(x: Array, weight: Array, bias: Array) -> Array:
+    """`x @ weight + bias`, in one array."""
+    out = fast_matmul(x, weight)
+    if type(out) is type(bias) is ndarray and out.size > 8192 and out.dtype == bias.dtype:
+        with contextlib.suppress(ValueError):  # the bias may broadcast to something larger
+            return np.add(out, bias, out)
+    return out + bias
+
+
+def spread(x: Array, shape: tuple[int, ...]) -> Array:
+    """`np.broadcast_to`, for an x that has no axes, or all of them."""
+    x = np.asarray(x) if isinstance(x, np.floating) else x
+    if type(x) is not ndarray or not x.flags.c_contiguous or not x.size:
+        return np.broadcast_to(x, shape)
+    return ndarray(shape, x.dtype, x, 0, _spread_strides(x.shape, x.strides, len(shape)))
+
+
+@functools.lru_cache(256)
+def _spread_strides(shape: tuple[int, ...], strides: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    return tuple(stride * (size > 1) for size, stride in zip(shape, strides)) or (0,) * ndim
 
 
 def as_rows(x: Array) -> Array:
@@ -71,6 +119,9 @@ def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
             return x.ravel().dot(_ones(x.size, x.dtype))
         if axis == 0 and len(x) == 1:
             return x if keepdims else x[0]
+        if axis == -1 and 128 <= x.shape[-1] <= 8 * _SHORT:  # row by row, which leaves BLAS's threads asleep
+            sums = np.vecdot(x, _ones(x.shape[-1], x.dtype))
+            return sums[..., None] if keepdims else sums
         if x.ndim == 2 and (axis == 0 or axis == -1) and x.shape[axis] <= _SHORT:
             ones = _ones(x.shape[axis], x.dtype)
             sums = x.dot(ones) if axis else ones.dot(x)
@@ -80,11 +131,36 @@ def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
     return np.add.reduce(x, axis, keepdims=keepdims)
 
 
+def add_rows(values: Array, rows: Array, count: int) -> Array:
+    """`count` rows of zeros, with each row of `values` added at the place that the column `rows` gives for it."""
+    width = values.shape[1]
+    if count <= 2 * width and count <= 128 and values.size > 2048 and all_finite(values):  # or else 0 × inf is NaN
+        return _identity(count, values.dtype).take(rows[:, 0], 0).T @ np.ascontiguousarray(values)
+    out = np.zeros(count * width, values.dtype)
+    np.add.at(out, (rows * width + np.arange(width) if width > 1 else rows).ravel(), values.ravel())  # quick if flat
+    return out
+
+
 def highest(x: Array, axis: Axis) -> Array:
-    """`x.max(axis, keepdims=True)`, or −inf. NumPy is slow over many short rows, and quick down columns."""
-    if type(x) is ndarray and axis == -1 and x.ndim > 1 and 0 < x.shape[-1] <= 32 and x.size >= 64 * x.shape[-1]:
+    """`x.max(axis, keepdims=True)`, or −inf. NumPy's own is slow to start on each row, and quick down columns."""
+    if type(x) is not ndarray or axis != -1 or x.ndim < 2 or not x.size:
+        return np.maximum.reduce(x, axis=axis, keepdims=True, initial=-np.inf)
+    width = x.shape[-1]
+    if width <= 32 and x.size >= 64 * width:
         return np.maximum.reduce(as_rows(x).T.copy(), 0).reshape((*x.shape[:-1], 1))
-    return np.maximum.reduce(x, axis=axis, keepdims=True, initial=-np.inf)
+    return np.maximum.reduceat(x.ravel(), row_starts(x).ravel()).reshape((*x.shape[:-1], 1))
+
+
+def row_starts(x: Array) -> Array:
+    """Where each row of x begins in `x.ravel()`. The result may be shared, and must not be changed."""
+    return (_remembered_starts if x.size < 2**14 else _starts)(x.shape)
+
+
+def _starts(shape: tuple[int, ...]) -> Array:
+    return np.arange(0, math.prod(shape), shape[-1]).reshape(shape[:-1])
+
+
+_remembered_starts = functools.lru_cache(32)(_starts)
 
 
 def normal_axes(axis: Any, ndim: int) -> tuple[int, ...]:

@@ -9,12 +9,11 @@ import numpy as np
 
 from .. import ops
 from . import shaping
-from .arrays import Axis, Data, Numbers, float_dtype
+from .arrays import Axis, Data, Numbers, float_dtype, private_copy
 from .cell import Cell
 from .foreign import advice, translating
 
 if TYPE_CHECKING:
-    from ..op import Op
     from ..value import Value
 
 _np: Any = np  # its own annotations do not know that a Value gives a Value
@@ -22,7 +21,7 @@ _np: Any = np  # its own annotations do not know that a Value gives a Value
 
 class Methods(Cell):
     __slots__ = ()
-    _unary: ClassVar[Callable[[Op, Value], Value]]
+    _unary: ClassVar[Callable[..., Value]]  # `op(value, **settings)`, for settings that are private
 
     def abs(self: Any) -> Value:
         """|x|, with slope 0 at 0.
@@ -168,7 +167,7 @@ class Methods(Cell):
         >>> Value([7, 7]).softmax()
         Value([0.5, 0.5])
         """
-        return ops.softmax(self, axis=axis)
+        return self._unary(ops.softmax, self, private_copy({"axis": axis}))
 
     @translating
     def log_softmax(self: Any, axis: Axis = -1) -> Value:
@@ -177,7 +176,7 @@ class Methods(Cell):
         >>> Value([0, 999]).log_softmax()
         Value([-999.,    0.])
         """
-        return ops.log_softmax(self, axis=axis)
+        return self._unary(ops.log_softmax, self, private_copy({"axis": axis}))
 
     @translating
     def sum(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -186,7 +185,7 @@ class Methods(Cell):
         >>> Value([[1, 2], [3, 4]]).sum(axis=0)
         Value([4., 6.])
         """
-        return ops.total(self, axis=axis, keepdims=keepdims)
+        return self._unary(ops.total, self, private_copy({"axis": axis, "keepdims": keepdims}))
 
     @translating
     def mean(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -195,7 +194,7 @@ class Methods(Cell):
         >>> Value([[1, 2], [3, 4]]).mean()
         Value(2.5)
         """
-        return ops.mean(self, axis=axis, keepdims=keepdims)
+        return self._unary(ops.mean, self, private_copy({"axis": axis, "keepdims": keepdims}))
 
     @translating
     def max(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -204,7 +203,7 @@ class Methods(Cell):
         >>> Value([[1, 2], [3, 4]]).max(axis=1)
         Value([2., 4.])
         """
-        return ops.largest(self, axis=axis, keepdims=keepdims)
+        return self._unary(ops.largest, self, private_copy({"axis": axis, "keepdims": keepdims}))
 
     @translating
     def min(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -213,7 +212,7 @@ class Methods(Cell):
         >>> Value([[1, 2], [3, 4]]).min()
         Value(1.0)
         """
-        return ops.smallest(self, axis=axis, keepdims=keepdims)
+        return self._unary(ops.smallest, self, private_copy({"axis": axis, "keepdims": keepdims}))
 
     @translating
     def logsumexp(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -222,7 +221,7 @@ class Methods(Cell):
         >>> Value([0, 999]).logsumexp()
         Value(999.0)
         """
-        return ops.logsumexp(self, axis=axis, keepdims=keepdims)
+        return self._unary(ops.logsumexp, self, private_copy({"axis": axis, "keepdims": keepdims}))
 
     @translating
     def var(self: Any, axis: Axis = None, keepdims: bool = False, *, ddof: int = 0) -> Value:
@@ -363,7 +362,7 @@ class Methods(Cell):
         >>> Value([[1, 2], [3, 4]]).reshape(-1)
         Value([1., 2., 3., 4.])
         """
-        return shaping.reshape(self, shape=shaping.numbers(shape))
+        return self._unary(shaping.reshape, self, {"shape": shaping.numbers(shape)})
 
     def ravel(self: Any) -> Value:
         """The same numbers in one row.
@@ -389,7 +388,7 @@ class Methods(Cell):
         >>> Value([[1, 2]]).transpose().shape
         (2, 1)
         """
-        out = shaping.permute(self, shaping.numbers(axes))
+        out = self._unary(shaping.transpose, self, {"axes": shaping.permuted(self.ndim, shaping.numbers(axes))})
         if len(axes) == 2 and axes[0] % 2 < axes[1] % 2:
             raise ValueError(
                 f"transpose{axes} lists the axes in the order that they have already, and would change nothing; "
@@ -403,7 +402,7 @@ class Methods(Cell):
         >>> Value([[[1, 2]]]).swapaxes(-1, -2).shape
         (1, 2, 1)
         """
-        return shaping.swapaxes(self, axis1, axis2)
+        return self._unary(shaping.transpose, self, {"axes": shaping.swapped(self.ndim, axis1, axis2)})
 
     @translating
     def squeeze(self: Any, axis: Axis = None) -> Value:

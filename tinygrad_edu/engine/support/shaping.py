@@ -16,7 +16,7 @@ from ..op import Op, Rule
 from ..ops import op, unchanged
 from .arrays import FLOAT32, FLOAT64, Array, Axis, Data, as_float, as_numbers
 from .foreign import translating
-from .kernels import normal_axes
+from .kernels import add_rows, normal_axes
 from .operand import is_list_with_values, is_value
 from .symbols import Symbol, recordable
 
@@ -31,20 +31,21 @@ _BLOCK = 64
 
 @recordable
 def take(x: Array, index: Index) -> Array:
-    return x[index]
+    """`x[index]`. For whole rows, `.take` is quicker."""
+    rows = index[0] if len(index) == 1 and type(x) is np.ndarray and x.ndim and x.flags.c_contiguous else None
+    return x.take(rows, 0) if type(rows) is np.ndarray and rows.dtype == np.intp else x[index]
 
 
 @recordable
 def add_at(values: Array, index: Index, shape: tuple[int, ...]) -> Array:
     """Zeros with `values` added at `index`. A position that is named twice gets both."""
     picks = [part for part in index if isinstance(part, np.ndarray) and part.dtype != bool]
+    if picks and len(picks) == len(index) and values.size:  # the usual case
+        rows = np.ravel_multi_index(picks, shape[: len(picks)], mode="wrap") if picks[1:] else picks[0].ravel()
+        count = math.prod(shape[: len(picks)])
+        return add_rows(values.reshape(rows.size, -1), rows.reshape(-1, 1), count).reshape(shape)
     out = np.zeros(shape, values.dtype)
-    if picks and len(picks) == len(index) and values.size:  # the usual case. np.add.at is quick only along one axis.
-        row = math.prod(shape[len(picks) :])
-        rows = np.ravel_multi_index(picks, shape[: len(picks)], mode="wrap") if picks[1:] else picks[0]
-        positions = rows.reshape(-1, 1) * row + np.arange(row) if row > 1 else rows
-        np.add.at(out.reshape(-1), positions.ravel(), np.ravel(values))
-    elif picks:
+    if picks:
         np.add.at(out, index, values)
     else:
         out[index] = values
@@ -55,7 +56,13 @@ def add_at(values: Array, index: Index, shape: tuple[int, ...]) -> Array:
 def strided(x: Array, shape: Index, strides: Index, start: int) -> Array:
     """The view of x, laid out in rows, with these strides. They and `start` count numbers, not bytes."""
     x = np.ascontiguousarray(x)
-    return np.ndarray(shape, x.dtype, x, start * x.itemsize, tuple(stride * x.itemsize for stride in strides))
+    return np.ndarray(shape, x.dtype, x, start * x.itemsize, [stride * x.itemsize for stride in strides])
+
+
+@recordable
+def side_by_side(x: Array) -> Array:
+    """The same array, with no gaps or overlaps in memory, for NumPy is slow over many short runs."""
+    return np.ascontiguousarray(x)
 
 
 @recordable
@@ -122,9 +129,13 @@ transpose.shape_advice = lambda x: "list every axis, in its new order; to exchan
 
 
 @functools.cache
-def named_view(name: str) -> Op:
-    """`view`, under the name of the function that asked for it."""
-    named = Op(name, view.forward, *view.rules, builtin=True)
+def named_view(name: str, packed: bool = False) -> Op:
+    """`view`, under the name of the function that asked for it. If `packed`, its numbers are copied side by side."""
+
+    def copied(x: Array, **settings: Any) -> Array:
+        return side_by_side(view.forward(x, **settings))
+
+    named = Op(name, copied if packed else view.forward, *view.rules, builtin=True)
     named.rearranges = True
     return named
 
@@ -202,15 +213,16 @@ def rows(x: Value, count: int) -> Iterator[Value]:
     return (row for start in range(0, count, size) for row in x[start : start + size])
 
 
-def permute(x: Any, axes: tuple[int, ...] | None = None) -> Any:
-    return transpose(x, axes=normal_axes(axes, x.ndim) if axes else tuple(range(x.ndim))[::-1])
+def permuted(ndim: int, axes: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes for `transpose`: those that are given, or else all, in reverse."""
+    return normal_axes(axes, ndim) if axes else tuple(range(ndim - 1, -1, -1))
 
 
-def swapaxes(x: Any, axis1: int, axis2: int) -> Any:
-    axes = list(range(x.ndim))
-    first, second = normalize_axis_index(axis1, x.ndim), normalize_axis_index(axis2, x.ndim)
+def swapped(ndim: int, axis1: int, axis2: int) -> tuple[int, ...]:
+    axes = list(range(ndim))
+    first, second = normalize_axis_index(axis1, ndim), normalize_axis_index(axis2, ndim)
     axes[first], axes[second] = second, first
-    return transpose(x, axes=tuple(axes))
+    return tuple(axes)
 
 
 def squeeze(x: Any, axis: Axis = None) -> Any:

@@ -94,6 +94,23 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     return arr[(*others[:axis], indices, *others[axis + 1 :])]
 
 
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    """Along one axis it is two slices, exchanged, which is quicker than gathering."""
+    if not (type(shift) is type(axis) is int and a.size and a.ndim):
+        return picked(np.roll)(a, shift, axis)
+    before, cut = (slice(None),) * normalize_axis_index(axis, a.ndim), -shift % a.shape[axis]
+    return shaping.concatenate([a[(*before, slice(cut, None))], a[(*before, slice(cut))]], axis)
+
+
+def tile(A: Any, reps: Any) -> Any:
+    """Each axis gets another in front of it, along which the numbers are broadcast."""
+    _settings_are_plain(np.tile, [reps])
+    counts = np.tile(np.zeros((1,) * A.ndim, bool), reps).shape  # so that NumPy reads the repeats
+    pairs = list(zip(counts, (1,) * (len(counts) - A.ndim) + A.shape))
+    apart = A.reshape([n for _, size in pairs for n in (1, size)])
+    return np.broadcast_to(apart, sum(pairs, ())).reshape([count * size for count, size in pairs])
+
+
 def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
     """Sorting the positions would say nothing, so the numbers' own order is used."""
     return take_along_axis(a, np.argsort(a, axis, kind="stable"), axis)
@@ -131,7 +148,9 @@ _VIEWS = "split array_split hsplit vsplit dsplit unstack moveaxis rollaxis matri
 MOVING: dict[Any, Callable[..., Any]] = {
     **{f: viewed(f) for name in f"{_VIEWS} diagonal".split() if (f := getattr(np, name, None))},
     np.lib.stride_tricks.sliding_window_view: viewed(np.lib.stride_tricks.sliding_window_view),
-    **{f: picked(f) for f in (np.roll, np.repeat, np.tile, np.delete, np.resize)},
+    **{f: picked(f) for f in (np.repeat, np.delete, np.resize)},
+    np.roll: roll,
+    np.tile: tile,
     np.diag: lambda v, k=0: np.diagonal(v, k) if v.ndim == 2 else picked(np.diag, True)(v, k),
     np.diagflat: picked(np.diagflat, True),
     np.tril: _triangle(np.tril),
