@@ -12,9 +12,9 @@ from statistics import geometric_mean
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from . import scalars, steps, sweep, whole
+from . import examples, scalars, steps, sweep, whole
 from .harness import alone, in_turn, race, show, verdict
-from .workloads import DEPTHS, JOBS, OTHERS, WORKLOADS, Workload
+from .workloads import DEPTHS, OTHERS, WORKLOADS, Workload
 
 PYTORCH = {"PyTorch": partial(steps.pytorch, False), "PyTorch fused": partial(steps.pytorch, True)}
 
@@ -71,12 +71,12 @@ def classes(_):
 
 
 def jobs(_):
-    for name in JOBS:
-        t = race(
-            {library: partial(whole.course_job, library) for library in ("ours", "PyTorch", "jax.jit")}, name, repeats=1
-        )
-        show(f"{name}, from process start to trained model", t, "ms")
-        verdict("the quickest peer / ours", min(t["PyTorch"], t["jax.jit"]) / t["ours"], 1)
+    for name in examples.JOBS:
+        runs = {library: examples.run(library, name) for library in ("ours", "pytorch", "jax")}
+        t, losses = ({library: run[k] for library, run in runs.items()} for k in (0, 1))
+        show(f"{name}, from process start to trained model", t, "s")
+        np.testing.assert_allclose(list(losses.values()), losses["ours"], rtol=0.1, err_msg=str(losses))
+        verdict("the quickest peer / ours", min(t["pytorch"], t["jax"]) / t["ours"], 1)
 
 
 def fit(workloads):

@@ -67,14 +67,6 @@ def compile_cost(backend, w, cache):
     return compile_seconds(backend, w, cache), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
 
 
-def course_job(library, name):
-    """A whole program: the work of the word-inventing GPT, or an epoch of the convolutional example's size."""
-    start = f"from tests.benchmarks import steps, workloads\nw, count = workloads.JOBS[{name!r}]\n"
-    setup = {"ours": "compiled('numba', w)", "PyTorch": "pytorch(True, w)", "jax.jit": "jax_jit(w)"}[library]
-    fresh = "import os, tempfile\nfolder = tempfile.TemporaryDirectory()\nos.environ['NUMBA_CACHE_DIR'] = folder.name\n"
-    return process(f"{fresh}{start}step = steps.{setup}[0]\nfor _ in range(count): step()")
-
-
 def fit_or_loop(use_fit, w):
     """Shuffled epochs, by `fit` or by the loop that one would write by hand."""
     tg, model, loss, optimizer = steps._our_parts(w)

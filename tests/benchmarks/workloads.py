@@ -64,11 +64,6 @@ OTHERS = {
     "odd-conv": Convolution(25, 20, 3, small=False, filters=(6, 12)),
 }
 
-# Whole jobs of the sizes of two examples, each with its count of steps.
-JOBS = {
-    "the word-inventing GPT": (GPT(16, 12, 16, 1, "float64", small=True), 6250),
-    "an epoch of the convolutional net": (Convolution(64, 28, 5, small=False, filters=(16, 32)), 938),
-}
 DEPTHS = {
     "an MLP of 10 layers": lambda k: Workload((64,) * 10 * k + (10,), 32, 1, activation="tanh"),
     "a GPT of 2 blocks": lambda k: GPT(4, 16, 32, 2 * k, "float32", small=True),
