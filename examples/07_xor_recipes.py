@@ -42,4 +42,4 @@ def recipe_c(rng=None):
 if __name__ == "__main__":
     tg.seed(0)
     for name, (model, history) in {"A": recipe_a(), "B": recipe_b(), "C": recipe_c(0)}.items():
-        print(f"{name}: {history.epochs:5} epochs, loss {history.loss[-1]:.4f}, outputs {model(X).T[0]:.2f}")
+        print(f"{name}: {history.epochs:5} epochs, loss {history.loss[-1]:.4f}, outputs {model(X).T[0]:.3f}")

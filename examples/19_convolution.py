@@ -1,6 +1,7 @@
 """A convolutional net on Fashion-MNIST (Zalando Research): python 19_convolution.py FOLDER [EPOCHS]
 
-FOLDER holds the four *-ubyte.gz files, as for 16_fashion_mnist.py.
+FOLDER holds the four *-ubyte.gz files. Debian's dataset-fashion-mnist package has them, and so has
+https://github.com/zalandoresearch/fashion-mnist
 """
 
 import gzip
@@ -19,7 +20,8 @@ folder, epochs = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 8
 
 
 def read(part):
-    images, labels = (gzip.decompress(file.read_bytes()) for file in sorted(folder.glob(f"{part}-*-ubyte.gz")))
+    images = gzip.decompress((folder / f"{part}-images-idx3-ubyte.gz").read_bytes())
+    labels = gzip.decompress((folder / f"{part}-labels-idx1-ubyte.gz").read_bytes())
     pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28, 28, 1)  # the one channel comes last
     return pixels / np.float32(255), np.frombuffer(labels, np.uint8, offset=8)
 

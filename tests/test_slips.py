@@ -116,6 +116,37 @@ def test_a_target_that_is_a_value_and_centres_that_are_no_target():
     assert tg.fit(radial, X, Y, epochs=1).epochs == 1
 
 
+@pytest.mark.parametrize(
+    "score", ["(out > 0) == y", "y != (out <= 0)", "(out > 0).astype(int) == list(y)", "out.step() == y"]
+)
+def test_a_column_of_verdicts_against_flat_labels(score):
+    out = Value([[-1], [2], [3], [-4]]) * 1
+    with pytest.raises(TypeError, match="pairs every prediction"):
+        run(score, out=out, y=np.array([0, 1, 1, 0]))
+    assert run(f"right = {score}", out=out, y=np.array([[0], [1], [1], [0]]))["right"].tolist() == [[True]] * 4
+
+
+def test_verdicts_are_otherwise_a_plain_array():
+    out, y = Value([[-1], [2], [3], [-4]]) * 1, np.array([0, 1, 1, 0])
+    verdicts = out > 0
+    assert (verdicts.ravel() == y).all() and (verdicts == y[None]).shape == (out > y).shape == (4, 4)
+    assert repr(verdicts) == repr(y[:, None] == 1) and type(verdicts.sum()) is np.int64
+    assert out[verdicts].tolist() == [2, 3] and tg.where(verdicts, out, 0).sum().item() == 5
+    assert np.sum(out.data, where=verdicts) == 5 and tg.metrics.accuracy(verdicts, y) == 1
+
+
+@pytest.mark.parametrize("derivative", [tg.grad, tg.value_and_grad, tg.jacobian, tg.hessian])
+@pytest.mark.parametrize("point", [2.0, [1.0, 2.0], np.ones(2), Value(2)])
+def test_a_point_in_place_of_argnums(derivative, point):
+    with pytest.raises(TypeError, match=r"write tg\.grad\(f\)\(x\)"):
+        derivative(np.sum, point)
+
+
+def test_a_point_in_place_of_the_primals():
+    with pytest.raises(TypeError, match="an entry for each argument"):
+        tg.jvp(tg.grad(lambda x: x @ x), [1.0, 2.0], [1.0, 0.0])
+
+
 OUTSIDE, GAINS = nn.Layer(2, 2, rng=0), Value([2.0, 3.0])
 
 

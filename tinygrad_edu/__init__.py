@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from .training import Diagnosis, History, diagnose, fit
     from .viz import draw, explain
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 __all__ = [
     "CompileError",
     "Diagnosis",

@@ -19,7 +19,7 @@ from tests.catalogue import CASES, NOT_IN_NUMBA
 from tinygrad_edu import CompileError, NonFiniteError, Op, Value, losses, nn, optim
 from tinygrad_edu.compiler.job import is_ours
 from tinygrad_edu.compiler.step import KEPT
-from tinygrad_edu.nn.layers import ACTIVATIONS
+from tinygrad_edu.nn.activations import ACTIVATIONS
 from tinygrad_edu.testing import strategies
 
 # Machine code takes a tenth of a second a program, so its share of most tests is marked slow.

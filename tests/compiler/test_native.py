@@ -16,7 +16,7 @@ import tinygrad_edu as tg
 from tests.benchmarks.course import GPT, Convolution
 from tests.benchmarks.workloads import Workload
 from tinygrad_edu import Value, nn, optim
-from tinygrad_edu.compiler.native import cache, driver, listing, lowering
+from tinygrad_edu.compiler.native import cache, driver, listing, multiplying
 
 
 class Applying(nn.Module):
@@ -96,10 +96,10 @@ WORKLOADS = st.one_of(
 )
 
 
-@pytest.mark.parametrize("most", [lowering.MOST_WITHOUT_BLAS, 0])
+@pytest.mark.parametrize("most", [multiplying.MOST_WITHOUT_BLAS, 0])
 @pytest.mark.usefixtures("always_shared")
 def test_shared_among_threads_it_equals_eager_mode(monkeypatch, most):
-    monkeypatch.setattr(lowering, "MOST_WITHOUT_BLAS", most)
+    monkeypatch.setattr(multiplying, "MOST_WITHOUT_BLAS", most)
     settings(max_examples=settings().max_examples // 3)(given(WORKLOADS)(agree))()
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import tinygrad_edu as tg
 from tinygrad_edu import NonFiniteError, Value
-from tinygrad_edu.nn.layers import ACTIVATIONS
+from tinygrad_edu.nn.activations import ACTIVATIONS
 
 
 @pytest.mark.parametrize(

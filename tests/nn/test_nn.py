@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
-from tinygrad_edu.nn.layers import ACTIVATIONS
+from tinygrad_edu.nn.activations import ACTIVATIONS
 from tinygrad_edu.testing import gradcheck
 
 MODELS = {

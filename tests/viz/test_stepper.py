@@ -162,6 +162,8 @@ def test_the_page_marks_as_check_does(new_page, tmp_path):
         page.keyboard.press("Enter")
         shown = [line for line in page.locator("output").all_text_contents() if "wrong" in line]
         assert shown == [line for line in sheet().check(answers).lines if line.startswith("∂")]
+    for minus_one in ("–1", "- 1", "−2/2", "-1,0"):
+        assert page.evaluate("text => parsed(text)", minus_one) == -1
     page.locator("input").first.fill("one")
     page.click("#check")
     expect(page.locator("output").first).to_contain_text("Type a number")

@@ -9,7 +9,7 @@ import inspect
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -44,12 +44,8 @@ def _beyond(mentioned: set[str], own_optimizer: Any, place: Place) -> list[Drawe
     if isinstance(x, type):
         return [_Namespace(x), *_classes(x)] if _is_users(x) else []
     if isinstance(x, ModuleType):
-        names = [name for name in vars(x) if name in mentioned]
-        return (
-            []
-            if (getattr(x, "__file__", None) or "<frozen").startswith(_INSTALLED) or _is_ours(x)
-            else [_Names(vars(x), names)]
-        )
+        is_installed = (getattr(x, "__file__", None) or "<frozen").startswith(_INSTALLED) or _is_ours(x)
+        return [] if is_installed else [_Names(vars(x), [name for name in vars(x) if name in mentioned])]
     if isinstance(x, Op):
         return [] if x.builtin else [tuple(inspect.unwrap(f) for f in (x.forward, *x.rules) if f)]
     in_a_class = place.parent is not None and isinstance(place.parent.thing, type)
@@ -97,39 +93,33 @@ def _is_ours(module: ModuleType) -> bool:
     return module.__name__.partition(".")[0] == "tinygrad_edu"
 
 
-class _Names(MutableMapping[str, Any]):
+class _Names(Attributes):
     """A live view of some of the names in a namespace."""
 
-    def __init__(self, namespace: Any, names: list[str]) -> None:
-        self.namespace, self.names = namespace, names
-
     def __iter__(self) -> Iterator[str]:
-        return (name for name in self.names if name in self.namespace)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return (name for name in self.names if name in self.owner)
 
     def __getitem__(self, name: str) -> Any:
-        return self.namespace[name]
+        return self.owner[name]
 
     def __setitem__(self, name: str, x: Any) -> None:
-        self.namespace[name] = x
+        self.owner[name] = x
 
     def __delitem__(self, name: str) -> None:
-        del self.namespace[name]
+        del self.owner[name]
 
     def values(self) -> Any:
-        return Again(map, self.namespace.get, self.names)
+        return Again(map, self.owner.get, self.names)
 
 
 class _Namespace(_Names):
     """A class's own attributes, without those that Python keeps there for itself."""
 
     def __init__(self, cls: type) -> None:
-        self.cls, self.namespace = cls, vars(cls)
+        self.cls, self.owner = cls, vars(cls)
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name, x in self.namespace.items() if isinstance(x, FunctionType) or name[:2] != "__")
+        return (name for name, x in self.owner.items() if isinstance(x, FunctionType) or name[:2] != "__")
 
     def __setitem__(self, name: str, x: Any) -> None:
         setattr(self.cls, name, x)
@@ -138,7 +128,7 @@ class _Namespace(_Names):
         delattr(self.cls, name)
 
     def values(self) -> Any:
-        return self.namespace.values()
+        return self.owner.values()
 
 
 class _Cells(_Names):
@@ -146,22 +136,22 @@ class _Cells(_Names):
 
     def __init__(self, f: FunctionType) -> None:
         cells = zip(f.__code__.co_freevars, f.__closure__ or ())
-        self.namespace = {name: cell for name, cell in cells if name != "__class__"}
+        self.owner = {name: cell for name, cell in cells if name != "__class__"}
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name in self.namespace if self[name] is not ABSENT)
+        return (name for name in self.owner if self[name] is not ABSENT)
 
     def __getitem__(self, name: str) -> Any:
         try:
-            return self.namespace[name].cell_contents
+            return self.owner[name].cell_contents
         except ValueError:  # it has not been assigned yet
             return ABSENT
 
     def __setitem__(self, name: str, x: Any) -> None:
-        self.namespace[name].cell_contents = x
+        self.owner[name].cell_contents = x
 
     def __delitem__(self, name: str) -> None:
-        del self.namespace[name].cell_contents
+        del self.owner[name].cell_contents
 
     def values(self) -> Any:
-        return Again(map, self.__getitem__, self.namespace)
+        return Again(map, self.__getitem__, self.owner)

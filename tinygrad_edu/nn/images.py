@@ -16,8 +16,8 @@ from ..engine.support import shaping
 from ..engine.support.access import as_value, forward
 from ..engine.support.arrays import Data
 from ..engine.support.random import generator
+from .activations import Activation, activate, activation_name, checked_activation, refuse_lone_softmax
 from .init import Init, initial_weights
-from .layers import Activation, activate, activation_name, checked_activation, refuse_lone_softmax
 from .part import Part
 from .rows import in_chunks
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -14,53 +14,11 @@ from ..engine.support.access import as_value, forward, is_list_with_values, numb
 from ..engine.support.arrays import Data
 from ..engine.support.random import generator
 from ..engine.support.tracking import is_tracking
+from .activations import Activation, activate, activation_name, checked_activation, refuse_lone_softmax
 from .init import Init, initial_weights
 from .module import Column, Module
 from .part import Part, is_part
 from .rows import in_chunks
-
-Activation = str | Callable[[Value], Value] | None
-
-ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
-    "linear": lambda z: z,
-    "step": Value.step,
-    "sigmoid": Value.sigmoid,
-    "tanh": Value.tanh,
-    "relu": Value.relu,
-    "leaky_relu": Value.leaky_relu,
-    "elu": Value.elu,
-    "gelu": Value.gelu,
-    "silu": Value.silu,
-    "softplus": Value.softplus,
-    "softmax": Value.softmax,
-    "log_softmax": Value.log_softmax,
-}
-
-
-def activate(activation: Activation, z: Value) -> Value:
-    if activation is None:
-        return z
-    return ACTIVATIONS[activation](z) if isinstance(activation, str) else activation(z)
-
-
-def activation_name(activation: Activation) -> str:
-    if activation is None or isinstance(activation, str):
-        return activation or "linear"
-    return getattr(activation, "name", None) or getattr(activation, "__name__", type(activation).__name__)
-
-
-def checked_activation(activation: Activation) -> Activation:
-    if activation is None or callable(activation):
-        return activation
-    return checks.choice("activation", activation, ACTIVATIONS)
-
-
-def refuse_lone_softmax(activation: Activation, width: int) -> None:
-    if width == 1 and activation_name(activation) in ("softmax", "log_softmax"):
-        raise ValueError(
-            "a softmax over a single output is 1 whatever the input, so nothing can be learned; "
-            'use "sigmoid", or one output for each class'
-        )
 
 
 def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:

@@ -90,11 +90,8 @@ def walk(model: Any, open_more: Callable[[Place], list[Drawer]] | None = None) -
     parameter gets its most direct path. `open_more` gives further drawers to look into.
     """
     places = _walk(model, open_more, set())
-    owners = (
-        set()
-        if open_more
-        else {id(x.thing) for place in places if place.hidden and place.first and (x := _owner(place, places))}
-    )
+    leading_back = [] if open_more else [place for place in places if place.hidden and place.first]
+    owners = {id(owner.thing) for place in leading_back if (owner := _owner(place, places))}
     return _walk(model, open_more, owners) if owners else places
 
 

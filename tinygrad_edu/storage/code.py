@@ -14,8 +14,8 @@ import numpy as np
 
 from ..engine import Value, access
 from ..nn import Module
+from ..nn.activations import ACTIVATIONS, activation_name
 from ..nn.kinds import Kind
-from ..nn.layers import ACTIVATIONS, activation_name
 from ..nn.snapshot import contents
 from ..nn.walk import walk
 

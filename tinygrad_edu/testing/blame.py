@@ -58,14 +58,13 @@ def _slip(node: Value, problem: Problem, name: str) -> str:
     # One point cannot tell a constant factor from any other mistake, so look at a second.
     nearby = both(Problem.of_node(node, scale=0.83), name)
     mine, theirs = np.concatenate([claimed, nearby[0]]), np.concatenate([true, nearby[1]])
-    factor = np.sum(mine * np.sign(theirs)) / np.sum(np.abs(theirs))
     if alike(mine, -theirs):
         return "wrong sign"
     if not np.any(mine):
         return "the rule gives zero"
-    if alike(mine - theirs, (factor - 1) * theirs):
+    if factor := constant_factor(mine, theirs):
         return f"a constant factor; the rule gives {factor:.4g} times the true gradient"
-    flipped = x.ndim > 1 and alike(np.swapaxes(gradient, -1, -2).ravel()[: len(true)], true)
+    flipped = is_transposed(gradient, true)
     if problem.out.shape == x.shape and not flipped:  # J @ g where Jᵀ @ g was needed?
         h = 1e-6 * (np.abs(access.numbers(x)).mean() or 1)
         pushed = (problem.moved(x, h * problem.upstream) - problem.moved(x, -h * problem.upstream)) / (2 * h)
@@ -82,6 +81,16 @@ def both(problem: Problem, name: str) -> tuple[Array, Array]:
     pairs = [(f.claimed, f.verdict.slope) if f.verdict.kind in ("right", "wrong") else (0, 0) for f in findings]
     claimed, true = np.transpose(pairs)
     return claimed, true
+
+
+def constant_factor(mine: Array, true: Array) -> float:
+    """What the true gradient has been multiplied by, or 0 if that is not all that is wrong."""
+    factor = np.sum(mine * np.sign(true)) / np.sum(np.abs(true))
+    return factor if alike(mine - true, (factor - 1) * true) else 0
+
+
+def is_transposed(gradient: Array, true: Array) -> bool:
+    return gradient.ndim > 1 and alike(np.swapaxes(gradient, -1, -2).ravel()[: len(true)], true)
 
 
 def alike(a: Array, b: Array) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..engine import Value, access
 from ..engine.support.arrays import Array, as_float
-from .blame import alike, both
+from .blame import alike, both, constant_factor, is_transposed
 from .problem import Finding, Problem
 
 
@@ -55,12 +55,12 @@ def claims(answer: Any, leaves: dict[str, Value]) -> dict[Value, Array]:
 def accusation(problem: HandProblem, finding: Finding) -> str:
     x = problem.leaves[finding.name]
     mine, true = both(problem, finding.name)
-    factor, slip = np.sum(mine * np.sign(true)) / np.sum(np.abs(true)), ""
+    slip = ""
     if alike(mine, -true):
         slip = "wrong sign"
-    elif np.count_nonzero(true) > 1 and factor and alike(mine, factor * true):
+    elif np.count_nonzero(true) > 1 and (factor := constant_factor(mine, true)):
         slip = f"a constant factor, such as a sum for a mean; yours is {factor:.4g} times the true gradient"
-    elif x.ndim > 1 and alike(np.swapaxes(problem.claimed[x], -1, -2).ravel()[: len(true)], true):
+    elif is_transposed(problem.claimed[x], true):
         slip = "it is transposed; a .T is missing, or one too many"
     how = ", along a random direction" if finding.element is None else ""
     return (

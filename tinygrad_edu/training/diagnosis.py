@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..engine.support.arrays import printable
+from ..engine.support.arrays import encodable
 from ..engine.support.slips import AllPairsError
 from ..nn import Module
 from ..optim import Optimizer
 from . import symptoms, trials
-from .probe import check_optimizer, probed
+from .arguments import check_optimizer
+from .probe import probed
 
 # Causes come before their effects: unscaled inputs saturate a layer, and then the gradient vanishes.
 KINDS = "all-pairs unreached batch-mixing symmetric unscaled dead saturated exploding linear vanishing rate".split()  # noqa: SIM905
@@ -29,7 +30,7 @@ class Finding:
     message: str
 
     def __str__(self) -> str:
-        return printable(f"{self.kind}, at {self.where}: {self.message}")
+        return encodable(f"{self.kind}, at {self.where}: {self.message}")
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..compiler.job import Job
 from ..engine import Value, checks
 from ..engine.support.foreign import translating
 from ..engine.support.random import generator
-from ..nn import Module, Perceptron, fitted
+from ..nn import Module, fitted
 from ..nn.data import check_columns, column_names
-from ..optim import Adam, Optimizer
-from ..optim.tools import checked_norm
+from ..optim import Optimizer
+from .arguments import first_epoch, job_of
 from .data import split
 from .patience import Patience
-from .probe import check_optimizer, loss_function
 from .trainer import Trainer
 
 
@@ -90,7 +88,7 @@ def fit(
     >>> print(f"{line.weight:.2f} {line.bias:.2f}")
     2.00 1.00
     """
-    job, rng = _job(model, loss, optimizer, clip), generator(rng)
+    job, rng = job_of(model, loss, optimizer, clip), generator(rng)
     epochs, min_delta = checks.whole("epochs", epochs), checks.real("min_delta", min_delta)
     patience = None if patience is None else checks.whole("patience", patience)
     target_loss = None if target_loss is None else checks.real("target_loss", target_loss, least=-math.inf)
@@ -101,7 +99,7 @@ def fit(
     training, held_out, given = split(X, y, validation, rng)
     trainer = Trainer(job, training, batch_size, rng if shuffle else None)
     trainer.choose(backend, epochs)
-    history, first = History(backend=trainer.backend), _first_epoch(model, schedule, start_epoch)
+    history, first = History(backend=trainer.backend), first_epoch(model, schedule, start_epoch)
     waiting = None if patience is None else Patience(trainer.start, patience, min_delta)
     watched = any(x is not None for x in (held_out, patience, target_loss, schedule, callback))
 
@@ -132,31 +130,6 @@ def fit(
         if waiting and history.best_epoch:
             waiting.restore(None if held_out else lambda: trainer.evaluate(training))
     return history
-
-
-def _first_epoch(model: Module, schedule: Any, start_epoch: int | None) -> int:
-    if start_epoch is not None:
-        return checks.whole("start_epoch", start_epoch, 0)
-    if schedule and (done := fitted.progress(model)).loaded and done.scheduled:
-        raise ValueError(
-            f"this model was saved after {done.epochs} epochs of a schedule. Pass start_epoch={done.epochs} to go on "
-            "from there, or start_epoch=0 to start the schedule afresh"
-        )
-    return 0
-
-
-def _job(model: Module, loss: Any, optimizer: Optimizer | None, clip: float | None) -> Job:
-    if not isinstance(model, Module):
-        raise TypeError(f"fit trains an nn.Module, but got {type(model).__name__}")
-    if isinstance(model, Perceptron):
-        raise TypeError("a Perceptron's step has no slope to descend; train it by its own rule, with model.fit(X, y)")
-    loss = loss_function(loss)
-    if optimizer is None:
-        optimizer = Adam(model.parameters())
-    check_optimizer(optimizer)
-    if set(optimizer.params).isdisjoint(model.parameters()):
-        raise ValueError("the optimizer holds none of this model's parameters; make it from model.parameters()")
-    return Job(model, loss, optimizer, None if clip is None else checked_norm(clip), must_learn=True)
 
 
 @contextmanager

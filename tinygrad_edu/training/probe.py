@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import losses
 from ..compiler.audit import refuse_all_pairs
 from ..compiler.reach import reachable
-from ..engine import Value, access, checks
+from ..engine import Value, access
 from ..engine.backward import backpropagate
 from ..engine.support.arrays import Array
 from ..engine.support.random import generator
@@ -19,19 +18,10 @@ from ..nn import Module, fitted
 from ..nn.data import check_columns, dataset
 from ..nn.kinds import global_generators
 from ..nn.snapshot import Snapshot, left_as_found
-from ..optim import Optimizer
+from .arguments import loss_function
 from .data import shaped
 
 ROWS = 128
-
-
-def loss_function(loss: Any) -> Callable[..., Value]:
-    return loss if callable(loss) else getattr(losses, checks.choice("loss", loss, losses.__all__))
-
-
-def check_optimizer(optimizer: Any) -> None:
-    if not isinstance(optimizer, Optimizer | None):
-        raise TypeError(f"optimizer must be one such as optim.SGD(model.parameters(), 0.1), not {optimizer!r}")
 
 
 class Run:

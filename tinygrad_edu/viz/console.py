@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 
-from ..engine.support.arrays import printable
+from ..engine.support.arrays import encodable
 
 _ASCII = str.maketrans(
     {"∂": "d", "×": "*", "−": "-", "ᵀ": ".T", "≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "⟨": "<", "⟩": ">", "…": "..."}
@@ -17,7 +17,7 @@ def for_console(text: str) -> str:
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     if "∂−⟨ᵀ⁴≤≈".encode(encoding, "ignore").decode(encoding) != "∂−⟨ᵀ⁴≤≈":
         text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda power: f"^{power[0].translate(_DIGITS)}", text).translate(_ASCII)
-    return printable(text)
+    return encodable(text)
 
 
 class Text(str):

@@ -167,7 +167,8 @@ class Explanation:
         """
         blank = self._picture("blank")
         sheet, key = blank.drawing(direction), self._picture("backward").drawing(direction)
-        return Worksheet(sheet, key, lambda: pages.worksheet(blank, sheet, questions(self._story)))
+        upright = direction or "TB"  # on the web page, the answers stand beside the picture
+        return Worksheet(sheet, key, lambda: pages.worksheet(blank, blank.drawing(upright), questions(self._story)))
 
     def _repr_html_(self) -> str:
         return pages.framed(self.html(), "Backpropagation, step by step")

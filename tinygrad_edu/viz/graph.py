@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import textwrap
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 import graphviz
@@ -143,14 +143,8 @@ class Picture:
             lines += map(hidden, gradient) if moment and node not in moment.done else gradient
         elif self.mode == "by hand" and access.is_set_by_hand(node):
             lines.append(span(f".grad {stated(access.gradient(node))}, set by hand", FAINT))
-        weights = [x for x in inside if group and x in self.gradients and x in story.cast.paths]
-        if in_line or len(weights) > 4:
-            sizes = {"weights": np.concatenate([self.gradients[p] for p in weights], axis=None)} if weights else {}
-        else:
-            sizes = {re.sub(r".*\.(?=\D)", "", story.cast.paths[p]): self.gradients[p] for p in weights}
-        for name, x in sizes.items():
-            size = stated(x) if x.size == 1 else f"±{number(magnitude(x), 2)}"
-            lines.append(span(f"∂{story.loss}/∂{name} {size}", MIXED, 12))
+        if group:
+            lines += self._weight_gradients(inside, in_line)
         if self.mode != "blank":
             warnings = dict.fromkeys(warning for x in inside if x in story.numbers for warning in story.warnings(x))
             lines += [span(f"⚠ {warning}", ALARM, 13, bold=True) for warning in warnings][: 1 if in_line else 4]
@@ -162,6 +156,18 @@ class Picture:
             look |= {"color": INK, "fillcolor": LIT}
         at_fault = story.fault and story.fault[0] in set(inside)
         return look | ({"color": ALARM, "penwidth": "2.5"} if at_fault else {})
+
+    def _weight_gradients(self, inside: list[Value], in_line: bool) -> Iterator[str]:
+        """The size of the gradient of each parameter in a collapsed layer, or of all together."""
+        paths = self.story.cast.paths
+        weights = [x for x in inside if x in self.gradients and x in paths]
+        if weights and (in_line or len(weights) > 4):
+            named = {"weights": np.concatenate([self.gradients[p] for p in weights], axis=None)}
+        else:
+            named = {re.sub(r".*\.(?=\D)", "", paths[p]): self.gradients[p] for p in weights}
+        for name, x in named.items():
+            size = stated(x) if x.size == 1 else f"±{number(magnitude(x), 2)}"
+            yield span(f"∂{self.story.loss}/∂{name} {size}", MIXED, 12)
 
     def _heading(self, node: Value, group: Group | None) -> list[str]:
         """A box's title, and the remarks under it."""

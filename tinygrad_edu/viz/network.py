@@ -11,7 +11,8 @@ import numpy as np
 from ..engine import access, checks, no_grad, stack
 from ..engine.support.arrays import Array
 from ..nn import MLP, Dropout, Layer, Module, Neuron, Perceptron, Sequential
-from ..nn.layers import activate, activation_name, samples
+from ..nn.activations import activate, activation_name
+from ..nn.layers import samples
 from .drawing import FAINT, FILLS, NEGATIVE, POSITIVE, Drawing, canvas, legend, span, table
 from .numerals import number
 

@@ -11,9 +11,9 @@ from .. import metrics
 from ..engine import Value, access
 from ..extras import needs
 from ..nn import Module
+from ..nn.activations import Activation, activate, activation_name, checked_activation
 from ..nn.data import check_columns, check_rows, table
 from ..nn.fitted import columns
-from ..nn.layers import Activation, activate, activation_name, checked_activation
 from .drawing import NEGATIVE, POSITIVE, printable
 from .numerals import magnitude
 

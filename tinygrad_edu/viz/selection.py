@@ -22,12 +22,13 @@ MAX_SPAN = 2500  # the columns that all edges together may cross: this is what G
 SUMMARY = 24  # boxes
 
 Collapse = bool | int | Collection[str]
+Edge = tuple[Value, Value, Value, int]  # from box, to box, and the node and input that it stands for, or -1
 
 
 @dataclass
 class Selection:
     boxes: list[Value]
-    edges: list[tuple[Value, Value, Value, int]]  # from box, to box, and the node and input that it stands for, or -1
+    edges: list[Edge]
     folded: dict[Value, Group]  # boxes that stand for a whole layer
     inside: dict[Value, list[Value]]  # and the nodes in each
     others: list[Value]  # those of them that are used outside, beside the one that the box shows
@@ -101,25 +102,30 @@ def _selection(story: Story, groups: set[Group], only: Collection[Value] | None 
     # A layer's constants stay inside its box. What it was called with comes in from outside.
     given: dict[Any, Value] = {}
     edges = [(box(x), out, out, -1) for out, group in folded.items() for x in _data(story, group, inside[out], given)]
-    edges += [
-        (box(x), box(node), node, i)
-        for node in story.nodes
-        for i, x in enumerate(inputs_of(node))
-        if box(x) is not box(node)
-        and not story.cast.is_constant(x)
-        and (x.requires_grad or node not in members or (x in story.cast.names and x not in story.cast.paths))
-    ]
+    crossing = [(x, node, i) for node in story.nodes for i, x in enumerate(inputs_of(node)) if box(x) is not box(node)]
+    edges += [(box(x), box(node), node, i) for x, node, i in crossing if _has_an_arrow(story, x, node in members)]
     edges = list({edge[:2] if edge[1] in folded else edge: edge for edge in edges}.values())  # one arrow into a layer
+    others = list({x: None for x, _, _ in crossing if x in members and access.is_result(x) and box(x) is not x})
+
     used = {story.root, *(source for source, *_ in edges)}
     boxes = [node for node in dict.fromkeys([*given.values(), *story.nodes]) if node in used]
-    shown = dict.fromkeys((node for node in boxes if only is None or node in only), 0)
-    edges = [edge for edge in edges if edge[0] in shown and edge[1] in shown]
+    shown = [node for node in boxes if only is None or node in only]
+    edges = [edge for edge in edges if only is None or (edge[0] in only and edge[1] in only)]
+    return Selection(shown, edges, folded, inside, others, len(boxes) - len(shown), *_extent(shown, edges))
+
+
+def _has_an_arrow(story: Story, x: Value, into_a_layer: bool) -> bool:
+    """A plain number is written inline. Into a collapsed layer, any other constant needs a name of the user's."""
+    is_named = x in story.cast.names and x not in story.cast.paths
+    return not story.cast.is_constant(x) and (x.requires_grad or is_named or not into_a_layer)
+
+
+def _extent(boxes: list[Value], edges: list[Edge]) -> tuple[int, int]:
+    """How many columns the picture has, and how many of them its edges cross in all."""
+    column = dict.fromkeys(boxes, 0)  # the distance from the root, by the longest way
     for source, target, _, _ in sorted(edges, key=lambda edge: -access.made_at(edge[1])):
-        shown[source] = max(shown[source], shown[target] + 1)  # its distance from the root, by the longest way
-    span = sum(abs(shown[source] - shown[target]) for source, target, _, _ in edges)
-    uses = ((x, node) for node in story.nodes for x in inputs_of(node) if x in members and access.is_result(x))
-    others = list({x: None for x, node in uses if box(x) is not x and box(x) is not box(node)})
-    return Selection(list(shown), edges, folded, inside, others, len(boxes) - len(shown), max(shown.values()) + 1, span)
+        column[source] = max(column[source], column[target] + 1)
+    return max(column.values()) + 1, sum(abs(column[source] - column[target]) for source, target, _, _ in edges)
 
 
 def _data(story: Story, group: Group, nodes: list[Value], given: dict[Any, Value]) -> list[Value]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .arrays import unsupported
 from .kernel import Kernel, Vector, element, in_memory, literal
-from .lowering import unsupported
 from .machine import capsule_address
 
 # The instruction for floats, for integers, and for booleans.

@@ -10,7 +10,7 @@ from ...engine.support.arrays import require
 from ...engine.support.random import draw
 from ...engine.support.symbols import Node
 from ..program import heading, report, stage, store
-from .lowering import VIEWS, Lowering, accumulate, blank, gather
+from .arrays import VIEWS, Arrays, accumulate, blank, gather
 
 OPEN_LOOPS, LONGEST_LOOP = 6, 60
 
@@ -27,8 +27,8 @@ class Schedule:
     Only the last few loops are open, and none grows long. So layers that are alike give loops that are alike.
     """
 
-    def __init__(self, lowering: Lowering) -> None:
-        self.lowering, self.layout = lowering, lowering.layout
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays, self.layout = arrays, arrays.layout
         self.loops: list[Loop] = []
         self.home: dict[Node, int] = {}  # the loop that computes a node
         self.in_memory: set[Node] = set()  # results that another loop, or a view, needs
@@ -36,7 +36,7 @@ class Schedule:
         self._ready: dict[Node, int] = {}  # the first loop that may read an array
         self._free: dict[Node, int] = {}  # the first loop that may overwrite it
         self._start = self._stages = 0  # the first loop of the present stage, and how many stages have begun
-        for node in lowering.program.nodes:
+        for node in arrays.program.nodes:
             if node.function is stage:
                 self.loops += [Loop(None, [node]), Loop(())]  # single numbers go first, and hold up no loop
                 self._start, self._stages = len(self.loops) - 1, self._stages + 1
@@ -51,7 +51,7 @@ class Schedule:
         root, probe = self.layout(value)
         whole = (
             probe.flags.c_contiguous
-            and self.lowering.place(value)[1] == 0
+            and self.arrays.place(value)[1] == 0
             and probe.size == np.size(root.example) == np.size(target.example)
         )
         if target.function or root.function not in (np.matmul, blank) or root in self.moved or not whole:

@@ -14,7 +14,7 @@ from . import driver
 from .fusion import Schedule
 from .kernel import Place
 from .loops import LoopWriter
-from .lowering import Lowering
+from .lowering import lowered
 from .products import ProductWriter
 
 # Work is counted in numbers loaded. Waking a thread pays only for a whole step of some size.
@@ -29,13 +29,13 @@ class Task(NamedTuple):
 
 class Listing:
     def __init__(self, program: Program) -> None:
-        lowering = Lowering(program)
-        self.schedule = schedule = Schedule(lowering)
+        arrays = lowered(program)
+        self.schedule = schedule = Schedule(arrays)
         writers: list[LoopWriter | ProductWriter | str] = []
         for loop in schedule.loops:
             if loop.shape is None:
                 (node,) = loop.body
-                writers.append(node.args[0] if node.function is stage else ProductWriter(node, lowering))
+                writers.append(node.args[0] if node.function is stage else ProductWriter(node, arrays))
             elif loop.body and 0 not in loop.shape:
                 writers.append(LoopWriter(loop, schedule))
         large = [x for x in writers if not isinstance(x, str) and x.work > WORTH_SHARING]
@@ -54,8 +54,8 @@ class Listing:
             name = names.setdefault(kernel.body(), f"kernel{len(names)}")
             self.tasks.append(Task(name, kernel.is_shared, tuple(kernel.addresses)))
             declarations |= kernel.declarations
-            arrays = (x.root for x in kernel.addresses if isinstance(x, Place) and isinstance(x.root, Node))
-            notes.append(f";   {name}({', '.join(plain(x.name) if x.name else '_' for x in arrays)})")
+            named = (x.root for x in kernel.addresses if isinstance(x, Place) and isinstance(x.root, Node))
+            notes.append(f";   {name}({', '.join(plain(x.name) if x.name else '_' for x in named)})")
         heading = "define void @{}(ptr %table, i64 %share, i64 %shares) nounwind {{\n{}\n}}\n"
         kernels = [heading.format(name, body) for body, name in names.items()]
         self.code = "\n".join([*kernels, *sorted(declarations), driver.SOURCE])

@@ -12,9 +12,9 @@ from ...engine.support.arrays import require
 from ...engine.support.symbols import Node, astype
 from ..program import report, store
 from .arithmetic import applied, cast, chosen, folded
+from .arrays import accumulate, gather, packed, start_of, unsupported
 from .fusion import Loop, Schedule
 from .kernel import Kernel, Place, Vector, literal
-from .lowering import accumulate, gather, packed, start_of, unsupported
 
 FAILED, LOSS = Place("failed"), Place("losses")
 _BOOL, _FLOAT = np.dtype(bool), np.dtype(float)
@@ -29,7 +29,7 @@ class LoopWriter:
         own = set(loop.body)
         used = [x for node in loop.body for x in node.inputs[_is_indexed(node) :] if x not in own]
         used += [node for node in loop.body if node in schedule.in_memory]
-        strides = {x: schedule.lowering.strides(x, loop.shape) for x in used}
+        strides = {x: schedule.arrays.strides(x, loop.shape) for x in used}
         written = [node.args[0] for node in loop.body if node.function in (store, accumulate)] + list(own)
         weights = [1 + 2 * (x in written) for x in strides]
         self.sizes, merged = _merged(loop.shape, list(strides.values()), weights)
@@ -50,7 +50,7 @@ class LoopWriter:
 
     def written(self, may_share: bool) -> Kernel:
         k, split = self.kernel, self._free_axes[0] if may_share and self._free_axes else None
-        self.rows = {x: k.address(Place(*self.schedule.lowering.place(x))) for x in self.strides}
+        self.rows = {x: k.address(Place(*self.schedule.arrays.place(x))) for x in self.strides}
         with ExitStack() as loops:
             for axis, size in enumerate(self.sizes[:-1]):
                 i = loops.enter_context(k.loop(size, shared=axis == split))
@@ -149,7 +149,7 @@ class LoopWriter:
     def _picked(self, flat: Node, position: Node) -> str:
         k = self.kernel
         index = k.let(f"extractelement {self._read(position, np.dtype(np.int64))}, i32 0")
-        return k.moved(k.address(Place(*self.schedule.lowering.place(flat))), flat.dtype, (index, 1))
+        return k.moved(k.address(Place(*self.schedule.arrays.place(flat))), flat.dtype, (index, 1))
 
 
 def _is_indexed(node: Node) -> bool:

@@ -11,21 +11,22 @@ import numpy as np
 
 from ...engine.support.symbols import Node
 from .arithmetic import applied, folded, times_plus
+from .arrays import Arrays
 from .kernel import Axes, Kernel, Place, Vector, element, literal
-from .lowering import Lowering, blas_layout
 from .machine import REGISTERS, VECTOR_BYTES, blas_address
+from .multiplying import blas_layout
 
 
 class ProductWriter:
-    """`out = a @ b`, of sizes m×k and k×n, in the way that the lowering has chosen and laid them out for."""
+    """`out = a @ b`, of sizes m×k and k×n, in the way that `multiplying` has chosen and laid them out for."""
 
-    def __init__(self, node: Node, lowering: Lowering) -> None:
-        self.node, self.lowering, self.kernel = node, lowering, Kernel()
+    def __init__(self, node: Node, arrays: Arrays) -> None:
+        self.node, self.arrays, self.kernel = node, arrays, Kernel()
         *self.target, a, b = node.args  # the target, if the product is to be added into an array that exists
         self.operands, self.method, self.dtype = (a, b), node.keywords["method"], a.dtype
         self.stack, (self.m, self.k), self.n = node.shape[:-2], a.shape[-2:], node.shape[-1]
-        self.a_down, self.a_across = lowering.strides(a, a.shape)[-2:]
-        plain = [[axis] for axis in zip(b.shape[-2:], lowering.strides(b, b.shape)[-2:])]
+        self.a_down, self.a_across = arrays.strides(a, a.shape)[-2:]
+        plain = [[axis] for axis in zip(b.shape[-2:], arrays.strides(b, b.shape)[-2:])]
         axes: list[Axes] = node.keywords["axes"] or list(plain)
         self.b_down, self.b_across = axes
         self.out_down: Axes = [(self.m, self.n)]
@@ -38,15 +39,15 @@ class ProductWriter:
         self.work = math.prod(node.shape) * self.k / 4
 
     def written(self, may_share: bool) -> Kernel:
-        k, stack, arrays = self.kernel, self.stack, (*self.operands, *(self.target or [self.node]))
-        pointers = [k.address(Place(*self.lowering.place(x))) for x in arrays]
+        k, stack, matrices = self.kernel, self.stack, (*self.operands, *(self.target or [self.node]))
+        pointers = [k.address(Place(*self.arrays.place(x))) for x in matrices]
         with ExitStack() as loops:
             for axis, size in enumerate(stack):
                 i = loops.enter_context(k.loop(size, shared=may_share and size > 1 and not k.is_shared))
                 if self.target:
                     strides = [self.m * self.a_down, 0, self.node.keywords["into"][0]]
                 else:
-                    strides = [self.lowering.strides(x, stack + x.shape[-2:])[axis] for x in arrays]
+                    strides = [self.arrays.strides(x, stack + x.shape[-2:])[axis] for x in matrices]
                 pointers = [k.moved(x, self.dtype, (i, stride)) for x, stride in zip(pointers, strides)]
             self.a, self.b, self.out = pointers
             {"rows": self._by_rows, "dots": self._by_dots, "blas": self._by_blas}[self.method](
@@ -138,7 +139,7 @@ class ProductWriter:
             return cell
 
         # BLAS may be built to read 32 or 64 bits of each integer. With the low bits first in memory, both are right.
-        (a_form, lda), (b_form, ldb) = (blas_layout(self.lowering.layout(x)[1]) or (False, 0) for x in self.operands)
+        (a_form, lda), (b_form, ldb) = (blas_layout(self.arrays.layout(x)[1]) or (False, 0) for x in self.operands)
         forms = [ord("T" if transposed else "N") for transposed in (b_form, a_form)]
         *sizes, lda_, ldb_, ldc = (by_reference(f"i64 {x}") for x in (*forms, n, m, self.k, lda, ldb, self.n))
         one, zero = (by_reference(f"{element(dtype)} {x}") for x in (1.0, 0.0))

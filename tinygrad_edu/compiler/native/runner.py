@@ -1,4 +1,4 @@
-"""Running a listing: its table of addresses, and the calls into machine code. One call runs any number of steps."""
+"""Running a listing: the calls into machine code. One call runs any number of steps."""
 
 from __future__ import annotations
 
@@ -12,12 +12,9 @@ import numpy as np
 
 from ...engine.support.random import draw, generator
 from ..program import Program
-from ..workspace import aligned_zeros
 from . import driver, machine
-from .kernel import Place
 from .listing import Listing
-
-_WORD = np.dtype(np.int64)
+from .table import Table
 
 
 class NativeRunner:
@@ -30,41 +27,14 @@ class NativeRunner:
         count = driver.threads() if any(task.is_shared for task in listing.tasks) else 1
         self._helpers: list[threading.Thread | None] = [None] * (count - 1)
 
-        # After the driver's own words, the header has those that a call sets: the rate, the counts and the streams.
-        x, y, lr, *counts = program.arguments
         draws = [node for node in program.nodes if node.function is draw]
         self._draws = [(node.args, math.prod(node.shape), node.dtype) for node in draws]
-        streams: dict[Any, int] = {"losses": 8} | {a: math.prod(a.shape) * a.dtype.itemsize for a in (x, y, *draws)}
-        self._rate = driver.CLAIMS + 16 * count
-        self._first_count, self._first_stream = self._rate + 1, self._rate + 1 + len(counts)
-        header = aligned_zeros((self._first_stream + len(streams) + len(counts),), _WORD)
+        self._table = Table(program, listing, draws, count, self._engine.get_function_address)
+        header = self._table.header
         self._header, self._words, self._reals = header.ctypes.data, header.data, header.view(float).data
-        homes: dict[Any, np.ndarray] = {"failed": header[driver.FAILED :], lr: header[self._rate :], **program.buffers}
-        homes |= {t: header[self._first_stream + len(streams) + k :] for k, t in enumerate(counts)}
-        homes |= {root: homes[target] for root, target in listing.schedule.moved.items()}
-        homes |= listing.scratch({*homes, *streams})
-        patches = [
-            (homes[t].ctypes.data, self._header + 8 * (self._first_count + k), 1, 1) for k, t in enumerate(counts)
-        ]
-
-        table = aligned_zeros((sum(3 + len(task.places) for task in listing.tasks),), _WORD)
-        words, sources = list[int](), {root: self._header + 8 * k for k, root in enumerate(streams, self._first_stream)}
-        for kernel, is_shared, places in listing.tasks:
-            words += [self._engine.get_function_address(kernel) if kernel else 0, is_shared, 3 + len(places)]
-            for place in places:
-                if isinstance(place, Place) and place.root in streams:
-                    patches.append(
-                        (table.ctypes.data + 8 * len(words), sources[place.root], place.offset, streams[place.root])
-                    )
-                    words.append(0)
-                else:
-                    words.append(homes[place.root].ctypes.data + place.offset if isinstance(place, Place) else place)
-        table[:], patched = words, np.array(patches, _WORD)
-        ends = [array.ctypes.data + end for array in (table, patched) for end in (0, array.nbytes)]
-        header[driver.TASKS : driver.THREADS + 1] = *ends, count
-        self._memory = homes, table, patched  # the table points into all of this
 
         # Copying a small batch is quicker than asking for its address.
+        x, y, *_ = program.arguments
         self._x, self._y = np.zeros(x.shape, x.dtype), np.zeros(y.shape, y.dtype)
         self._reports_to: np.ndarray | None = None  # set while the header points at those copies
         self._is_small = not (draws or count > 1 or self._uses_blas or self._x.nbytes > 2**14)
@@ -75,8 +45,8 @@ class NativeRunner:
                 return self.many(X, Y, losses, lr, *counts)
             self._point_at(1, losses, self._x, self._y)
             self._reports_to = losses
-        self._x[...], self._y[...], self._reals[self._rate] = X, Y, lr  # type: ignore[call-overload]
-        for k, t in enumerate(counts, self._first_count):
+        self._x[...], self._y[...], self._reals[self._table.rate] = X, Y, lr  # type: ignore[call-overload]
+        for k, t in enumerate(counts, self._table.counts):
             self._words[k] = t
         return self._steps(self._header)
 
@@ -100,13 +70,13 @@ class NativeRunner:
 
     def _point_at(self, steps: int, *arrays: np.ndarray) -> None:
         self._words[driver.STEPS], self._reports_to = steps, None
-        for k, array in enumerate(arrays, self._first_stream):
+        for k, array in enumerate(arrays, self._table.streams):
             self._words[k] = array.ctypes.data
 
     def _run(self, losses: np.ndarray, arrays: tuple[np.ndarray, ...], lr: float, counts: tuple[int, ...]) -> int:
         self._point_at(len(losses), losses, *arrays)
-        self._reals[self._rate] = lr  # type: ignore[call-overload]
-        for k, t in enumerate(counts, self._first_count):
+        self._reals[self._table.rate] = lr  # type: ignore[call-overload]
+        for k, t in enumerate(counts, self._table.counts):
             self._words[k] = t
         with machine.blas_without_threads() if self._uses_blas else nullcontext():
             for k, helper in enumerate(self._helpers):

@@ -179,7 +179,7 @@ def describe(x: Array) -> str:
     return np.array2string(x, separator=", ", threshold=40) if type(x) is ndarray and x.ndim else str(x)
 
 
-def printable(text: str) -> str:
+def encodable(text: str) -> str:
     """Text that `print` cannot choke on: what the console cannot encode is spelled out."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)

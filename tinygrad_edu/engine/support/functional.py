@@ -25,6 +25,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     >>> print(value, slope)
     8.0 12.0
     """
+    _places(argnums)
 
     def both(*args: Any, **keywords: Any) -> tuple[Any, Any]:
         trace = _traced(f, argnums, args, keywords)
@@ -54,6 +55,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     array([[2., 0.],
            [0., 4.]])
     """
+    _places(argnums)
 
     def derivatives(*args: Any, **keywords: Any) -> Any:
         trace = _traced(f, argnums, args, keywords)
@@ -83,7 +85,7 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     """
     if isinstance(argnums, int):
         return jacobian(grad(f, argnums), argnums)
-    rows = [jacobian(grad(f, i), argnums) for i in argnums]
+    rows = [jacobian(grad(f, i), argnums) for i in _places(argnums)]
     return lambda *args, **keywords: tuple(row(*args, **keywords) for row in rows)
 
 
@@ -110,15 +112,31 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
     >>> print(*jvp(lambda x, y: x * y, (2.0, 3.0), (1.0, 0.0)))
     6.0 3.0
     """
+    usage = "write jvp(f, primals, tangents), with two tuples that have an entry for each argument of f, as (x,) has"
     if not all(isinstance(x, tuple | list) for x in (primals, tangents)) or len(primals) != len(tangents):
-        raise TypeError("write jvp(f, primals, tangents), with two tuples that have an entry for each argument of f")
-    trace = _traced(f, tuple(range(len(primals))), tuple(primals), {})
+        raise TypeError(usage)
+    try:
+        trace = _traced(f, tuple(range(len(primals))), tuple(primals), {})
+    except TypeError as error:
+        if "positional argument" in str(error):
+            error.add_note(usage)
+        raise
     moves = [x for i, tree in enumerate(trace.inputs) for x in tree.matched(tangents[i], f"tangent {i}")]
     return trace.result(), trace.output.of(trace.split(trace.push_forward(moves)))
 
 
+def _places(argnums: Any) -> list[int]:
+    places = [argnums] if isinstance(argnums, int) else argnums
+    if not (isinstance(places, tuple | list | range) and all(isinstance(i, int | np.integer) for i in places)):
+        raise TypeError(
+            f"argnums numbers the arguments to differentiate by, but got {argnums!r:.40}. These functions give a "
+            "function, which then takes the point: write tg.grad(f)(x) or tg.hessian(f)(x)"
+        )
+    return list(places)
+
+
 def _traced(f: Function, argnums: Argnums, args: tuple[Any, ...], keywords: dict[str, Any]) -> Trace:
-    places = [argnums] if isinstance(argnums, int) else list(argnums)
+    places = _places(argnums)
     if not (places and all(-len(args) <= i < len(args) for i in places)):
         raise TypeError(f"argnums is {argnums}, but f was given {len(args)} positional argument(s)")
     return Trace(f, places, args, keywords)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from . import errors, foreign, spellings
-from .arrays import Data, describe, printable
+from .arrays import Data, as_numbers, describe, encodable
 from .methods import Methods
-from .slips import updated
+from .operand import Operand
+from .slips import compared, updated
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -26,12 +27,12 @@ class Manners(Methods):
 
     # Comparisons have no derivative, so they give plain booleans.
     # fmt: off
-    def __lt__(self: Any, other: Any) -> Booleans: return np.less(self, other)
-    def __le__(self: Any, other: Any) -> Booleans: return np.less_equal(self, other)
-    def __gt__(self: Any, other: Any) -> Booleans: return np.greater(self, other)
-    def __ge__(self: Any, other: Any) -> Booleans: return np.greater_equal(self, other)
-    def __eq__(self, other: Any) -> Any: return spellings.equality(np.equal, self, other)
-    def __ne__(self, other: Any) -> Any: return spellings.equality(np.not_equal, self, other)
+    def __lt__(self: Any, other: Any) -> Booleans: return compared(np.less, self, other)
+    def __le__(self: Any, other: Any) -> Booleans: return compared(np.less_equal, self, other)
+    def __gt__(self: Any, other: Any) -> Booleans: return compared(np.greater, self, other)
+    def __ge__(self: Any, other: Any) -> Booleans: return compared(np.greater_equal, self, other)
+    def __eq__(self, other: Any) -> Any: return _equality(np.equal, self, other)
+    def __ne__(self, other: Any) -> Any: return _equality(np.not_equal, self, other)
     def __bool__(self) -> bool: return bool(self._snapshot())
     # fmt: on
     __hash__ = object.__hash__
@@ -56,7 +57,7 @@ class Manners(Methods):
         return self.shape[0]
 
     def __repr__(self: Any) -> str:
-        label = f", label={printable(repr(self.label))}" if self.label else ""
+        label = f", label={encodable(repr(self.label))}" if self.label else ""
         grad = "" if self._gradient() is None else f", grad={describe(self._grad)}"
         constant = "" if self._tracked else ", requires_grad=False"
         return f"Value({describe(self._snapshot())}{label}{grad}{constant})"
@@ -93,6 +94,15 @@ class Manners(Methods):
         return spellings.function(function, args, keywords)
 
     __pandas_priority__ = 5000  # so that `series * value` comes to us too
+
+
+def _equality(compare: np.ufunc, x: Any, other: Any) -> Any:
+    """`==` and `!=`. Python may compare a Value with anything, and what is not a number is just unequal."""
+    try:
+        other = other if isinstance(other, Operand) else as_numbers(other, "==")
+    except TypeError:
+        return NotImplemented
+    return compared(compare, x, other)
 
 
 for _name in filter(str.isidentifier, foreign.OURS["Value"]):  # these are no methods: each only raises an error

@@ -8,6 +8,7 @@ import numpy as np
 
 from .arrays import Array
 from .graph import behind_rearranging
+from .watchful import Watchful
 
 
 def leaf_behind(x: Any) -> Any:
@@ -46,27 +47,18 @@ def read_only(numbers: Array, attribute: str) -> Array:
     return piece
 
 
-class _ReadOnly(np.ndarray):
-    """An array that says why it cannot be changed. Whatever is computed from it is an ordinary array."""
+class _ReadOnly(Watchful):
+    """An array that says why it cannot be changed."""
 
     attribute = ".data"
 
     def __setitem__(self, index: Any, item: Any) -> None:
         self._writable()[index] = item
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **keywords: Any) -> Any:
-        if "out" in keywords:
-            keywords["out"] = tuple(x._writable() if type(x) is _ReadOnly else x for x in keywords["out"])
-        return getattr(ufunc, method)(*(np.asarray(x) if type(x) is _ReadOnly else x for x in inputs), **keywords)
+    def check(self, ufunc: np.ufunc, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+        for x in outputs:
+            if type(x) is _ReadOnly:
+                x._writable()
 
     def _writable(self) -> np.ndarray:
         return np.asarray(self) if self.flags.writeable else refuse_write(self.attribute)
-
-    def copy(self, order: Any = "C") -> Any:
-        return np.array(self, order=order)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.copy().__reduce_ex__(protocol)
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))

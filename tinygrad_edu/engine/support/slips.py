@@ -15,6 +15,7 @@ from .operand import is_value
 from .pieces import is_trainable_leaf
 from .shaping import identity
 from .tracking import is_tracking
+from .watchful import Watchful
 
 if TYPE_CHECKING:
     from ..value import Value
@@ -89,12 +90,41 @@ def _is_its_gradient(x: Any, leaf: Value) -> bool:
 
 def refuse_all_pairs(prediction: Any, target: Array, labels_only: bool) -> None:
     """A computed column, shape (n, 1), against a plain flat vector, shape (n,), broadcasts to all n² pairs."""
-    if type(target) is not np.ndarray or prediction.op is None or prediction.op.rearranges:
-        return  # a column that was made on purpose, as by x[:, None], is meant to
-    if prediction.shape != (len(target), 1) or _is_inside_forward():  # a model has no targets, but may have centres
+    if type(target) is not np.ndarray or not _is_computed_column(prediction) or len(prediction) != len(target):
+        return
+    if _is_inside_forward():  # a model has no targets, but may have centres
         return
     if not labels_only or (len(target) > 3 and np.isin(target, (-1, 0, 1)).all()):  # [0, 1] is no list of labels
         raise all_pairs(prediction.shape, target.shape)
+
+
+def _is_computed_column(x: Any) -> bool:
+    """A column that was made on purpose, as by x[:, None], is meant to give all pairs."""
+    return x.op is not None and not x.op.rearranges and x.ndim == 2 and x.shape[1] == 1 < x.shape[0]
+
+
+class _Verdicts(Watchful):
+    """The column `model(X) > 0.5`. Its `== y`, for flat labels, would score a perfect model at about half."""
+
+    def check(self, ufunc: np.ufunc, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+        if ufunc in (np.equal, np.not_equal):
+            for target in (x for x in inputs if type(x) is not _Verdicts):
+                _refuse_flat_labels(self.shape, target)
+
+
+def compared(compare: np.ufunc, x: Any, other: Any) -> Any:
+    """A Value's comparison, which gives plain booleans."""
+    out = compare(x, other)
+    if type(out) is not np.ndarray or not _is_computed_column(x):
+        return out
+    if compare in (np.equal, np.not_equal):
+        _refuse_flat_labels(x.shape, other)
+    return out.view(_Verdicts) if out.shape == x.shape else out
+
+
+def _refuse_flat_labels(shape: tuple[int, ...], target: Any) -> None:
+    if shape == (*np.shape(target), 1) and len(shape) == 2 and shape[0] > 1 and not _is_inside_forward():
+        raise all_pairs(shape, np.shape(target))
 
 
 def _is_inside_forward() -> bool:

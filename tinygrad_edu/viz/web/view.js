@@ -8,7 +8,8 @@ const clamp = (x, low, high) => Math.max(low, Math.min(high, x));
 const {width, height} = svg.viewBox.baseVal;
 Object.assign(svg.style, {width: width + "px", height: height + "px"});
 
-const LEGIBLE = 14.1 / 12;  // the scale at which the picture's smallest text is 14 pixels high
+const sizes = [...svg.querySelectorAll("text")].map(text => Number(text.getAttribute("font-size")));
+const LEGIBLE = 14.1 / Math.min(...sizes);  // the scale at which the picture's smallest text is 14 pixels high
 const panzoom = Panzoom(sheet, {canvas: true, minScale: 0.02, maxScale: 8, pinchAndPan: true, handleStartEvent: () => {}});
 let wanted = [], ownZoom = false;  // what should be in view, and whether the reader has chosen a zoom
 

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from .. import errors
-from ..arrays import as_numbers
-from ..operand import Operand, is_value
+from ..arrays import as_numbers as as_numbers
+from ..operand import Operand as Operand
+from ..operand import is_value
 from ..symbols import SPELLINGS
 from .arithmetic import FUNCTIONS, REDUCTIONS, UFUNCS
 from .linalg import LINALG
@@ -103,14 +104,6 @@ def _name(function: Any) -> str:
 
 
 SPELLINGS[None] = function  # the way in for symbols
-
-
-def equality(compare: np.ufunc, x: Any, other: Any) -> Any:
-    """`==` and `!=`. Python may compare a Value with anything, and what is not a number is just unequal."""
-    try:
-        return compare(x, other if isinstance(other, Operand) else as_numbers(other, "=="))
-    except TypeError:
-        return NotImplemented
 
 
 def _on_numbers(call: Callable[..., Any], function: Any, args: Any, keywords: dict[str, Any]) -> Any:
