@@ -51,6 +51,12 @@ def test_one_bad_number_is_found_anywhere(laid, shape, dtype):
             assert not check(laid(spoiled))
 
 
+@pytest.mark.parametrize("x", [-np.inf, -1, 0, 2, np.inf, np.nan])
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_the_positive_part_of_one_number(x, kind):
+    assert_array_equal(kernels.positive_part(kind(x)), np.maximum(kind(x), 0), strict=True)
+
+
 @pytest.mark.parametrize(("count", "width", "picks"), [(5, 3, 9), (27, 64, 256), (129, 100, 50), (40, 1, 3000)])
 @pytest.mark.parametrize("first", [1.0, np.inf])
 def test_rows_that_are_added_up(count, width, picks, first):

@@ -33,11 +33,10 @@ class Value(Manners):
     keeps if a gradient can flow back to them.
     """
 
-    # It inherits one-line methods such as `.tanh()`, and a safe home for two arrays: `_numbers`, which you
-    # know as `.data`, and `_grad`, which is None until a backward pass reaches it. The graph is in these:
-    __slots__ = ("_order", "_saved", "_settings", "_tracked", "inputs", "label", "op")
+    # It inherits one-line methods such as `.tanh()`, its `inputs`, and a safe home for two arrays: `_numbers`, which
+    # you know as `.data`, and `_grad`, which is None until a backward pass reaches it. The rest of the graph is here:
+    __slots__ = ("_order", "_saved", "_settings", "_tracked", "label", "op")
     op: Op | None
-    inputs: tuple[Value, ...]
     _saved: tuple[Array, ...]  # the result and the inputs' numbers, as they were when the op ran
     _settings: dict[str, Any] | None  # the op's keywords, if it had any
     _tracked: bool  # whether gradients flow into it
@@ -151,16 +150,21 @@ def constant(numbers: Array) -> Value:
 def new_node(
     numbers: Array,
     op: Op | None,
-    inputs: tuple[Value, ...],
+    inputs: Any,
     saved: tuple[Array, ...],
     settings: dict[str, Any] | None,
     tracked: bool,
+    second: Value | None = None,
 ) -> Value:
-    """An op's result, as a node of the graph. It skips `Value.__init__`, because these numbers need no checking."""
+    """An op's result, as a node of the graph. It skips `Value.__init__`, because these numbers need no checking.
+
+    `inputs` is a tuple. Two scalars are given apart, the other as `second`, which saves a tuple on every node.
+    """
     node = _allocate(Value)
     node._numbers = numbers
     node.op = op
-    node.inputs = inputs
+    node._first = inputs
+    node._second = second
     node._saved = saved
     node._settings = settings
     node._tracked = tracked
@@ -193,7 +197,7 @@ def binary(op: Op, a: Any, b: Any) -> Value:
     x, y = a._numbers, b._numbers
     if type(x) is float64 and type(y) is float64 and (a._tracked or b._tracked) and not paused():
         out = op.forward(x, y)
-        return new_node(out, op, (a, b), (out, x, y), None, True)
+        return new_node(out, op, a, (out, x, y), None, True, b)
     if a._notes and op is ops.sub:
         incoming.check_difference(a, b)
     return forward(op, (a, b))

@@ -6,7 +6,7 @@ first hand it out, and from then on ops read a snapshot of it.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import float64, ndarray
@@ -16,14 +16,32 @@ from .arrays import Array, Data, Numbers, as_float
 from .ledger import FORMER, USER, Ledger, Loan
 from .operand import Operand, is_value
 
+if TYPE_CHECKING:
+    from ..value import Value
+
 
 class Cell(Operand):
-    __slots__ = ("_grad", "_ledger", "_notes", "_numbers")
+    __slots__ = ("_first", "_grad", "_ledger", "_notes", "_numbers", "_second")
     op: Any
+    _first: Any  # a tuple of all the inputs, or else the first of two
+    _second: Any  # None, or else the other. Python's cycle collector then has one container less to visit.
     _numbers: Array  # a NumPy scalar or array
     _grad: Array
     _ledger: Ledger | None
     _notes: tuple[Any, ...]  # whatever other floors want to remember about it
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        """The Values that it was computed from.
+
+        >>> (Value(2) * Value(3)).inputs
+        (Value(2.0), Value(3.0))
+        """
+        return self._first if self._second is None else (self._first, self._second)
+
+    @inputs.setter
+    def inputs(self, inputs: tuple[Value, ...]) -> None:
+        self._first, self._second = inputs, None
 
     @property
     def data(self) -> Numbers:

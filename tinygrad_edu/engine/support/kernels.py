@@ -25,6 +25,7 @@ _POWERS: dict[Any, Callable[[Array], Array]] = {
     -1: lambda a: 1 / a,
     -2: lambda a: np.square(1 / a),
 }
+_ZERO = np.float64(0)
 _SHORT = 512  # numbers along an axis
 _ones = functools.lru_cache(256)(np.ones)
 _identity = functools.lru_cache(8)(np.identity)
@@ -79,7 +80,9 @@ def long_product(a: Array, b: Array) -> Array:
 
 
 def positive_part(x: Array) -> Array:
-    """`np.maximum(x, 0)`, which has no vector loop for one number against many."""
+    """`np.maximum(x, 0)`, which has no vector loop for one number against many, and is slow to start on one."""
+    if type(x) is np.float64:
+        return _ZERO if x <= 0 else x
     if type(x) is not ndarray or x.dtype.kind != "f":
         return np.maximum(x, 0)
     return x.clip(0, np.inf) if x.size > 2048 else np.maximum(x, _number(0, x.dtype))
