@@ -133,6 +133,19 @@ def test_verdicts_are_otherwise_a_plain_array():
     assert repr(verdicts) == repr(y[:, None] == 1) and type(verdicts.sum()) is np.int64
     assert out[verdicts].tolist() == [2, 3] and tg.where(verdicts, out, 0).sum().item() == 5
     assert np.sum(out.data, where=verdicts) == 5 and tg.metrics.accuracy(verdicts, y) == 1
+    assert ((out[:2] * 1 > 0).astype(int) == np.arange(2)).tolist() == [[True, False], [False, True]]
+
+
+@BACKENDS
+def test_a_model_may_hold_verdicts(backend, tmp_path):
+    def make():
+        return Forward(
+            lambda self, x: self.layer(x * self.mask.T), layer=nn.Layer(2, 1), mask=nn.Layer(1, 1)([1, -1]) > 0
+        )
+
+    tg.fit(model := make(), X, Y, epochs=1, backend=backend)
+    tg.save(tmp_path / "model", model)
+    assert_equal(tg.load(tmp_path / "model", make())(X).data, model(X).data)
 
 
 @pytest.mark.parametrize("derivative", [tg.grad, tg.value_and_grad, tg.jacobian, tg.hessian])
@@ -676,6 +689,22 @@ def test_a_view_of_such_an_array(replace, use):
     with pytest.raises(ValueError, match="has not reached the Value"):
         run(use, **scope)
     assert_equal(model.state_dict(), weights)
+
+
+def test_a_later_view_does_not_hide_an_earlier_one_and_a_view_may_be_assigned_back():
+    p, views = Value([1, 2]), []
+    for _ in range(9):
+        views.append(p.data[:])
+        p.data = p.data + 1
+    for view in (views[0], views[-1]):
+        view[0] = 0
+        with pytest.raises(ValueError, match="has not reached the Value"):
+            p * 1
+    view = p.data.ravel()
+    for _ in range(2):
+        view -= 1
+        p.data = view
+    assert (p * 1).tolist() == [8, 9]
 
 
 def test_a_view_that_is_taken_afresh_reaches_its_parameter():

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..engine import access
 from ..engine.support.arrays import as_text
+from ..engine.support.watchful import Watchful
 from ..nn.kinds import Kind, entries, generator_state, is_mapping
 from ..nn.walk import Place, walk
 from . import code, tables
@@ -107,7 +108,8 @@ class Describer:
 
     def _array(self, x: Any) -> Entry:
         array, more = np.asarray(x), {}
-        if isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap) and x.flags.writeable:
+        is_plain = type(x) is np.ndarray or isinstance(x, np.memmap | Watchful)
+        if isinstance(x, np.ndarray) and not is_plain and x.flags.writeable:
             raise tables.Unstorable  # such as a masked array, which is more than its numbers
         if array.dtype.kind in "OT":
             if (text := as_text(array)) is None or array.ravel().tolist() != text.ravel().tolist():

@@ -78,6 +78,7 @@ class Cell(Operand):
             self._numbers = data
         else:
             self._replace(self._fitted(data, ".data"))
+            self._settled().former_has_changed()  # no earlier write is lost now, as in `view -= step; p.data = view`
 
     def _replace(self, numbers: Array) -> None:
         """Take new numbers, which are clean and private."""

@@ -38,7 +38,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.writer: Loan | str | None = None
-        self.former: tuple[weakref.ref[Array], bytes] | None = None  # that array, and what it held
+        self.former: tuple[tuple[weakref.ref[Array], bytes], ...] = ()  # such arrays, and what each held
         self.shown: Array = None  # the array that `.grad` last handed out
         self.shown_as: Array = None  # what that held when it was last looked at
         self.blank: Array = None  # the same array, if it was zeros for want of a gradient
@@ -52,23 +52,25 @@ class Ledger:
         if type(old) is np.ndarray:
             old.setflags(write=False)
             if old.base is not None and _sharers(old) > _ALONE:
-                self.former = weakref.ref(old.base), old.base.tobytes()
+                # A log of views grows with every step, so only the first few and the latest are watched.
+                self.former = (*self.former[:3], (weakref.ref(old.base), old.base.tobytes()))
         self.writer = FORMER if self.former else None
 
     def refuse_lost_write(self) -> None:
-        """Raise, once, if the former array has been changed."""
-        if (former := self.former) is None:
-            return
-        array = former[0]()
-        if array is None or array.tobytes() != former[1]:
-            self.former = None
-            if self.writer is FORMER:
-                self.writer = None
-            if array is not None:
-                raise ValueError(
-                    "a view of this Value's .data, such as p.data[0], was kept across a step or an assignment and then "
-                    "written to, which has not reached the Value; index p.data again each time, or keep a .copy()"
-                )
+        """Raise, once, if a former array has been changed."""
+        if self.former and self.former_has_changed():
+            raise ValueError(
+                "a view of this Value's .data, such as p.data[0], was kept across a step or an assignment and then "
+                "written to, which has not reached the Value; index p.data again each time, or keep a .copy()"
+            )
+
+    def former_has_changed(self) -> bool:
+        """Whether one has, since the last look. Those that nobody holds any more are forgotten."""
+        alive = [(ref, array.tobytes(), before) for ref, before in self.former if (array := ref()) is not None]
+        self.former = tuple((ref, now) for ref, now, _ in alive)
+        if self.writer is FORMER and not alive:
+            self.writer = None
+        return any(now != before for _, now, before in alive)
 
     def notice_edits(self, last_step: int = 0) -> None:
         """A gradient that the user has cleared or rewritten is a new one. A sum that they have only clipped is not."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from .arrays import Array
 from .graph import ancestry
-from .operand import is_value
+from .operand import Operand, is_value
 from .pieces import is_trainable_leaf
 from .shaping import identity
 from .tracking import is_tracking
@@ -90,12 +90,18 @@ def _is_its_gradient(x: Any, leaf: Value) -> bool:
 
 def refuse_all_pairs(prediction: Any, target: Array, labels_only: bool) -> None:
     """A computed column, shape (n, 1), against a plain flat vector, shape (n,), broadcasts to all n² pairs."""
-    if type(target) is not np.ndarray or not _is_computed_column(prediction) or len(prediction) != len(target):
+    if _is_computed_column(prediction):
+        _refuse_flat(prediction.shape, target, labels_only)
+
+
+def _refuse_flat(shape: tuple[int, ...], target: Array, labels_only: bool) -> None:
+    if type(target) is not np.ndarray or target.ndim != 1 or shape != (len(target), 1):
         return
-    if _is_inside_forward():  # a model has no targets, but may have centres
-        return
-    if not labels_only or (len(target) > 3 and np.isin(target, (-1, 0, 1)).all()):  # [0, 1] is no list of labels
-        raise all_pairs(prediction.shape, target.shape)
+    looks_like_labels = len(target) > 3 and np.isin(target, (-1, 0, 1)).all()  # [0, 1] is no list of labels
+    if (
+        looks_like_labels or not labels_only
+    ) and not _is_inside_forward():  # a model has no targets, but may have centres
+        raise all_pairs(shape, target.shape)
 
 
 def _is_computed_column(x: Any) -> bool:
@@ -108,8 +114,8 @@ class _Verdicts(Watchful):
 
     def check(self, ufunc: np.ufunc, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
         if ufunc in (np.equal, np.not_equal):
-            for target in (x for x in inputs if type(x) is not _Verdicts):
-                _refuse_flat_labels(self.shape, target)
+            for target in (x for x in inputs if type(x) is not _Verdicts and not isinstance(x, Operand)):
+                _refuse_flat(self.shape, np.asarray(target), labels_only=True)
 
 
 def compared(compare: np.ufunc, x: Any, other: Any) -> Any:
@@ -118,13 +124,8 @@ def compared(compare: np.ufunc, x: Any, other: Any) -> Any:
     if type(out) is not np.ndarray or not _is_computed_column(x):
         return out
     if compare in (np.equal, np.not_equal):
-        _refuse_flat_labels(x.shape, other)
+        _refuse_flat(x.shape, other, labels_only=True)
     return out.view(_Verdicts) if out.shape == x.shape else out
-
-
-def _refuse_flat_labels(shape: tuple[int, ...], target: Any) -> None:
-    if shape == (*np.shape(target), 1) and len(shape) == 2 and shape[0] > 1 and not _is_inside_forward():
-        raise all_pairs(shape, np.shape(target))
 
 
 def _is_inside_forward() -> bool:

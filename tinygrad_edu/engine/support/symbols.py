@@ -18,6 +18,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .operand import Operand, is_value
+from .watchful import Watchful
 
 if TYPE_CHECKING:
     from ..op import Op
@@ -219,7 +220,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         (target,) = keywords.pop("out", (None,))
         if method not in ("__call__", "reduce"):
             raise CompileError(f"np.{ufunc.__name__}.{method} cannot be recorded")
-        inputs = tuple(np.asarray(x) if isinstance(x, list | tuple) else x for x in inputs)
+        inputs = tuple(np.asarray(x) if isinstance(x, list | tuple | Watchful) else x for x in inputs)
         if target is not None and type(target) is not Symbol:
             raise CompileError("changing a plain array in place cannot be recorded; write a = a + b, not a += b")
         out = record(ufunc if method == "__call__" else ufunc.reduce, *inputs, **keywords)

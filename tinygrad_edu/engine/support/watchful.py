@@ -21,6 +21,9 @@ class Watchful(np.ndarray):
     def copy(self, order: Any = "C") -> Any:
         return np.array(self, order=order)
 
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy()
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.copy().__reduce_ex__(protocol)
 
