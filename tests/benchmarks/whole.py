@@ -1,12 +1,13 @@
 """Whole jobs: an estimator's fit, a process from start to trained model, an import, a compilation."""
 
 import os
-import resource
+import re
 import subprocess
 import sys
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -62,9 +63,14 @@ def compile_seconds(library, w, cache=""):
 
 def compile_cost(backend, w, cache):
     """Seconds, and the megabytes by which the process grows."""
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     steps._our_parts(w)
-    return compile_seconds(backend, w, cache), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    before = _megabytes("VmRSS")
+    return compile_seconds(backend, w, cache), _megabytes("VmHWM") - before
+
+
+def _megabytes(name):
+    """From Linux. The peak that `getrusage` gives starts at that of the parent process."""
+    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text("utf-8"))[1]) / 1024
 
 
 def fit_or_loop(use_fit, w):
