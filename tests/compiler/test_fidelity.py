@@ -148,6 +148,14 @@ def test_small_integers_wrap_round_as_in_numpy(f, dtype, backend):
     assert_same_run(backend, program, (X * 50).astype(int).astype(dtype))
 
 
+@BACKENDS
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint64])
+@pytest.mark.parametrize("f", ["self.w[x[:, 0]]", "self.w[x[:, 0], x[:, 1] % 3, None]", "self.w.take(x[:, 1], 0)"])
+def test_small_integers_as_an_index(f, dtype, backend):
+    program = f"model = Forward(lambda self, x: {f}.mean(1), w=Value(np.ones((120, 3))))"
+    assert_same_run(backend, program, (100 + abs(X * 50) % 20).astype(dtype))
+
+
 def test_a_step_that_changes_a_global_is_refused_and_undone():
     calls, model = [], nn.Layer(2, 1)
     step = tg.compile_step(model, lambda out, y: calls.append(1) or out.sum(), optim.Adam(model.parameters()))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .arrays import Array, Axis, all_finite, quiet
+from .arrays import FLOAT32, FLOAT64, Array, Axis, all_finite, quiet
 
 # NumPy's general power is several times slower than these.
 _POWERS: dict[Any, Callable[[Array], Array]] = {
@@ -136,9 +136,12 @@ def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
 
 def add_rows(values: Array, rows: Array, count: int) -> Array:
     """`count` rows of zeros, with each row of `values` added at the place that the column `rows` gives for it."""
-    width = values.shape[1]
-    if count <= 2 * width and count <= 128 and values.size > 2048 and all_finite(values):  # or else 0 × inf is NaN
-        return _identity(count, values.dtype).take(rows[:, 0], 0).T @ np.ascontiguousarray(values)
+    values, width = np.ascontiguousarray(values), values.shape[1]
+    is_real = values.dtype in (FLOAT32, FLOAT64)
+    if is_real and count <= min(2 * width, 48) and values.size > 2048 and all_finite(values):  # 0 × inf would be NaN
+        return _identity(count, values.dtype).take(rows[:, 0], 0).T @ values
+    if is_real and not width % 2:  # two numbers at a time, as one complex number
+        return add_rows(values.view(values.dtype.char.upper()), rows, count).view(values.dtype)
     out = np.zeros(count * width, values.dtype)
     np.add.at(out, (rows * width + np.arange(width) if width > 1 else rows).ravel(), values.ravel())  # quick if flat
     return out

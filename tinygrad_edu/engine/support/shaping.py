@@ -248,8 +248,10 @@ def as_index(index: Any) -> Index:
 
 
 def _index_part(part: Any) -> Any:
-    if part is None or part is ... or isinstance(part, int | slice | Symbol):
+    if part is None or part is ... or isinstance(part, int | slice):
         return part
+    if type(part) is Symbol:  # positions are worked out from it, and in a byte they would wrap round
+        return part.astype(np.intp) if part.dtype.kind in "iu" else part
     if is_value(part):
         raise TypeError("an index must be integers or booleans, but a Value holds floats; pass a plain array")
     array = as_numbers(part, "an index")
