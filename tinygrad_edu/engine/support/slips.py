@@ -97,10 +97,9 @@ def refuse_all_pairs(prediction: Any, target: Array, labels_only: bool) -> None:
 def _refuse_flat(shape: tuple[int, ...], target: Array, labels_only: bool) -> None:
     if type(target) is not np.ndarray or target.ndim != 1 or shape != (len(target), 1):
         return
-    looks_like_labels = len(target) > 3 and np.isin(target, (-1, 0, 1)).all()  # [0, 1] is no list of labels
-    if (
-        looks_like_labels or not labels_only
-    ) and not _is_inside_forward():  # a model has no targets, but may have centres
+    if labels_only and not (len(target) > 3 and np.isin(target, (-1, 0, 1)).all()):  # [0, 1] is no list of labels
+        return
+    if not _is_inside_forward():  # a model has no targets, but may have centres
         raise all_pairs(shape, target.shape)
 
 
