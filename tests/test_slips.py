@@ -3,6 +3,7 @@
 import _thread
 import contextvars
 import copy
+import gc
 import multiprocessing
 import os
 import stat
@@ -515,9 +516,26 @@ def test_a_schedule_after_loading(whole, tmp_path):
     assert fit(model, epochs=1) == 0.1
 
 
+@pytest.fixture
+def no_collector():
+    """Python drops a Ctrl-C that comes while the collector runs a callback, such as the one that hypothesis adds."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def test_freeing_a_graph_runs_no_python_in_which_a_ctrl_c_would_be_lost(no_collector):
+    loss, calls = losses.cross_entropy(nn.Layer(2, 3)(X), np.zeros(len(X))), []
+    loss.backward()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    del loss
+    sys.setprofile(None)
+    assert calls == []
+
+
 @pytest.mark.parametrize("backend", ["eager", "numpy", pytest.param("numba", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("delay", [0.02, 0.05, 0.11])
-def test_ctrl_c_keeps_the_count_of_steps(backend, delay):
+def test_ctrl_c_keeps_the_count_of_steps(backend, delay, no_collector):
     """The slope is constant, so Adam moves the weight by the learning rate on each step."""
     model = Forward(lambda self, x: self.w * x[:, 0], w=Value(0.0))
     optimizer = optim.Adam(model.parameters(), 1.0, eps=0)

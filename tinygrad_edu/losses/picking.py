@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from ..engine.support.arrays import Array, quiet
 from ..engine.support.kernels import highest, row_starts, summed
 from ..engine.support.symbols import shown_as
 
-_latest: list[Any] = []  # the last logits, their classes, and the work on them, for as long as the logits live
+# The last logits, their classes, and the work on them. When the logits die, their dead reference takes that place.
+# Python would swallow a Ctrl-C that came during a callback written in Python, so the callback is `append` itself.
+_latest: deque[Any] = deque([None], maxlen=1)
 
 
 def losses(z: Array, y: Array) -> Array:
@@ -39,15 +42,14 @@ def _shifted(z: Array, y: Array) -> tuple[Array, Array, Array, Array]:
         where, shifted = one_hot(y, z), z - z.max(axis=-1, keepdims=True)
         others = np.where(where, 0, np.exp(shifted))
         return summed(np.where(where, shifted, 0), -1), others, summed(others, -1), where
-    for logits, classes, work in _latest[:1]:
-        if logits() is z and classes is y:
-            return work
+    if type(latest := _latest[0]) is tuple and latest[0]() is z and latest[1] is y:
+        return latest[2]
     shifted = np.subtract(z, highest(z, -1), order="C")
     where = row_starts(z) + y.astype(np.intp)
     own = shifted.take(where)
     others = _put(np.exp(shifted, out=shifted), where, 0)
     work = own, others, summed(others, -1), where
-    _latest[:] = [(weakref.ref(z, lambda _: _latest.clear()), y, work)]
+    _latest.append((weakref.ref(z, _latest.append), y, work))
     return work
 
 
