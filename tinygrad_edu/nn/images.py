@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, checks, ops
+from ..engine import Value, checks
 from ..engine.support import shaping
 from ..engine.support.access import as_value, forward
 from ..engine.support.arrays import Data
 from ..engine.support.random import generator
 from .activations import Activation, activate, activation_name, checked_activation, refuse_lone_softmax
 from .init import Init, initial_weights
+from .layers import affine
 from .part import Part
 from .rows import in_chunks
 
@@ -75,12 +76,7 @@ class Conv2d(Part):
         cout = self.weight.shape[3]
         patches = _windows(self, images, self.weight.shape[:2], _stride(self), self.padding)
         columns = patches.reshape(self.weight.size // cout, -1)  # one for each place in each image
-        inputs = self.weight.reshape(-1, cout).T, columns
-        z = (
-            forward(ops.matmul, inputs)
-            if self.bias is None
-            else forward(ops.linear, (*inputs, self.bias.reshape(-1, 1)))
-        )
+        z = affine(self.weight.reshape(-1, cout).T, columns, None if self.bias is None else self.bias.reshape(-1, 1))
         return activate(self.activation, z.reshape(cout, *patches.shape[3:]).transpose(_SWAP_BATCH_AND_CHANNELS))
 
     def check_fields(self) -> None:

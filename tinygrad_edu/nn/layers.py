@@ -37,6 +37,11 @@ def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
     )
 
 
+def affine(a: Value, b: Value, bias: Value | None) -> Value:
+    """a @ b, plus the bias if there is one, as a single op."""
+    return forward(ops.matmul, (a, b)) if bias is None else forward(ops.linear, (a, b, bias))
+
+
 class Neuron(Part):
     """activation(w₀x₀ + w₁x₁ + … + b), with a scalar Value for each weight, so that pictures show them all.
 
@@ -106,8 +111,7 @@ class Layer(Part):
 
     def forward(self, x: Data) -> Value:
         weight = numbers(self.weight)
-        inputs = samples(self, x, len(weight), weight.dtype), self.weight
-        z = forward(ops.matmul, inputs) if self.bias is None else forward(ops.linear, (*inputs, self.bias))
+        z = affine(samples(self, x, len(weight), weight.dtype), self.weight, self.bias)
         return activate(self.activation, z)
 
     def outline(self) -> list[str]:

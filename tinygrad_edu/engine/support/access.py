@@ -113,10 +113,9 @@ def is_set_by_hand(x: Value) -> bool:
 
 def peek(x: Value) -> Array:
     """`snapshot`, for the thread that may have it on loan: the loan goes on."""
-    if x._ledger is None or x._ledger.writer is None:
-        return x._numbers
-    x._ledger.refuse_lost_write()
-    return x._numbers.copy()[()]
+    if x._ledger:
+        x._ledger.refuse_lost_write()
+    return x._numbers if is_steady(x) else x._numbers.copy()[()]
 
 
 def assign(values: Iterable[Value], arrays: Iterable[Array]) -> None:

@@ -12,8 +12,6 @@ from typing import Any
 import numpy as np
 
 from .. import errors
-from ..arrays import as_numbers as as_numbers
-from ..operand import Operand as Operand
 from ..operand import is_value
 from ..symbols import SPELLINGS
 from .arithmetic import FUNCTIONS, REDUCTIONS, UFUNCS
