@@ -118,7 +118,16 @@ def test_a_target_that_is_a_value_and_centres_that_are_no_target():
 
 
 @pytest.mark.parametrize(
-    "score", ["(out > 0) == y", "y != (out <= 0)", "(out > 0).astype(int) == list(y)", "out.step() == y"]
+    "score",
+    [
+        "(out > 0) == y",
+        "y != (out <= 0)",
+        "(out > 0).astype(int) == list(y)",
+        "out.step() == y",
+        "y == out.step()",
+        "np.greater(out, 0) == y",
+        "(np.float64(0) < out) == y",
+    ],
 )
 def test_a_column_of_verdicts_against_flat_labels(score):
     out = Value([[-1], [2], [3], [-4]]) * 1

@@ -11,7 +11,7 @@ from . import errors, foreign, spellings
 from .arrays import Data, as_numbers, describe, encodable
 from .methods import Methods
 from .operand import Operand
-from .slips import compared, updated
+from .slips import COMPARISONS, compared, updated
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,10 +27,10 @@ class Manners(Methods):
 
     # Comparisons have no derivative, so they give plain booleans.
     # fmt: off
-    def __lt__(self: Any, other: Any) -> Booleans: return compared(np.less, self, other)
-    def __le__(self: Any, other: Any) -> Booleans: return compared(np.less_equal, self, other)
-    def __gt__(self: Any, other: Any) -> Booleans: return compared(np.greater, self, other)
-    def __ge__(self: Any, other: Any) -> Booleans: return compared(np.greater_equal, self, other)
+    def __lt__(self: Any, other: Any) -> Booleans: return np.less(self, other)
+    def __le__(self: Any, other: Any) -> Booleans: return np.less_equal(self, other)
+    def __gt__(self: Any, other: Any) -> Booleans: return np.greater(self, other)
+    def __ge__(self: Any, other: Any) -> Booleans: return np.greater_equal(self, other)
     def __eq__(self, other: Any) -> Any: return _equality(np.equal, self, other)
     def __ne__(self, other: Any) -> Any: return _equality(np.not_equal, self, other)
     def __bool__(self) -> bool: return bool(self._snapshot())
@@ -88,7 +88,8 @@ class Manners(Methods):
         return self._rebuild, (self._snapshot(), self.label, self._tracked, self._gradient())
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **keywords: Any) -> Any:
-        return spellings.ufunc(ufunc, method, inputs, keywords)
+        out = spellings.ufunc(ufunc, method, inputs, keywords)
+        return compared(ufunc, inputs, out) if ufunc in COMPARISONS and method == "__call__" else out
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         return spellings.function(function, args, keywords)
@@ -102,7 +103,7 @@ def _equality(compare: np.ufunc, x: Any, other: Any) -> Any:
         other = other if isinstance(other, Operand) else as_numbers(other, "==")
     except TypeError:
         return NotImplemented
-    return compared(compare, x, other)
+    return compare(x, other)
 
 
 for _name in filter(str.isidentifier, foreign.OURS["Value"]):  # these are no methods: each only raises an error

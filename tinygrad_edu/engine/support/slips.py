@@ -112,19 +112,25 @@ class _Verdicts(Watchful):
     """The column `model(X) > 0.5`. Its `== y`, for flat labels, would score a perfect model at about half."""
 
     def check(self, ufunc: np.ufunc, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
-        if ufunc in (np.equal, np.not_equal):
-            for target in (x for x in inputs if type(x) is not _Verdicts and not isinstance(x, Operand)):
-                _refuse_flat(self.shape, np.asarray(target), labels_only=True)
+        _refuse_equal_to_flat(self.shape, ufunc, inputs)
 
 
-def compared(compare: np.ufunc, x: Any, other: Any) -> Any:
-    """A Value's comparison, which gives plain booleans."""
-    out = compare(x, other)
-    if type(out) is not np.ndarray or not _is_computed_column(x):
+COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+
+
+def compared(compare: np.ufunc, inputs: tuple[Any, ...], out: Any) -> Any:
+    """The plain booleans `out`, from a comparison of a Value, whichever side it was on and however it was spelled."""
+    column = next((x for x in inputs if is_value(x) and _is_computed_column(x)), None)
+    if column is None or type(out) is not np.ndarray:
         return out
-    if compare in (np.equal, np.not_equal):
-        _refuse_flat(x.shape, other, labels_only=True)
-    return out.view(_Verdicts) if out.shape == x.shape else out
+    _refuse_equal_to_flat(column.shape, compare, inputs)
+    return out.view(_Verdicts) if out.shape == column.shape else out
+
+
+def _refuse_equal_to_flat(shape: tuple[int, ...], ufunc: np.ufunc, inputs: tuple[Any, ...]) -> None:
+    for x in inputs if ufunc in (np.equal, np.not_equal) else ():
+        if not isinstance(x, _Verdicts | Operand):
+            _refuse_flat(shape, np.asarray(x), labels_only=True)
 
 
 def _is_inside_forward() -> bool:
