@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from .arrays import Array, as_float
 from .operand import Operand, is_value
+from .symbols import Symbol
 
 Function = Callable[..., Array]
 
@@ -67,6 +68,28 @@ class _Rule:
                 "a gradient has the shape of its input. Is a transpose or a sum missing?"
             )
         return gradient
+
+
+def refuse_nonlinear_rules(node: Any, varied: Container[Any]) -> None:
+    """Forward mode differentiates a rule with respect to g. That gives the op's own slope only if it is linear in g."""
+    if any(type(x) is Symbol for x in node._saved):  # a step is being recorded, and has run on numbers before
+        return
+    u, v, huge = arbitrary(node, 1), arbitrary(node, 2), -(2.0**40)
+    for k, (x, rule) in enumerate(zip(node.inputs, node.op.rules), 1):
+        if rule is None or x not in varied:
+            continue
+        of_u, of_v, of_sum, of_huge = (rule(g, *node._saved, **node._settings or {}) for g in (u, v, u + v, huge * u))
+        rounding = np.finfo(node.dtype).eps ** 0.5 * np.max(abs(of_u) + abs(of_v), initial=0)
+        if np.any(abs(of_u + of_v - of_sum) > rounding) or np.any(abs(of_huge / huge - of_u) > rounding):
+            raise ValueError(
+                f"forward mode needs a rule that is linear in g, as g × slope is, but backward rule {k} of "
+                f"{node.op.name} is not. If it clips or changes g on purpose, use tg.vjp or tg.grad"
+            )
+
+
+def arbitrary(like: Any, k: int) -> Array:
+    """Numbers of both signs, in which nothing cancels by chance, as it does among ones. Each k gives others."""
+    return np.cos(k * np.arange(1, like.size + 1)).astype(like.dtype).reshape(like.shape)[()]
 
 
 def _run(what: str, function: Function, arguments: Sequence[Array], settings: dict[str, Any]) -> Any:

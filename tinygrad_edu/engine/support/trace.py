@@ -10,7 +10,7 @@ import numpy as np
 
 from ..backward import backpropagate
 from ..value import Value, constant
-from . import faults, shaping
+from . import faults, guards, shaping
 from .access import as_value, saved_values
 from .arrays import Array, as_float, quiet
 from .graph import ancestry, downstream
@@ -79,7 +79,10 @@ class Trace:
         return self._in_terms_of_upstream(True)
 
     def _in_terms_of_upstream(self, plain: bool) -> tuple[Value, list[Any], set[Value]]:
-        upstream, start = _stand_in(np.ones(self.root.shape, self.root.dtype)), next(clock)
+        for node in self.between:
+            if node.op and not node.op.builtin:
+                guards.refuse_nonlinear_rules(node, self.between)
+        upstream, start = _stand_in(guards.arbitrary(self.root, 1)), next(clock)
         with tracking(True):
             found = self._backward(upstream, plain)
         gradients = [g if isinstance(g := found.get(x), Value) else None for x in self.variables]
