@@ -20,7 +20,8 @@ MOVES = {
     "scatter_add": "`g` at the index",
     "view": "`g`, added into zeros where the view lies",
     "overlap_add": "the same view of `g`",
-    "det": "`g × out × inv(a)ᵀ`",
+    "det": "`g × cofactors(a)`",
+    "cofactors": "the sum of the cofactors of `a` with each row in turn replaced by that of `g`",
     "logabsdet": "`g × inv(a)ᵀ`",
     "det_sign": "0",
 }

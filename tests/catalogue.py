@@ -165,6 +165,12 @@ def invertible(t, a):
     return a + 4 * (np.eye(3, dtype=a.dtype) if t is np else t.eye(3))
 
 
+def cofactors(t, a):
+    if isinstance(a, tg.Value):
+        return ops.TABLE["cofactors"](a)
+    return t.linalg.det(a)[..., None, None] * t.linalg.inv(a).mT
+
+
 def windows(x):
     return shaping.view(x, shape=(2, 3, 2), strides=(4, 1, 1), start=1)
 
@@ -228,6 +234,7 @@ MATRICES = {
     "solve, a vector": (lambda t, a, b: t.linalg.solve(invertible(t, a), b), (3, 3), (3,)),
     "inv": (lambda t, a: t.linalg.inv(invertible(t, a)), (2, 3, 3)),
     "det": (lambda t, a: t.linalg.det(invertible(t, a)), (2, 3, 3)),
+    "cofactors": (lambda t, a: cofactors(t, invertible(t, a)), (2, 3, 3)),
     "logabsdet": (lambda t, a: t.linalg.slogdet(-invertible(t, a)).logabsdet, (3, 3)),
     "det_sign": (lambda t, a: t.linalg.slogdet(-invertible(t, a)).sign * a, (3, 3)),
 }
@@ -247,6 +254,7 @@ CASES = {
     "arccosh": numpy("arccosh", (1.2, 4)),
     "fabs": Case(np.fabs, lambda t, x: x.abs()),
     "logaddexp": Case(np.logaddexp, lambda t, a, b: t.logaddexp(a, b), (ANY, ANY)),
+    "logaddexp2": Case(np.logaddexp2, lambda t, a, b: t.logaddexp2(a, b), (ANY, ANY)),
     "hypot": Case(np.hypot, lambda t, a, b: t.hypot(a, b), (POSITIVE, ANY)),
     "arctan2": Case(np.arctan2, lambda t, a, b: t.arctan2(a, b), (POSITIVE, ANY)),
     "remainder": binary(lambda a, b: a % b, (-2.9, -2.5), (1.05, 1.2)),

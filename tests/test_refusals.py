@@ -98,7 +98,7 @@ MISTAKES = {
     "odd, computes new numbers": lambda: np.pad(Value(X), 1, "reflect", reflect_type="odd"),
     "only the first argument of np.repeat": lambda: np.repeat(Value(Y), Value(Y)),
     "ord=2 over 2 axes": lambda: np.linalg.norm(Value(X), 2),
-    "the matrix is singular": lambda: np.linalg.det(Value(np.ones((2, 2)))).backward(),
+    "the matrix is singular": lambda: np.linalg.slogdet(Value(np.ones((2, 2))))[1].backward(),
     ".data.astype": lambda: Value(X).astype(int),
     "write jvp(f, primals, tangents)": lambda: tg.jvp(np.sin, 1.0, 1.0),
     "tangent 0['a'] must have the shape": lambda: tg.jvp(lambda p: p["a"], ({"a": X},), ({"a": Y},)),

@@ -172,3 +172,54 @@ def test_random_einsums(data):
         1e-12,
         strict=True,
     )
+
+
+@pytest.mark.parametrize(
+    "length", [np.linalg.norm, lambda x: np.linalg.norm(x[:1], 3), lambda x: np.hypot(x[0], x[1]), lambda x: abs(x[0])]
+)
+def test_a_second_derivative_that_a_kink_would_hide(length):
+    def f(x):
+        return length(x - [1, 2]) ** 2
+
+    for second in (tg.hessian(f), lambda x: tg.jvp(grad(f), (x,), ([1, 0],)), grad(lambda x: grad(f)(x)[0])):
+        with pytest.raises(tg.NonFiniteError, match="hides this second derivative"):
+            second([1.0, 2.0])
+    assert grad(f)([1, 2]).tolist() == [0, 0] and tg.jvp(f, (Value([1, 2]),), ([1, 0],))[1] == 0
+    assert tg.hessian(f)([3, 2])[0, 0] == pytest.approx(2)
+
+
+def test_kinks_that_hide_nothing():
+    def energy(x):
+        return (np.linalg.norm(x[:, None] - x, axis=-1) ** 2).sum()
+
+    assert grad(grad(abs))(0.0) == grad(grad(lambda x: abs(x) ** 3))(0.0) == 0
+    assert_array_equal(tg.hessian(lambda x: abs(x).max() ** 2)([0, 1]), [[0, 0], [0, 2]])
+    assert_array_equal(tg.hessian(lambda x: x @ x + abs(x).sum())([0, 1]), 2 * np.eye(2))
+    assert tg.hessian(lambda x: tg.where(abs(x) < 1, x**2 / 2, abs(x) - 0.5))(0.0) == 1
+    assert_allclose(tg.hessian(energy)([[0.0], [3.0]]).reshape(2, 2), [[4, -4], [-4, 4]])
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda g, out, x: np.clip(g, -0.75, 0.75),
+        lambda g, out, x: np.clip(g, -1000, 1000),
+        lambda g, out, x: np.where(g > 0, g, 0),
+        lambda g, out, x: np.sign(g),
+        lambda g, out, x: np.cos(x),
+    ],
+)
+@pytest.mark.parametrize("x", [0.0, np.zeros(3), Value(0.0)])
+def test_forward_mode_needs_a_rule_that_is_linear(rule, x):
+    op = Op("mine", lambda x: x, rule)
+    with pytest.raises(ValueError, match=r"linear in g.* rule 1 of mine"):
+        tg.jvp(lambda x: np.sin(op(x)), (x,), (x + 1,))
+    assert tg.jvp(lambda y: y * op(Value(2)), (1.0,), (1.0,))[1] == 2  # it is not on the way
+
+
+def test_forward_mode_through_a_rule_that_is_linear():
+    op = Op("mine", np.exp, lambda g, out, x: np.where(g == 0, 0, g * out))
+    x, v = np.float32([0, 1]), np.float32([1, 0])
+    assert_allclose(
+        tg.jvp(lambda x: op(x).softmax(), (x,), (v,))[1], tg.jacobian(lambda x: x.exp().softmax())(x) @ v, 1e-6
+    )

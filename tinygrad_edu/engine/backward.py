@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy import float64, ndarray
 
-from .ops import unchanged
+from .op import unchanged
 from .support.arrays import Array
 from .support.kernels import summed
 

@@ -12,6 +12,11 @@ from .support.operand import first_operand, typed_call
 Rule = Callable[..., Array]
 
 
+def unchanged(g: Array, out: Array, *inputs: Array) -> Array:
+    """The rule for a slope of 1."""
+    return g
+
+
 class Op:
     """A differentiable operation: a name, a forward function and one backward rule per input.
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from .op import Op, Rule
+from .op import Op, Rule, unchanged
 from .support.arrays import Array, Axis, quiet
 from .support.kernels import (
     as_rows,
@@ -28,6 +28,7 @@ from .support.kernels import (
     spread,
     summed,
 )
+from .support.kinks import at_kink
 from .support.symbols import shown_as, spelled
 
 TABLE: dict[str, Op] = {}  # every op by name: the manual lists these, and the tests try each
@@ -45,11 +46,6 @@ def corrected(x: Array, correction: Array) -> Array:
 
 
 # Arithmetic ------------------------------------------------------------------------------------------
-
-
-def unchanged(g: Array, out: Array, *inputs: Array) -> Array:
-    """The rule for a slope of 1."""
-    return g
 
 
 add = op("add", operator.add, unchanged, unchanged)
@@ -115,6 +111,8 @@ linear = op("linear", fast_linear, _matmul_left, _matmul_right, unchanged)
 exp = op("exp", quiet(np.exp), lambda g, out, x: g * out)
 expm1 = op("expm1", quiet(np.expm1), lambda g, out, x: g * np.exp(x))
 log = op("log", quiet(np.log), lambda g, out, x: g / x)
+log2 = op("log2", quiet(np.log2), lambda g, out, x: g / (x * math.log(2)))
+log10 = op("log10", quiet(np.log10), lambda g, out, x: g / (x * math.log(10)))
 log1p = op("log1p", quiet(np.log1p), lambda g, out, x: g / (1 + x))
 sqrt = op("sqrt", quiet(np.sqrt), lambda g, out, x: g / (2 * out))
 sin = op("sin", np.sin, lambda g, out, x: g * np.cos(x))
@@ -131,15 +129,17 @@ cosh = op("cosh", quiet(np.cosh), lambda g, out, x: g * np.sinh(x))
 sign = op("sign", np.sign, lambda g, out, x: g * 0)
 floor = op("floor", np.floor, lambda g, out, x: g * 0)
 ceil = op("ceil", np.ceil, lambda g, out, x: g * 0)
-absolute = op("abs", np.abs, lambda g, out, x: g * np.sign(x))
 
-# A point's distance from the origin, whose slope there is 0 as for abs, and its angle. -----------------
+# Lengths and angles. A length has a kink at 0, where we take its slope to be 0. -----------------------
 
+
+def _hypot_rule(g: Array, out: Array, side: Array) -> Array:
+    return at_kink(g * side / corrected(out, out == 0), g, out, side)
+
+
+absolute = op("abs", np.abs, lambda g, out, x: at_kink(g * np.sign(x), g, out, x))
 hypot = op(
-    "hypot",
-    fast_hypot,
-    lambda g, out, a, b: g * a / corrected(out, out == 0),
-    lambda g, out, a, b: g * b / corrected(out, out == 0),
+    "hypot", fast_hypot, lambda g, out, a, b: _hypot_rule(g, out, a), lambda g, out, a, b: _hypot_rule(g, out, b)
 )
 arctan2 = op(
     "arctan2", np.arctan2, lambda g, out, y, x: g * x / (x**2 + y**2), lambda g, out, y, x: -g * y / (x**2 + y**2)
@@ -194,6 +194,15 @@ sigmoid: Op = op(
 # silu is x × σ(x), so its slope is σ + x × σ′ by the product rule. softplus is log(1 + eˣ).
 silu = op("silu", lambda x: x * sigmoid(x), lambda g, out, x: g * (sigmoid(x) + out * sigmoid(-x)))
 softplus = op("softplus", lambda x: positive_part(x) + np.log1p(np.exp(-abs(x))), lambda g, out, x: g * sigmoid(x))
+logaddexp = op(
+    "logaddexp", quiet(np.logaddexp), lambda g, out, a, b: g * sigmoid(a - b), lambda g, out, a, b: g * sigmoid(b - a)
+)
+logaddexp2 = op(
+    "logaddexp2",
+    quiet(np.logaddexp2),
+    lambda g, out, a, b: g * sigmoid((a - b) * math.log(2)),
+    lambda g, out, a, b: g * sigmoid((b - a) * math.log(2)),
+)
 
 _GELU_A = math.sqrt(2 / math.pi)
 _GELU_B = 0.044715 * _GELU_A
@@ -260,18 +269,41 @@ def _reversed(x: Array, axis: int) -> Array:
     return shown_as("reversed", (x,), x[(slice(None),) * (axis % x.ndim) + (slice(None, None, -1),)])
 
 
-def prod(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    """One half times the other, again and again. Dividing the product by each factor would fail at 0."""
+def _prod_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    """Each number's slope is the product of the others. Dividing `out` by the number would fail at 0."""
     axes = tuple(reduced_axes(x, axis))
-    shape = [1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes]
-    factors = x.transpose([*axes, *(i for i in range(x.ndim) if i not in axes)]).reshape(_count(x, axis), *shape)
-    if not len(factors):
-        return factors.sum(0) + 1
-    odd_ones = []
-    while half := len(factors) // 2:
-        odd_ones += [factors[-1]] if len(factors) % 2 else []
-        factors = factors[:half] * factors[half : 2 * half]
-    return math.prod(odd_ones, start=factors[0])
+    order = [*axes, *(i for i in range(x.ndim) if i not in axes)]
+    factors = x.transpose(order)
+    others = product_of_others(factors.reshape(_count(x, axis), *factors.shape[len(axes) :]))
+    others = others.reshape(factors.shape).transpose([order.index(i) for i in range(x.ndim)])
+    return _lined_up(g, x, axis) * shown_as("product_of_others", (x,), others)
+
+
+def product_of_others(x: Array) -> Array:
+    """Along the first axis. Pair the numbers off: each gets its partner, times the product of the other pairs."""
+    if len(x) < 2:
+        return np.ones(x.shape, x.dtype)
+    half = (len(x) + 1) // 2
+    left, right = x[:half], np.concatenate([x[half:], np.ones((len(x) % 2, *x.shape[1:]), x.dtype)])
+    other_pairs = product_of_others(left * right)
+    return np.concatenate([other_pairs * right, other_pairs * left])[: len(x)]
+
+
+def _norm_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False, ord: float = 2.0) -> Array:
+    length = _lined_up(corrected(out, out == 0), x, axis)
+    slope = x / length if ord == 2 else np.sign(x) * (x * np.sign(x) / length) ** (ord - 1)
+    return at_kink(_lined_up(g, x, axis) * slope, g, out, x, length.shape)
+
+
+@quiet
+def _norm(x: Array, axis: Axis = None, keepdims: bool = False, ord: float = 2.0) -> Array:
+    return fast_power(summed(x * x if ord == 2 else abs(x) ** ord, axis, keepdims), 1 / ord)
+
+
+prod = op(
+    "prod", quiet(lambda x, axis=None, keepdims=False: np.multiply.reduce(x, axis=axis, keepdims=keepdims)), _prod_rule
+)
+norm = op("norm", _norm, _norm_rule)
 
 
 def var(x: Any, axis: Axis = None, *, keepdims: bool = False, ddof: int = 0) -> Any:
@@ -288,22 +320,24 @@ def _softmax(x: Array, axis: Axis = -1) -> Array:
     return powers / summed(powers, axis, keepdims=True)
 
 
-@quiet
-def _log_softmax(x: Array, axis: Axis = -1) -> Array:
-    """log Σ is log(1 + rest), where the 1 is a largest term. Adding that in would round a tiny rest away."""
-    shifted = x - highest(x, axis)
+def _log_sum_exp_of_shifted(shifted: Array, axis: Axis) -> Array:
+    """The largest term is 1, so this is log(1 + rest). Adding that 1 in would round a tiny rest away."""
     powers = np.exp(shifted)
     is_top = np.floor(powers)
-    rest = summed(powers - is_top, axis, keepdims=True) + (summed(is_top, axis, keepdims=True) - 1)
-    return shifted - np.log1p(rest)
+    return np.log1p(summed(powers - is_top, axis, keepdims=True) + (summed(is_top, axis, keepdims=True) - 1))
+
+
+@quiet
+def _log_softmax(x: Array, axis: Axis = -1) -> Array:
+    shifted = x - highest(x, axis)
+    return shifted - _log_sum_exp_of_shifted(shifted, axis)
 
 
 @quiet
 def _logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     top = highest(x, axis)
-    top = np.where(np.isfinite(top), top, 0)
-    out = np.log(summed(np.exp(x - top), axis, keepdims))
-    return out + top.reshape(out.shape)
+    out = np.where(np.isfinite(top), top + _log_sum_exp_of_shifted(x - top, axis), top)
+    return out if keepdims else out.reshape([size for i, size in enumerate(x.shape) if i not in reduced_axes(x, axis)])
 
 
 def balanced(gradient: Array, probabilities: Array, axis: Axis) -> Array:
@@ -338,7 +372,7 @@ sub.letter, div.letter, total.letter = "e", "q", "s"
 for _activation in (step, tanh, relu, leaky_relu, elu, sigmoid, silu, softplus, gelu, softmax, log_softmax):
     _activation.letter = "a"
 
-log.advice = "log needs a positive input."
+log.advice = log2.advice = log10.advice = "log needs a positive input."
 log1p.advice = "log1p needs an input above -1."
 sqrt.advice = "sqrt, also inside std, has an infinite slope at 0 and no value below: add a small constant first."
 power.advice = "A fractional power needs a positive base, and a negative power needs a base other than 0."

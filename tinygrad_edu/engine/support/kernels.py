@@ -21,7 +21,6 @@ _POWERS: dict[Any, Callable[[Array], Array]] = {
     3: lambda a: a * a * a,
     4: lambda a: np.square(a * a),
     0.5: np.sqrt,
-    -0.5: lambda a: 1 / np.sqrt(a),
     -1: lambda a: 1 / a,
     -2: lambda a: np.square(1 / a),
 }

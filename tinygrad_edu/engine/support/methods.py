@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 _np: Any = np  # its own annotations do not know that a Value gives a Value
 
 
+def _along(axis: Axis, keepdims: Any) -> dict[str, Any]:
+    """The settings of a reduction. In NumPy's methods, the argument after `axis` is a dtype."""
+    if type(keepdims) is not bool and not isinstance(keepdims, int | np.bool_ | None):
+        raise TypeError(f"after axis comes keepdims, True or False, but got {keepdims!r:.40}; for a dtype, use .astype")
+    return {"axis": private_copy(axis), "keepdims": bool(keepdims)}
+
+
 class Methods(Cell):
     __slots__ = ()
     _unary: ClassVar[Callable[..., Value]]  # `op(value, **settings)`, for settings that are private
@@ -185,7 +192,7 @@ class Methods(Cell):
         >>> Value([[1, 2], [3, 4]]).sum(axis=0)
         Value([4., 6.])
         """
-        return self._unary(ops.total, self, private_copy({"axis": axis, "keepdims": keepdims}))
+        return self._unary(ops.total, self, _along(axis, keepdims))
 
     @translating
     def mean(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -194,7 +201,7 @@ class Methods(Cell):
         >>> Value([[1, 2], [3, 4]]).mean()
         Value(2.5)
         """
-        return self._unary(ops.mean, self, private_copy({"axis": axis, "keepdims": keepdims}))
+        return self._unary(ops.mean, self, _along(axis, keepdims))
 
     @translating
     def max(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -203,7 +210,7 @@ class Methods(Cell):
         >>> Value([[1, 2], [3, 4]]).max(axis=1)
         Value([2., 4.])
         """
-        return self._unary(ops.largest, self, private_copy({"axis": axis, "keepdims": keepdims}))
+        return self._unary(ops.largest, self, _along(axis, keepdims))
 
     @translating
     def min(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -212,7 +219,7 @@ class Methods(Cell):
         >>> Value([[1, 2], [3, 4]]).min()
         Value(1.0)
         """
-        return self._unary(ops.smallest, self, private_copy({"axis": axis, "keepdims": keepdims}))
+        return self._unary(ops.smallest, self, _along(axis, keepdims))
 
     @translating
     def logsumexp(self: Any, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -221,7 +228,7 @@ class Methods(Cell):
         >>> Value([0, 999]).logsumexp()
         Value(999.0)
         """
-        return self._unary(ops.logsumexp, self, private_copy({"axis": axis, "keepdims": keepdims}))
+        return self._unary(ops.logsumexp, self, _along(axis, keepdims))
 
     @translating
     def var(self: Any, axis: Axis = None, keepdims: bool = False, *, ddof: int = 0) -> Value:
@@ -230,7 +237,7 @@ class Methods(Cell):
         >>> Value([1, 5]).var()
         Value(4.0)
         """
-        return ops.var(self, axis, keepdims=keepdims, ddof=ddof)
+        return ops.var(self, **_along(axis, keepdims), ddof=ddof)
 
     @translating
     def std(self: Any, axis: Axis = None, keepdims: bool = False, *, ddof: int = 0) -> Value:
@@ -275,7 +282,7 @@ class Methods(Cell):
         >>> Value([2, 3, 4]).prod()
         Value(24.0)
         """
-        return ops.prod(self, axis, keepdims=keepdims)
+        return self._unary(ops.prod, self, _along(axis, keepdims))
 
     @translating
     def cumsum(self: Any, axis: int | None = None) -> Value:
@@ -388,7 +395,7 @@ class Methods(Cell):
         >>> Value([[1, 2]]).transpose().shape
         (2, 1)
         """
-        out = self._unary(shaping.transpose, self, {"axes": shaping.permuted(self.ndim, shaping.numbers(axes))})
+        out = self._unary(shaping.transpose, self, {"axes": shaping.permuted(self.ndim, *axes)})
         if len(axes) == 2 and axes[0] % 2 < axes[1] % 2:
             raise ValueError(
                 f"transpose{axes} lists the axes in the order that they have already, and would change nothing; "

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..op import Op, Rule
-from ..ops import op, unchanged
+from ..op import Op, Rule, unchanged
+from ..ops import op
 from .arrays import FLOAT32, FLOAT64, Array, Axis, Data, as_float, as_numbers
 from .foreign import translating
 from .kernels import add_rows, normal_axes
@@ -213,9 +213,9 @@ def rows(x: Value, count: int) -> Iterator[Value]:
     return (row for start in range(0, count, size) for row in x[start : start + size])
 
 
-def permuted(ndim: int, axes: tuple[int, ...]) -> tuple[int, ...]:
+def permuted(ndim: int, *axes: Any) -> tuple[int, ...]:
     """The axes for `transpose`: those that are given, or else all, in reverse."""
-    return normal_axes(axes, ndim) if axes else tuple(range(ndim - 1, -1, -1))
+    return normal_axes(numbers(axes), ndim) if axes and axes[0] is not None else tuple(range(ndim - 1, -1, -1))
 
 
 def swapped(ndim: int, axis1: int, axis2: int) -> tuple[int, ...]:
@@ -236,7 +236,7 @@ def expand_dims(x: Any, axis: Any) -> Any:
 def numbers(given: tuple[Any, ...]) -> tuple[int, ...]:
     """Accept both `reshape(2, 3)` and `reshape((2, 3))`."""
     if len(given) == 1 and not isinstance(given[0], int | np.integer):
-        given = () if given[0] is None else given[0]
+        given = given[0]
     return tuple(map(operator.index, given))
 
 

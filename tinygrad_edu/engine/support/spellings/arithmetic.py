@@ -13,13 +13,6 @@ from numpy.lib.array_utils import normalize_axis_index
 from ... import ops
 from .. import shaping
 
-_LOG_2 = math.log(2)
-
-
-def _logaddexp(a: Any, b: Any) -> Any:
-    return ops.logsumexp(shaping.stack(np.broadcast_arrays(*shaping.joinable("logaddexp", [a, b]))), axis=0)
-
-
 UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     np.add: ops.add,
     np.subtract: ops.sub,
@@ -35,8 +28,8 @@ UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     np.expm1: ops.expm1,
     np.log: ops.log,
     np.log1p: ops.log1p,
-    np.log2: lambda x: x.log() / _LOG_2,
-    np.log10: lambda x: x.log() / math.log(10),
+    np.log2: ops.log2,
+    np.log10: ops.log10,
     np.sqrt: ops.sqrt,
     np.sin: ops.sin,
     np.cos: ops.cos,
@@ -60,8 +53,8 @@ UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     np.arctanh: ops.arctanh,
     np.arctan2: ops.arctan2,
     np.hypot: ops.hypot,
-    np.logaddexp: _logaddexp,
-    np.logaddexp2: lambda a, b: _logaddexp(np.multiply(a, _LOG_2), np.multiply(b, _LOG_2)) / _LOG_2,
+    np.logaddexp: ops.logaddexp,
+    np.logaddexp2: ops.logaddexp2,
     np.conjugate: lambda x: x,
     **dict.fromkeys((np.deg2rad, np.radians), lambda x: x * (math.pi / 180)),
     **dict.fromkeys((np.rad2deg, np.degrees), lambda x: x * (180 / math.pi)),
@@ -71,9 +64,21 @@ UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
 REDUCTIONS = {np.add: ops.total, np.maximum: ops.largest, np.minimum: ops.smallest, np.multiply: ops.prod}
 
 
-def _reshape(a: Any, shape: Any, order: str = "C") -> Any:
-    sizes = shaping.numbers((shape,))
+def _reshape(a: Any, shape: Any, order: str | None = "C") -> Any:
+    sizes, order = shaping.numbers((shape,)), (order or "C").upper()
+    if order not in ("C", "F"):
+        raise ValueError(f'order must be "C" or "F", not {order!r}: a Value has no order in memory to follow')
     return shaping.reshape(a.T, shape=sizes[::-1]).T if order == "F" else shaping.reshape(a, shape=sizes)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    if not (min is max is None or a_min is a_max is None):
+        raise ValueError("np.clip takes a_min and a_max, or min= and max=, but not both")
+    return ops.clip(a, a_min if min is None else min, a_max if max is None else max)
+
+
+def _cumsum(a: Any, axis: int | None = None) -> Any:
+    return ops.cumsum(a.reshape(-1) if axis is None or not a.ndim else a, axis=0 if axis is None else axis)
 
 
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
@@ -103,18 +108,16 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.mean: lambda a, axis=None, *, keepdims=False: ops.mean(a, axis=axis, keepdims=keepdims),
     np.var: ops.var,
     np.std: lambda a, axis=None, *, keepdims=False, ddof=0: np.sqrt(ops.var(a, axis, keepdims=keepdims, ddof=ddof)),
-    np.clip: lambda a, a_min=None, a_max=None, *, min=None, max=None: ops.clip(
-        a, a_min if min is None else min, a_max if max is None else max
-    ),
+    np.clip: _clip,
     np.where: lambda condition, a, b: ops.where(condition, a, b),
-    np.prod: ops.prod,
-    np.cumsum: lambda a, axis=None: ops.cumsum(a.reshape(-1) if axis is None or not a.ndim else a, axis=axis or 0),
+    np.prod: _reduction(np.multiply),
+    np.cumsum: _cumsum,
     np.diff: _diff,
     np.real: lambda val: val,
     np.ptp: lambda a, axis=None, *, keepdims=False: a.max(axis, keepdims) - a.min(axis, keepdims),
     np.reshape: _reshape,
     np.ravel: lambda a, order="C": _reshape(a, -1, order),
-    np.transpose: lambda a, axes=None: shaping.transpose(a, axes=shaping.permuted(a.ndim, shaping.numbers((axes,)))),
+    np.transpose: lambda a, axes=None: shaping.transpose(a, axes=shaping.permuted(a.ndim, axes)),
     np.swapaxes: lambda a, axis1, axis2: shaping.transpose(a, axes=shaping.swapped(a.ndim, axis1, axis2)),
     np.squeeze: shaping.squeeze,
     np.expand_dims: shaping.expand_dims,

@@ -40,7 +40,9 @@ def viewed(function: Callable[..., Any]) -> Callable[..., Any]:
             start = view.ctypes.data - probe.ctypes.data if view.size else 0
             return shaping.named_view(function.__name__)(x, shape=view.shape, strides=view.strides, start=start)
 
-        return _each(function(probe, *args, **keywords), like) if x.ndim else picked(function)(x, *args, **keywords)
+        views = function(probe, *args, **keywords)
+        are_numbers = any(isinstance(x, np.generic) for x in (views if isinstance(views, tuple) else [views]))
+        return picked(function)(x, *args, **keywords) if are_numbers else _each(views, like)
 
     return spelling
 
@@ -111,8 +113,9 @@ def tile(A: Any, reps: Any) -> Any:
     return np.broadcast_to(apart, sum(pairs, ())).reshape([count * size for count, size in pairs])
 
 
-def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def sort(a: Any, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
     """Sorting the positions would say nothing, so the numbers' own order is used."""
+    np.sort([], kind=kind, order=order, stable=stable)  # so that NumPy reads the settings
     return take_along_axis(a, np.argsort(a, axis, kind="stable"), axis)
 
 

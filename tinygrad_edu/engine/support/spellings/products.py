@@ -65,6 +65,8 @@ def _without_repeats(x: Any, labels: Labels) -> tuple[Any, Labels]:
     """A label that comes twice, as in "ii", stands for a diagonal."""
     for name in [name for name, count in Counter(labels).items() for _ in range(count - 1)]:
         i, j = [axis for axis, label in enumerate(labels) if label == name][:2]
+        if x.shape[i] != x.shape[j]:
+            raise ValueError(f"einsum's label {name!r} stands for axes of different sizes in shape {x.shape}")
         x, labels = np.diagonal(x, 0, i, j), (*(label for k, label in enumerate(labels) if k not in (i, j)), name)
     return x, labels
 
@@ -100,6 +102,8 @@ def _contracted(first: tuple[Any, Labels], second: tuple[Any, Labels], needed: s
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = shaping.joinable("tensordot", [a, b])
+    if axes < 0 if isinstance(axes, int | np.integer) else len(axes) != 2:
+        raise ValueError(f"tensordot takes a count of axes, or a pair with those of a and of b, but got {axes!r}")
     given = (range(a.ndim - axes, a.ndim), range(axes)) if isinstance(axes, int | np.integer) else axes
     left, right = (normalize_axis_tuple(each, x.ndim) for each, x in zip(given, (a, b)))
     if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
