@@ -3,9 +3,17 @@
 import array
 import collections
 import dataclasses
+import datetime
+import decimal
 import functools
+import io
 import logging
+import operator
+import queue
 import random
+import re
+import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +24,7 @@ from numpy.testing import assert_allclose, assert_equal
 from sklearn.neighbors import KDTree
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from tqdm import tqdm
 
 import tinygrad_edu as tg
 from tinygrad_edu import CompileError, Value, losses, nn, optim
@@ -364,6 +373,106 @@ def test_functions_paths_loggers_and_optimizers_are_no_obstacle(path):
 
     tg.save(path, model := make())
     assert_equal(tg.load(path, make())(X).data, model(X).data)
+
+
+def test_nor_are_locks_streams_queues_and_bars(path):
+    def make():
+        locks = [threading.Lock(), threading.RLock(), threading.Event()]
+        model = Holding(locks=locks, out=sys.__stdout__, text=io.StringIO(), jobs=queue.Queue(), bar=tqdm(disable=True))
+        model.history = tg.fit(nn.Layer(2, 1), X, Y, epochs=1)
+        return model
+
+    tg.save(path, make())
+    held = dict(vars(fresh := make()))
+    assert all(vars(tg.load(path, fresh))[name] is x for name, x in held.items())
+
+
+def closing_over(vocabulary):
+    return lambda word: vocabulary[word]
+
+
+UNCHANGING = {
+    "timestamp": lambda k: pd.Timestamp(2020 + k, 1, 1),
+    "zoned": lambda k: datetime.datetime(2020, 1, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=k))),
+    "date": lambda k: datetime.date(2020, 1, 1 + k),
+    "timedelta": lambda k: datetime.timedelta(k),
+    "dtype": lambda k: np.dtype("fd"[k]),
+    "pattern": lambda k: re.compile("a" * 300 + str(k)),
+    "pattern's method": lambda k: re.compile(f"{k}").findall,
+    "ufunc's method": lambda k: [np.add, np.maximum][k].reduce,
+    "itemgetter": lambda k: operator.itemgetter(k),
+    "decimal": lambda k: decimal.Decimal(k),
+    "closure": lambda k: closing_over({"cat": k, "dog": 1 - k}),
+    "closure over words": lambda k: closing_over(["cat", "dog"][:: 1 - 2 * k]),
+    "cached closure": lambda k: functools.cache(closing_over({"cat": k})),
+    "dates in a dict": lambda k: {"from": [datetime.date(2020, 1, 1 + k)]},
+}
+
+
+@pytest.mark.parametrize("name", UNCHANGING)
+def test_what_cannot_change_is_checked(name, path):
+    make = UNCHANGING[name]
+    tg.save(path, model := Holding(held=make(0)))
+    assert_equal(tg.load(path, Holding(held=make(0))).state_dict(), model.state_dict())
+    before = (other := Holding(held=make(1))).state_dict()
+    with pytest.raises(ValueError, match=r"the model's held.*skip=\['held"):
+        tg.load(path, other)
+    assert_equal(other.state_dict(), before)
+    tg.load(path, other, skip=["held"])
+
+
+@pytest.mark.parametrize("date", [datetime.date.min, [datetime.date.min]])
+@pytest.mark.parametrize("held", [{}, {"since": None}, {"since": "2020"}])
+def test_a_date_that_the_model_lacks(date, held, path):
+    tg.save(path, Holding(since=date))
+    with pytest.raises(ValueError, match="skip="):
+        tg.load(path, Holding(**held))
+    tg.save(path, Holding(since=None))
+    assert tg.load(path, Holding(since=datetime.date.min)).since is None
+
+
+class Vocabulary(dict):
+    def __init__(self, words):
+        super().__init__(zip(words, range(9)))
+        self.words = words
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        bytearray(b"ab"),
+        {"cat": 0}.get,
+        np.vectorize({"cat": 0}.get),
+        np.frompyfunc({"cat": 0}.get, 1, 1),
+        functools.partial(["cat"].index),
+        Vocabulary(["cat"]),
+        (word for word in "ab"),
+        iter(["cat"]),
+        threading.local(),
+        closing_over(bytearray(2)),
+    ],
+)
+def test_whatever_else_is_refused(held, path):
+    with pytest.raises(ValueError, match=r"cannot save held.*skip=\['held"):
+        tg.save(path, Holding(held=held))
+    tg.save(path, Holding(held=held), skip=["held"])
+
+
+@pytest.mark.parametrize(
+    "held", [b"ab\0", [b"\0", np.ones(1)], collections.deque([1, 2], 3), collections.deque([1, 2]), "ab\0"]
+)
+@pytest.mark.parametrize("own", [None, collections.deque(maxlen=1)])
+def test_bytes_and_deques_come_back_the_same(held, own, path):
+    tg.save(path, Holding(held=held))
+    assert repr(tg.load(path, Holding(held=own)).held) == repr(held)
+
+
+def test_what_an_old_file_left_out_stays_so():
+    """Release 0.3.1 saved all of `UNCHANGING` for k = 0, and these two. Never regenerate it."""
+    held = {name: make(1) for name, make in UNCHANGING.items()} | {"get": {"cat": 1}.get, "bytes": bytearray(1)}
+    del held["decimal"]  # it refused that
+    model = tg.load(Path(__file__).parents[1] / "fixtures" / "version-3-left-out.npz", Holding(**held))
+    assert all(vars(model)[name] is x for name, x in held.items()) and model.layer.bias.item() == 7
 
 
 @pytest.mark.parametrize(

@@ -264,6 +264,21 @@ def test_a_bad_file_is_named_and_changes_nothing(path, damage, cause):
     assert_equal((model.state_dict(), optimizer.state_dict()), before)
 
 
+@pytest.mark.parametrize("entry", [{"array": "one"}, {"array": "number"}, {"literal": "0.5"}, None])
+@pytest.mark.parametrize("name", ["running_mean", "running_var"])
+def test_running_statistics_that_are_cut_short(path, name, entry):
+    def cut(header, arrays):
+        arrays.update(one=np.ones(1), number=np.ones(()))
+        attributes = header["modules"][""]["attributes"]
+        attributes.update({name: entry}) if entry else attributes.pop(name)
+
+    tg.save(path, nn.BatchNorm(3))
+    rewrite(path, cut)
+    for model in ([], [nn.BatchNorm(3)]):
+        with pytest.raises(ValueError, match=f"shape|has no {name}"):
+            tg.load(path, *model)
+
+
 def test_no_flipped_byte_goes_unnoticed(path):
     model = nn.Layer(2, 1)
     tg.save(path, model)

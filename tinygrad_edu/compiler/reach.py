@@ -37,7 +37,7 @@ def _beyond(mentioned: set[str], own_optimizer: Any, place: Place) -> list[Drawe
     if isinstance(x, Optimizer):
         rate = [] if x is own_optimizer else [Attributes(x, ["lr"])]  # the step's own is an argument
         return [vars(x), *rate, *_classes(type(x))]
-    if isinstance(x, threading.local) or (place.kind is Kind.OTHER and dataclasses.is_dataclass(x)):  # a History
+    if isinstance(x, threading.local) or (place.kind is Kind.TOOL and dataclasses.is_dataclass(x)):  # a History
         return [] if place.key in BOOKKEEPING else [vars(x)]
     if place.kind in (Kind.MODULE, Kind.OBJECT):
         return _classes(type(x))

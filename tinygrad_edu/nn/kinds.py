@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import array
 import enum
 import functools
 import numbers
@@ -31,16 +30,20 @@ class Kind(enum.Enum):
     OBJECT = enum.auto()  # all of whose state is in its attributes, such as a scikit-learn scaler
     WRAPPER = enum.auto()  # a bound method or a partial function
     CODE = enum.auto()  # a function, a class or the like: it has a name, and no state
-    OPAQUE = enum.auto()  # it may have numbers inside that cannot be reached
-    OTHER = enum.auto()  # a path, a logger, an optimizer: no part of what the model computes
+    TOOL = enum.auto()  # no part of what the model computes: one of `_TOOLS`, or of the library's own
+    OPAQUE = enum.auto()  # anything else, such as a date: the walk cannot look inside it
 
 
 class Holder:
     """The base of `Module`, so that the walk can tell one without importing it."""
 
 
-_NAMED = (FunctionType, BuiltinFunctionType, ModuleType, type, np.ufunc, Op, enum.Enum, range, slice)
+NAMED = (ModuleType, type, Op, enum.Enum, range, slice)  # their names say all that there is to know
 _GENERATORS = {"Generator", "RandomState", "BitGenerator", "Random"}
+_TOOLS = {  # by their base classes, in Python's own library or in tqdm
+    *("PurePath", "TemporaryDirectory", "Logger", "LoggerAdapter", "Handler", "tqdm", "Queue", "SimpleQueue"),
+    *("lock", "Lock", "RLock", "SemLock", "Condition", "Event", "Semaphore", "_IOBase", "_TemporaryFileWrapper"),
+}
 _STATELESS_BASES = {"object", "ABC", "Generic", "Protocol", "SimpleNamespace", "Namespace", "_AttributeHolder"}
 
 
@@ -48,18 +51,18 @@ _STATELESS_BASES = {"object", "ABC", "Generic", "Protocol", "SimpleNamespace", "
 def kind_of(cls: type) -> Kind:
     if issubclass(cls, Value | Holder):
         return Kind.VALUE if issubclass(cls, Value) else Kind.MODULE
-    if issubclass(cls, _NAMED):
+    if issubclass(cls, (*NAMED, FunctionType, BuiltinFunctionType, np.ufunc)):
         return Kind.CODE
     if issubclass(cls, np.ndarray | np.floating):
         return Kind.ARRAY
     if issubclass(cls, int | float | complex | str | bytes | np.generic | None):
         return Kind.PLAIN
     if any(base.__name__ in _GENERATORS and "random" in base.__module__ for base in cls.__mro__):
-        return Kind.OTHER if cls.__name__ == "SystemRandom" else Kind.GENERATOR
+        return Kind.OPAQUE if cls.__name__ == "SystemRandom" else Kind.GENERATOR
     if issubclass(cls, list | tuple | deque | set | frozenset | UserList):
         return Kind.CONTAINER
     if issubclass(cls, Mapping):  # but not those that make each entry afresh, as os.environ does
-        return Kind.OTHER if package(cls) in ("os", "numpy") else Kind.CONTAINER
+        return Kind.OPAQUE if package(cls) in ("os", "numpy") else Kind.CONTAINER
     if issubclass(cls, MethodType | functools.partial):
         return Kind.WRAPPER
     if hasattr(cls, "__array__") and package(cls) not in ("numpy", "tinygrad_edu"):
@@ -68,7 +71,7 @@ def kind_of(cls: type) -> Kind:
 
 
 def _kind_of_object(cls: type) -> Kind:
-    if issubclass(cls, numbers.Number | array.array):
+    if issubclass(cls, numbers.Number | np.dtype):
         return Kind.OPAQUE
     bases = [base for base in cls.__mro__ if base.__name__ not in _STATELESS_BASES]
     bases = [base for base in bases if base.__module__ != "collections.abc"]
@@ -76,10 +79,11 @@ def _kind_of_object(cls: type) -> Kind:
     standard = any(package(base) in sys.stdlib_module_names for base in bases)
     if (in_c or standard) and any("__call__" in vars(base) and "__get__" in vars(base) for base in bases):
         return Kind.CODE  # a compiled or a cached function
-    ours = any(package(base) == "tinygrad_edu" and ".estimators" not in base.__module__ for base in bases)
-    if standard or ours or issubclass(cls, np.dtype) or cls is object:
-        return Kind.OTHER
-    return Kind.OPAQUE if in_c else Kind.OBJECT
+    if any(base.__name__ in _TOOLS and package(base) in ("tqdm", *sys.stdlib_module_names) for base in bases):
+        return Kind.TOOL
+    if any(package(base) == "tinygrad_edu" and ".estimators" not in base.__module__ for base in bases):
+        return Kind.TOOL  # an optimizer, a history or a compiled step
+    return Kind.OPAQUE if in_c or standard or cls is object else Kind.OBJECT
 
 
 def fields_of(cls: type) -> tuple[str, ...]:

@@ -31,8 +31,9 @@ class _Norm(Part):
         return samples(self, x, size, self.weight.dtype)
 
     def check_fields(self) -> None:
-        arrays = (x for x in vars(self).values() if isinstance(x, Value | np.ndarray))
-        if {x.shape for x in arrays} != {(self.weight.size,)}:
+        checks.real("eps", self.eps)
+        arrays = (getattr(self, name) for name in self.fields if name not in ("eps", "momentum"))
+        if set(map(np.shape, arrays)) != {(self.weight.size,)}:
             raise ValueError(f"the arrays of a {type(self).__name__} differ in shape")
 
     def __repr__(self) -> str:

@@ -89,7 +89,7 @@ def demand_paths(places: list[Place], needed: Collection[str], given: Collection
 
 
 def fill(path: str, parameter: Value, numbers: Any) -> Any:
-    access.assign([parameter], [_of_shape(path, parameter.shape, as_float(numbers, parameter.dtype, path))])
+    access.assign([parameter], [of_shape(path, parameter.shape, as_float(numbers, parameter.dtype, path))])
 
 
 def as_constant(numbers: Any) -> Value:
@@ -151,13 +151,13 @@ def _taking(place: Place, given: Any, any_shape: bool, table: Any) -> Any:
     if place.is_parameter and (own.requires_grad or own.shape == numbers.shape or not (any_shape or grows)):
         return fill(place.path, own, numbers)
     if not (any_shape or grows):
-        numbers = _of_shape(place.path, own.shape, numbers)
+        numbers = of_shape(place.path, own.shape, numbers)
     if place.kind is Kind.VALUE:
         is_leaf = place.is_parameter or is_the_librarys(place)
         return Value(numbers, requires_grad=own.requires_grad) if is_leaf else as_constant(numbers)
     if table is not None or place.kind is Kind.TABLE:
         like = own if table is None else table
-        return type(like)(_of_shape(place.path, like.shape, numbers), *like.axes)
+        return type(like)(of_shape(place.path, like.shape, numbers), *like.axes)
     if own is not None and (own.shape == numbers.shape or is_the_librarys(place)):
         numbers = _in_dtype(place.path, own.dtype, numbers, exactly=not _comes_later(place))
         if np.array_equal(own, numbers):
@@ -174,7 +174,7 @@ def _in_dtype(path: str, dtype: np.dtype, numbers: Array, exactly: bool) -> Arra
     return numbers
 
 
-def _of_shape(path: str, shape: tuple[int, ...], numbers: Array) -> Array:
+def of_shape(path: str, shape: tuple[int, ...], numbers: Array) -> Array:
     if numbers.shape != shape:
         raise ValueError(f"{path} has shape {shape}, but the weights have {numbers.shape}")
     return numbers

@@ -120,7 +120,7 @@ def _walk(model: Any, open_more: Callable[[Place], list[Drawer]] | None, closed:
                 place.first = first
                 continue
             if place.kind in _BEHIND and id(place.thing) in closed:
-                place.kind = Kind.OTHER
+                place.kind = Kind.TOOL
             elif place.kind in _BEHIND:
                 later.append(place)
                 continue

@@ -23,6 +23,10 @@ MAX_HEADER = 2**24  # bytes
 _FOREIGN = "it was not written by tinygrad_edu.save"
 
 
+class Unstorable(Exception):
+    """It would not come back from a file as it went in."""
+
+
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Write beside the target and then rename, so that a crash at any moment leaves the old file whole."""
     text = json.dumps({"format": FORMAT, "version": VERSION} | header, default=_plain).encode()

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, UserDict, UserList, deque
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from ..engine import access
+from ..engine import Value, access
 from ..engine.support.arrays import as_text
 from ..engine.support.watchful import Watchful
-from ..nn.kinds import Kind, entries, generator_state, is_mapping
+from ..nn import Module
+from ..nn.kinds import Kind, entries, generator_state, is_mapping, package
 from ..nn.walk import Place, walk
 from . import code, tables
-from .archive import ARRAY_KINDS
+from .archive import ARRAY_KINDS, Unstorable
 
 Entry = dict[str, Any]
 
@@ -48,18 +49,20 @@ class Describer:
             return {"parameter" if place.is_parameter else "module": place.path}
         if _is_literal(x):
             return {"literal": repr(x)}
-        if place.kind in (Kind.CODE, Kind.OTHER):
-            return code.entry(x, self.parameters) if place.kind is Kind.CODE else {"left out": None}
+        if place.kind is Kind.TOOL:
+            return {"left out": None}
         if place in self._done:  # what is shared stays shared
             self._shared += 1
             return {"same": self._done[place].setdefault("id", self._shared)}
-        entry = self._done[place] = {}
         try:
+            if place.kind in (Kind.CODE, Kind.OPAQUE):
+                return code.entry(x, self.parameters)
+            entry = self._done[place] = {}
             entry |= self._described(place)
-        except tables.Unstorable:
+        except Unstorable:
             raise ValueError(
-                f"cannot save {place.path}, a {type(x).__name__} whose numbers cannot be stored; hold them in a NumPy "
-                f"array, or leave it out with skip=[{place.path!r}]"
+                f"cannot save {place.path}, a {type(x).__name__}, for load could neither restore nor check what is in "
+                f"it; hold that in arrays, lists and dicts, or leave it out with skip=[{place.path!r}]"
             ) from None
         return entry
 
@@ -67,9 +70,7 @@ class Describer:
         x, kind = place.thing, place.kind
         if kind is Kind.VALUE:
             return {"constant": self._array(access.peek(x))}
-        if kind is Kind.ARRAY and any(
-            inner.is_parameter or inner.kind is Kind.MODULE for inner in place.inside.values()
-        ):
+        if kind is Kind.ARRAY and place.inside and all(isinstance(y, Value | Module | None) for y in x.flat):
             return {"left out": None}  # those are saved under their own paths
         if kind is Kind.ARRAY:
             return self._array(x)
@@ -77,15 +78,16 @@ class Describer:
             return {"table": self._data(tables.taken_apart(x))}
         if kind is Kind.GENERATOR:
             return {"generator": type(x).__name__, "state": self._data(generator_state(x))}
-        if kind is Kind.OPAQUE:
-            raise tables.Unstorable
         if kind is not Kind.CONTAINER:
             return {"object": type(x).__name__, "attributes": self.attributes(place)}
+        if _has_more_than_entries(x):
+            raise Unstorable
         parts = [self._inner(place, key, inner) for key, inner in entries(x)]
         if is_mapping(x):
             parts = [{"container": "tuple", "parts": [self._key(key), part]} for key, part in zip(x, parts)]
         family = next((name for name, cls in reversed(CONTAINERS.items()) if isinstance(x, cls)), None)
-        return {"container": family or ("dict" if is_mapping(x) else "list"), "parts": parts}
+        entry: Entry = {"container": family or ("dict" if is_mapping(x) else "list"), "parts": parts}
+        return entry | {"maxlen": x.maxlen} if isinstance(x, deque) else entry
 
     def _key(self, key: Any) -> Entry:
         plain = all(place.kind in (Kind.PLAIN, Kind.ARRAY, Kind.CONTAINER) for place in walk(key))
@@ -97,7 +99,7 @@ class Describer:
         try:
             return self._plain(x) if place.kind is Kind.PLAIN else Describer(self.arrays, ())._entry(place)
         except ValueError:
-            raise tables.Unstorable from None
+            raise Unstorable from None
 
     def _plain(self, x: Any) -> Entry:
         if _is_literal(x):
@@ -109,17 +111,17 @@ class Describer:
     def _array(self, x: Any) -> Entry:
         array, more = np.asarray(x), {}
         is_plain = type(x) is np.ndarray or isinstance(x, np.memmap | Watchful)
-        if isinstance(x, np.ndarray) and not is_plain and x.flags.writeable:
-            raise tables.Unstorable  # such as a masked array, which is more than its numbers
+        if isinstance(x, np.ndarray) and not is_plain:
+            raise Unstorable  # such as a masked array, which is more than its numbers
         if array.dtype.kind in "OT":
             if (text := as_text(array)) is None or array.ravel().tolist() != text.ravel().tolist():
                 parts = self._data(array.ravel().tolist())
                 if not is_data(parts):
-                    raise tables.Unstorable
+                    raise Unstorable
                 return {"objects": parts, "shape": array.shape}
             array, more = text, {"as": "object"}
         if array.dtype.kind not in ARRAY_KINDS:
-            raise tables.Unstorable
+            raise Unstorable
         if not (array.ndim or isinstance(x, np.ndarray)) and array.dtype.char in SCALARS and _is_literal(array.item()):
             # An array each would make a long list of these slow.
             return {"literal": repr(array.item()), "dtype": np.dtype(array.dtype.char).name}
@@ -141,10 +143,18 @@ def is_data(entry: Entry) -> bool:
     return entry.keys().isdisjoint(("left out", "code", "named", "object")) and all(map(is_data, inner_entries(entry)))
 
 
+def _has_more_than_entries(container: Any) -> bool:
+    """As a user's own kind of dict may, in its attributes."""
+    attributes = getattr(container, "__dict__", {})
+    if attributes is container or package(type(container)) in ("tinygrad_edu", "collections"):
+        return False
+    return bool(attributes.keys() - {"data"} if isinstance(container, UserDict | UserList) else attributes)
+
+
 def _is_literal(x: Any) -> bool:
     if type(x) in (list, tuple, dict):
         try:
             return all(map(_is_literal, x.items() if type(x) is dict else x))
         except RecursionError:  # it holds itself
             return False
-    return x is None or type(x) in (bool, int, str) or (type(x) is float and math.isfinite(x))
+    return x is None or type(x) in (bool, int, str, bytes) or (type(x) is float and math.isfinite(x))

@@ -25,7 +25,8 @@ Model = TypeVar("Model", bound=Module)
 def save(path: Path, model: Module, optimizer: Optimizer | None = None, *, skip: Collection[str] = ()) -> None:
     """Write a model, and its optimizer if given, to exactly `path`. An old file there is replaced atomically.
 
-    An attribute whose numbers cannot be stored is an error. `skip` lists the paths of attributes to leave out.
+    An attribute that `load` could neither restore nor check is an error.
+    `skip` lists the paths of attributes to leave out.
 
     >>> import tempfile
     >>> from tinygrad_edu import nn
@@ -118,8 +119,7 @@ def _rebuilt(header: dict[str, Any], arrays: dict[str, Any]) -> Module:
         restorer.fill(walk(parts[path])[0], saved["attributes"])
         parts[path].training = bool(saved["training"])
     for part in parts.values():
-        if lacking := [name for name in part.fields if name not in vars(part)]:
-            raise ValueError(f"it is damaged: a {type(part).__name__} has no {lacking[0]}")
+        _demand_fields(part, vars(part))
         part.check_fields()
     _resume(header, parts[""])
     return parts[""]
@@ -138,6 +138,8 @@ def _fill(
         if (saved := header["modules"].get(place.path)) and not is_skipped(place.path, skip):
             if fitted.columns(place.thing):
                 fitted.set_columns(place.thing, ())
+            if is_part(place.thing) and saved["part"] == type(place.thing).__name__:
+                _demand_fields(place.thing, saved["attributes"])
             restorer.fill(place, saved["attributes"])
             place.thing.training = bool(saved["training"])
     own = parameters(places := walk(model))
@@ -149,6 +151,11 @@ def _fill(
             own[path].thing.requires_grad = False
         optimizer.load_state_dict(optimizers.state(header["optimizer"], arrays, optimizer, model))
     _resume(header, model)
+
+
+def _demand_fields(part: Part, present: Collection[str]) -> None:
+    if lacking := [name for name in part.fields if name not in present]:
+        raise ValueError(f"it is damaged: a {type(part).__name__} has no {lacking[0]}")
 
 
 def _made_parameters(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Value]:
@@ -168,8 +175,8 @@ def _can_be_rebuilt(place: Place) -> bool:
     if place.kind is Kind.MODULE:
         return is_part(x) and vars(x).keys() - fitted.BOOKKEEPING == set(x.fields)
     if place.kind is Kind.CODE:
-        return "activation" in code.entry(x)
-    return place.kind not in (Kind.OBJECT, Kind.WRAPPER, Kind.OTHER) or place.key in fitted.BOOKKEEPING
+        return code.is_activation(x)
+    return place.kind not in (Kind.OBJECT, Kind.WRAPPER, Kind.TOOL, Kind.OPAQUE) or place.key in fitted.BOOKKEEPING
 
 
 def _outlines(places: list[Place]) -> dict[str, str]:

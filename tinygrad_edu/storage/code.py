@@ -1,12 +1,16 @@
-"""A function cannot be stored. A file keeps enough of one to tell whether a model has been given another."""
+"""A function cannot be stored, nor can a date or a pattern. A file keeps enough to tell if a model has another."""
 
 from __future__ import annotations
 
+import copyreg
 import enum
 import hashlib
+import inspect
+import pickle
 import sys
-from collections.abc import Container
+from collections.abc import Container, Set
 from contextlib import suppress
+from operator import methodcaller
 from types import FunctionType
 from typing import Any
 
@@ -15,55 +19,108 @@ import numpy as np
 from ..engine import Value, access
 from ..nn import Module
 from ..nn.activations import ACTIVATIONS, activation_name
-from ..nn.kinds import Kind
+from ..nn.kinds import NAMED, Kind, entries, kind_of
 from ..nn.snapshot import contents
-from ..nn.walk import walk
+from ..nn.walk import modules, walk
+from .archive import Unstorable
 
 _BUILT_IN = {id(function): name for name, function in ACTIVATIONS.items()}
 
 
+def is_activation(x: Any) -> bool:
+    return id(x) in _BUILT_IN
+
+
 def entry(x: Any, saved: Container[int] = ()) -> dict[str, Any]:
-    if id(x) in _BUILT_IN:
+    """Its name, and digests of what it holds. `saved` has the ids of the parameters, which are stored elsewhere."""
+    if is_activation(x):
         return {"code": _BUILT_IN[id(x)], "activation": True}
-    found: dict[str, Any] = {"code": repr(x) if isinstance(x, range | slice | enum.Enum) else str(activation_name(x))}
-    if isinstance(x, FunctionType):
-        if numbers := _numbers_inside(x, saved):
-            found["numbers"] = _digest(numbers)
-        if x.__name__ == "<lambda>":  # which is no name to go by. Each version of Python has its own bytecode.
-            body = x.__code__
-            constants = [c for c in body.co_consts if isinstance(c, int | float | str)]
-            found["body"] = {sys.implementation.cache_tag: _digest([body.co_code, body.co_names, constants])}
+    found: dict[str, Any] = {"code": _name(x)}
+    if kind_of(x.__class__) is Kind.OPAQUE:
+        return found | {"opaque": True, "value": _digest(_constituents(x))}
+    if not isinstance(f := inspect.unwrap(x) if callable(x) else x, FunctionType):
+        return found if isinstance(x, NAMED) else found | {"value": _digest(_constituents(x))}
+    held = _closure(f)
+    if f is x and (numbers := _numbers(held, saved)):
+        found["numbers"] = _digest(numbers)
+    found["data"] = _digest([_data(y) for y in held])
+    if f.__name__ == "<lambda>":  # which is no name to go by. Each version of Python has its own bytecode.
+        body = f.__code__
+        constants = [c for c in body.co_consts if isinstance(c, int | float | str)]
+        found["body"] = {sys.implementation.cache_tag: _digest([body.co_code, body.co_names, constants])}
     return found
 
 
 def difference(saved: dict[str, Any], x: Any, parameters: Container[int]) -> str:
-    """How x differs from the function that was saved, or "" if it seems to be the same."""
-    own = entry(x, parameters)
+    """How x differs from what was saved, or "" if it seems to be the same. An older file has fewer digests."""
+    if _name(x) != saved["code"] and not is_activation(x):
+        return f"is {_name(x) if callable(x) else repr(x):.60}, where the file has {saved['code']}"
+    try:
+        own = entry(x, parameters)
+    except Unstorable:
+        return f"holds something else than the {saved['code']} that was saved" if "value" in saved else ""
     if own["code"] != saved["code"]:
         return f"is {own['code']}, where the file has {saved['code']}"
     if any(saved.get("body", {}).get(python, body) != body for python, body in own.get("body", {}).items()):
         return "is another lambda than the one that was saved"
-    if own.get("numbers") != saved.get("numbers"):
-        return "closes over other numbers than the function that was saved; keep such numbers in attributes"
-    return ""
+    if own.get("numbers") != saved.get("numbers") or ("data" in saved and own.get("data") != saved["data"]):
+        return "closes over other numbers or text than the function that was saved; keep such data in attributes"
+    return (
+        f"is {x!r:.60}, where the file has another" if "value" in saved and own.get("value") != saved["value"] else ""
+    )
 
 
-def _numbers_inside(f: FunctionType, saved: Container[int]) -> list[Any]:
-    """Those among its defaults and in its closure, but for the parameters whose ids are in `saved`."""
+def _name(x: Any) -> str:
+    if kind_of(x.__class__) is not Kind.CODE:
+        return type(x).__name__
+    return repr(x) if isinstance(x, range | slice | enum.Enum) else str(activation_name(x))
+
+
+def _constituents(x: Any) -> Any:
+    """What Python would make a copy of x from. All of that must be unchangeable, or it would be state to restore."""
+    if isinstance(x, tuple):
+        return list(map(_constituents, x))
+    if kind_of(x.__class__) is Kind.PLAIN or isinstance(x, (*NAMED, FunctionType)):
+        return _name(x) if kind_of(x.__class__) is Kind.CODE else repr(x)
+    try:
+        hash(x)
+        reduced = copyreg.dispatch_table.get(type(x), methodcaller("__reduce_ex__", 4))(x)
+        if isinstance(reduced, str):  # a global name, as np.sin has
+            pickle.dumps(x)
+            return _name(x)
+    except Exception:
+        raise Unstorable from None
+    return _constituents(reduced[1:])
+
+
+def _closure(f: FunctionType) -> list[Any]:
+    """Its defaults and what it closes over. A module, such as `self`, is saved in its own right."""
     held = [*(f.__defaults__ or ()), *(f.__kwdefaults__ or {}).values()]
     for cell in f.__closure__ or ():
         with suppress(ValueError):  # it is empty
             held.append(cell.cell_contents)
+    return [x for x in held if not (isinstance(x, Module) or modules(walk(x)))]
+
+
+def _numbers(held: list[Any], saved: Container[int]) -> list[Any]:
+    things = (y for x in held for y in ([x] if isinstance(x, int | float) else [place.thing for place in walk(x)]))
+    arrays = (access.peek(y) if isinstance(y, Value) else y for y in things if id(y) not in saved)
+    return [contents(np.asarray(y))[::2] for y in arrays if isinstance(y, int | float | np.number | np.ndarray)]
+
+
+def _data(x: Any) -> list[str]:
+    """All in x but its arrays, by path: the words and numbers of a vocabulary, say. A set has no order."""
     found = []
-    for x in held:
-        places = [] if isinstance(x, Module) else walk(x)  # a module, such as `self`, is saved in its own right
-        if any(place.kind is Kind.MODULE for place in places):
-            continue
-        things = [x] if isinstance(x, int | float) else [place.thing for place in places]
-        arrays = (access.peek(y) if isinstance(y, Value) else y for y in things if id(y) not in saved)
-        found += [contents(np.asarray(y))[::2] for y in arrays if isinstance(y, int | float | np.number | np.ndarray)]
-    return found
+    for place in walk([x]):
+        for drawer in place.drawers:
+            plain = ((key, y) for key, y in entries(drawer) if kind_of(y.__class__) is Kind.PLAIN)
+            found += [f"{place.path} {'' if isinstance(drawer, Set) else key} {y!r}" for key, y in plain]
+        if place.kind is Kind.OPAQUE:
+            found.append(f"{place.path} {_constituents(place.thing)}")
+        elif place.kind in (Kind.CODE, Kind.TABLE):
+            found.append(f"{place.path} {(_name if place.kind is Kind.CODE else contents)(place.thing)}")
+    return sorted(found)
 
 
-def _digest(parts: list[Any]) -> str:
+def _digest(parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import random
+from collections import deque
 from collections.abc import Collection, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -12,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, checks
-from ..nn.kinds import Kind, entries, generator_state, is_mapping, set_generator_state
+from ..nn.kinds import Kind, entries, fields_of, generator_state, is_mapping, set_generator_state
 from ..nn.part import is_part
 from ..nn.snapshot import ABSENT
-from ..nn.state import as_constant
+from ..nn.state import as_constant, of_shape
 from ..nn.walk import Place, rebuilt, walk, with_entry
 from . import code, tables
 from .attributes import CONTAINERS, SCALARS, Entry, inner_entries, is_data, is_skipped
@@ -43,6 +44,8 @@ class Restorer:
             if is_setting and own.thing is not ABSENT and _is_setting(entry, own):
                 continue  # a layer of the library's keeps its own
             new = self.restored(entry, own)
+            if name in fields_of(type(holder)) and own.kind is Kind.ARRAY and np.ndim(own.thing):
+                of_shape(own.path, own.thing.shape, np.asarray(new))
             if new is not ABSENT and new is not own.thing:
                 if place.kind is Kind.MODULE:
                     own.put(new)
@@ -78,7 +81,7 @@ class Restorer:
         if "container" in entry:
             return self._container(entry, own)
         new = self._data(entry)
-        if new is None and not _is_data(own):  # such as a function that only this model was given
+        if new is None and not (_is_data(own) or own.kind is Kind.OPAQUE):  # such as a function of this model's
             if any(place.kind in (Kind.ARRAY, Kind.TABLE) for place in walk(x)):
                 raise _mismatch(own, f"is a {type(x).__name__}, where the file has None")
             return x
@@ -113,12 +116,14 @@ class Restorer:
 
     def _code(self, entry: Entry, own: Place) -> Any:
         x = own.thing
+        if x is ABSENT and entry.get("opaque"):
+            raise _mismatch(own, f"is missing, and the file can only check a {entry['code']}, not make one")
         if x is ABSENT:
             return entry["code"] if entry.get("activation") and own.parent and _in_a_part(own) else ABSENT
         if isinstance(x, str) and x == entry["code"]:
             return x
         difference = f"is {x!r:.40}, where the file has {entry['code']}"
-        if own.kind is not Kind.CODE or (difference := code.difference(entry, x, self.own)):
+        if own.kind not in (Kind.CODE, Kind.OPAQUE) or (difference := code.difference(entry, x, self.own)):
             raise _mismatch(own, difference)
         return x
 
@@ -168,6 +173,8 @@ class Restorer:
                 raise _mismatch(own, "must hold the same functions and objects as it did, to take the file's numbers")
             return own.thing
         parts = {key: x for key, x in parts.items() if x is not ABSENT} | extra
+        if "maxlen" in entry:
+            return deque(parts.values(), entry["maxlen"])
         if suits and list(parts) == list(had) and all(x is had[key] for key, x in parts.items()):
             return own.thing
         return _like(own.thing, cls(parts if issubclass(cls, dict) else parts.values()))
@@ -218,7 +225,7 @@ def _is_data(own: Place) -> bool:
 
 def _is_setting(entry: Entry, own: Place) -> bool:
     """The outline has vouched for these."""
-    if own.kind is Kind.GENERATOR:
+    if own.kind is Kind.GENERATOR or isinstance(own.thing, np.ndarray):
         return False
     return "literal" in entry or ("code" in entry and own.kind is Kind.PLAIN) or "activation" in entry
 
@@ -232,9 +239,9 @@ def _has_data(entry: Entry) -> bool:
     if inner := inner_entries(entry):
         pairs = issubclass(CONTAINERS.get(entry.get("container", ""), list), dict)
         return any(_has_data(_spelled_out(part)["parts"][1] if pairs else part) for part in inner)
-    return (
-        is_data(entry) and entry.keys().isdisjoint(("parameter", "module", "same")) and entry.get("literal") != "None"
-    )
+    if entry.keys() & {"parameter", "module", "same"} or entry.get("literal") == "None":
+        return False
+    return is_data(entry) or "opaque" in entry
 
 
 def _mismatch(own: Place, problem: str) -> ValueError:

@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..nn.kinds import package
-
-
-class Unstorable(Exception):
-    """It would not come back from a file as it went in."""
+from .archive import Unstorable
 
 
 def taken_apart(x: Any) -> dict[str, Any]:
