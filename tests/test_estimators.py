@@ -1,5 +1,6 @@
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -235,3 +236,17 @@ def test_a_refit_that_fails_leaves_the_old_model_whole(refit):
     with pytest.raises((ValueError, tg.NonFiniteError)):
         refit(model, X)
     np.testing.assert_equal((model.predict_proba(X), model.loss_curve_, model.classes_), before)
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.1"])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_estimators_that_a_release_pickled_still_predict_and_train(release):
+    """Two of each kind, with each activation, their data, and what they gave for it. Never regenerate them."""
+    with (Path(__file__).parent / "fixtures" / f"estimators-{release}.pickle").open("rb") as file:
+        pickled = pickle.load(file)
+    assert [model.activation for model, *_ in pickled] == ["relu", "logistic", "tanh", "identity"]
+    for model, X, y, scores, predictions in pickled:
+        np.testing.assert_allclose(getattr(model, "predict_proba", model.predict)(X), scores, 1e-12)
+        assert model.predict(X).tolist() == predictions or predictions == scores
+        before = model.coefs_[0].copy()
+        assert (model.set_params(warm_start=True).fit(X, y).coefs_[0] != before).any()
