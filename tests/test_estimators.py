@@ -248,5 +248,5 @@ def test_estimators_that_a_release_pickled_still_predict_and_train(release):
     for model, X, y, scores, predictions in pickled:
         np.testing.assert_allclose(getattr(model, "predict_proba", model.predict)(X), scores, 1e-12)
         assert model.predict(X).tolist() == predictions or predictions == scores
-        before = model.coefs_[0].copy()
-        assert (model.set_params(warm_start=True).fit(X, y).coefs_[0] != before).any()
+        epochs = len(model.loss_curve_)
+        assert len(model.set_params(warm_start=True).fit(X, y).loss_curve_) > epochs
