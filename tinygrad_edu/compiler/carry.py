@@ -70,7 +70,8 @@ def carrying(program: Program, watch: Watch, in_place: Mapping[Route, bool]) -> 
             thing = places[0].thing
             buffer = np.array(numbers_of(thing), order="C")
             symbol = program.buffer(places[0].path.removeprefix("model."), buffer)
-            symbol.node.example = buffer if isinstance(thing, np.ndarray) else buffer[()]
+            if not isinstance(thing, np.ndarray) and not buffer.ndim:
+                symbol.example = symbol.node.example = buffer[()]
             carries.append(Carry(places[0].route, buffer, symbol))
             stand_ins.append(access.constant(symbol.copy()) if isinstance(thing, Value) else symbol.copy())
             for place in places:
@@ -105,7 +106,7 @@ def _note_the_change(carry: Carry, stand_in: Any, places: list[Place]) -> None:
 def _maker(like: Any) -> Any:
     if isinstance(like, Value):
         return access.constant if like.op is None else as_constant
-    return np.asarray if isinstance(like.node.example if type(like) is Symbol else like, np.ndarray) else np.positive
+    return np.asarray if isinstance(like.example if type(like) is Symbol else like, np.ndarray) else np.positive
 
 
 def _described(x: Any) -> str:

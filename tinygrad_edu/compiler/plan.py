@@ -43,7 +43,7 @@ class Plan:
         """An array that nothing needs any more, best of all one of this node's own inputs."""
         in_place = is_elementwise(node) and not any(map(may_be_view, node.inputs))
         now = self._time[node] + in_place
-        order = np.argsort(np.negative(node.example.strides), kind="stable")  # laid out as NumPy would lay it out
+        order = np.argsort(np.negative(node.strides), kind="stable")  # laid out as NumPy would lay it out
         pool = self._pools.setdefault((node.shape, node.dtype, tuple(order)), {})
         if free := [x for x in pool if self._last_use[x] < now]:
             pool[node] = pool.pop(max(free, key=self._last_use.__getitem__))

@@ -58,7 +58,7 @@ class Program:
     def input(self, name: str, example: Any) -> Symbol:
         node = Node(self.nodes, example)
         node.name = name
-        return Symbol(node)
+        return Symbol(node, example)
 
     def buffer(self, name: str, array: np.ndarray) -> Symbol:
         symbol = self.input(name, array)

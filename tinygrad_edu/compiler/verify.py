@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import CompileError, access
-from ..engine.support.symbols import Symbol, rehearsal
+from ..engine.support.symbols import rehearsal
 from ..nn.kinds import global_generators
 from ..nn.part import is_part
 from ..nn.snapshot import Change, Layout, Snapshot
@@ -62,7 +62,7 @@ def verified(
     recorded: dict[Route, Any] = {(): next(node.args[0] for node in programs[0].nodes if node.function is report)}
     recorded |= {x.route: x.symbol if x.new is None else x.new for x in programs[0].carries if x.route in eager}
     for route, x in recorded.items():
-        example = getattr(x.node if type(x) is Symbol else x, "example", x)
+        example = getattr(x, "example", x)
         if not np.allclose(example, eager[route], rtol=1e-3, atol=1e-6, equal_nan=True):
             raise CompileError(
                 f"the step gives another {watch.carried[route].path if route else 'loss'} while it is recorded, when "

@@ -62,7 +62,7 @@ class Workspace:
         steady = (access.numbers(x) if access.is_steady(x) else None for x in self.others)  # or else copied each time
         self._expected = [*map(self.view_of.get, self.trained), *steady]
         for bundle, state in zip(self.bundles, self.states):
-            remembered = bundle.recall()
+            remembered = vars(bundle.state)
             for name, array in state.items():
                 array[...] = remembered.get(name, 0)
             bundle.remember(remembered | state)

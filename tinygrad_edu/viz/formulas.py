@@ -85,7 +85,7 @@ def of_function(
     If `local`, the first argument is 1, and is left out of products. If `plain`, textbook spellings are preferred.
     """
     tape: list[Node] = []
-    stand_ins = [x if i in fixed else Symbol(Node(tape, x)) for i, x in enumerate(args)]
+    stand_ins = [x if i in fixed else Symbol(Node(tape, x), x) for i, x in enumerate(args)]
     writer = _Writer({x.node: i for i, x in enumerate(stand_ins) if type(x) is Symbol}, len(args), plain)
     if local:
         writer.texts[stand_ins[0].node] = ("1", ATOM)

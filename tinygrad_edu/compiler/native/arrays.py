@@ -38,6 +38,7 @@ class Arrays:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._layouts: dict[Node, tuple[Node, np.ndarray]] = {}
+        self._memory = np.empty(0, np.uint8)  # all the views are of this, which is never read
 
     def layout(self, node: Node) -> tuple[Node, np.ndarray]:
         if node not in self._layouts:
@@ -59,7 +60,10 @@ class Arrays:
             if all(stride or size == 1 for stride, size in zip(strides, node.shape)):
                 order = np.argsort(-strides, kind="stable").tolist()
                 break
-        return np.empty([node.shape[axis] for axis in order], node.dtype).transpose(np.argsort(order).tolist())
+        if (size := math.prod(node.shape) * node.dtype.itemsize) > self._memory.size:
+            self._memory = np.empty(size, np.uint8)
+        probe = np.ndarray([node.shape[axis] for axis in order], node.dtype, self._memory)
+        return probe.transpose(np.argsort(order).tolist())
 
     def place(self, node: Node) -> tuple[Node, int]:
         """The array that a node lives in, and how many bytes into it that starts."""

@@ -158,7 +158,7 @@ class Cell(Operand):
         """New numbers for `.data` or `.grad`. A float array brings its dtype; anything else takes the Value's."""
         if is_value(new):
             raise TypeError(f"{attribute} takes plain numbers, but got a Value; use its .data")
-        like = new.node.example if isinstance(new, Operand) else new  # type: ignore[attr-defined]
+        like = new.example if isinstance(new, Operand) else new  # type: ignore[attr-defined]
         own_dtype = type(like) is np.float32 or (isinstance(like, ndarray) and like.dtype.kind == "f")
         numbers = as_float(new, None if own_dtype else self.dtype, attribute)
         if numbers.shape != self.shape:

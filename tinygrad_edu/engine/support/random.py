@@ -85,7 +85,7 @@ def draw(method: str, shape: tuple[int, ...], dtype: np.dtype, rng: Any) -> Arra
     example = np.random.default_rng(0).random(shape, dtype)[()]
     if rehearsing.tape is None:
         return example
-    return Symbol(Node(rehearsing.tape, example, draw, (method, shape, dtype, rng)))
+    return Symbol(Node(rehearsing.tape, example, draw, (method, shape, dtype, rng)), example)
 
 
 def _checked(shape: Any, dtype: Any) -> tuple[tuple[int, ...], np.dtype]:

@@ -10,7 +10,7 @@ import functools
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -73,12 +73,17 @@ class CompileError(TypeError):
 
 
 class Node:
-    """One recorded call, `function(*args, **keywords)`, or an input if there is no function."""
+    """One recorded call, `function(*args, **keywords)`, or an input if there is no function.
 
-    __slots__ = ("alias", "args", "example", "function", "keywords", "name", "tape", "textbook")
+    Its `example` has the result's shape and dtype, but of an array it keeps no numbers: those go with the symbol.
+    """
+
+    __slots__ = ("alias", "args", "example", "function", "keywords", "name", "strides", "tape", "textbook")
 
     def __init__(self, tape: list[Node], example: Any, function: Any = None, args: Any = (), keywords: Any = ()):
-        self.tape, self.example = tape, example
+        is_array = isinstance(example, np.ndarray) and example.size > 1
+        self.tape, self.strides = tape, getattr(example, "strides", ())
+        self.example = np.broadcast_to(np.zeros((), example.dtype), example.shape) if is_array else example
         self.function, self.args, self.keywords = function, args, dict(keywords)
         self.name = ""
         self.alias: tuple[Op | str, tuple[Any, ...]] | None = None  # the op that it is the result of
@@ -130,24 +135,34 @@ def rehearsal(tape: list[Node] | None = None) -> Iterator[None]:
 def record(function: Any, *args: Any, **keywords: Any) -> Any:
     """Note a call on symbols, and return a symbol for its result."""
     sources = list(within((args, tuple(keywords.values())), Symbol))
-    args, keywords = replaced(replaced((args, keywords), np.ndarray, np.array), Symbol, lambda x: x.node)
-    examples, settings = replaced((args, keywords), Node, lambda node: node.example)
+    args, keywords = replaced((args, keywords), np.ndarray, np.array)
+    examples, settings = replaced((args, keywords), Symbol, lambda x: x.example)
+    args, keywords = replaced((args, keywords), Symbol, lambda x: x.node)
     name = function.__name__
     if name in ("take", "add_at") and any(x.dtype == bool for x in within(args[1], Node)):
         raise CompileError("indexing with a mask gives a shape that depends on the data; use tg.where")
     if function in OPERATORS and not settings and all(type(x) in (int, float) for x in examples):
         example = OPERATORS[function][1](*examples)  # Python numbers stay so, and leave float32 alone
+    elif isinstance(function, np.ufunc) and not (function.signature or settings) and _repeat_one_number(examples):
+        one = function(*(x.flat[0] if isinstance(x, np.ndarray) else x for x in examples))
+        example = np.broadcast_to(one, np.broadcast_shapes(*map(np.shape, examples))) if function.nout == 1 else one
     else:
         with rehearsal():
             example = function(*examples, **settings)
     if not isinstance(example, np.ndarray | np.generic | int | float):
         raise CompileError(f"{name} gives several results, which cannot be recorded")
-    out = Symbol(Node(sources[0].node.tape, example, function, args, keywords))
+    out = Symbol(Node(sources[0].node.tape, example, function, args, keywords), example)
     if getattr(example, "base", None) is not None:
         for source in sources:
-            if np.may_share_memory(example, source.node.example):
+            if np.may_share_memory(example, source.example):
                 out.share_memory(source)
     return out
+
+
+def _repeat_one_number(examples: Sequence[Any]) -> bool:
+    """Whether all the arrays do, as a node's own example does. The result then takes no memory either."""
+    arrays = [x for x in examples if np.ndim(x)]
+    return bool(arrays) and all(type(x) is np.ndarray and x.size > 1 and not any(x.strides) for x in arrays)
 
 
 def recordable(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -192,11 +207,12 @@ def astype(x: Any, dtype: Any) -> Any:
 class Symbol(NDArrayOperatorsMixin, Operand):
     """What recorded code holds in place of an array. `x += 1` points it at a new node."""
 
-    __slots__ = ("__weakref__", "assignable", "family", "node")
+    __slots__ = ("__weakref__", "assignable", "example", "family", "node")
     __hash__ = None  # type: ignore[assignment]
     _yields = True
 
-    def __init__(self, node: Node, assignable: bool = False) -> None:
+    def __init__(self, node: Node, example: Any = None, assignable: bool = False) -> None:
+        self.example = node.example if example is None else example
         self.node, self.assignable = node, assignable  # not the batch, which is the caller's
         self.family: list[weakref.ref[Symbol]] = []  # those that share its memory, itself among them
 
@@ -208,8 +224,8 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         """Change in place. A view of the same memory would have to change too, so there must be none."""
         if self.ndim and sum(member() is not None for member in self.family) > 1:
             raise CompileError("changing this array in place cannot be recorded; write a = a + b, not a += b")
-        self.node = new.astype(self.dtype).node
-        self.node.example = np.asarray(self.node.example)
+        new = new.astype(self.dtype)
+        self.node, self.example, new.node.example = new.node, np.asarray(new.example), np.asarray(new.node.example)
 
     def _apply(self, op: Op, inputs: tuple[Any, ...], settings: dict[str, Any]) -> Any:
         return shown_as(op, inputs, op.forward(*inputs, **settings))
@@ -224,7 +240,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         if target is not None and type(target) is not Symbol:
             raise CompileError("changing a plain array in place cannot be recorded; write a = a + b, not a += b")
         out = record(ufunc if method == "__call__" else ufunc.reduce, *inputs, **keywords)
-        if target is None or not isinstance(target.node.example, np.ndarray):  # numbers are immutable
+        if target is None or not isinstance(target.example, np.ndarray):  # numbers are immutable
             return out
         target._become(out)
         return target
@@ -247,7 +263,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array has no attribute {name!r}")
         if name in ("shape", "ndim", "size", "dtype"):
-            return getattr(np.asarray(self.node.example), name)
+            return getattr(np.asarray(self.example), name)
         if name == "sort" or not callable(getattr(np, name, None)):
             self.refuse(f".{name}")
         return functools.partial(getattr(np, name), self)
@@ -263,7 +279,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         return self.copy() if np.dtype(dtype) == self.dtype else record(astype, self, np.dtype(dtype))
 
     def copy(self) -> Symbol:
-        return Symbol(self.node, assignable=True)
+        return Symbol(self.node, self.example, assignable=True)
 
     def flatten(self) -> Symbol:
         return self.reshape(-1)
@@ -277,7 +293,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         return self.swapaxes(-1, -2)
 
     def __len__(self) -> int:
-        return len(self.node.example)
+        return len(self.example)
 
     def __iter__(self) -> Iterator[Symbol]:
         return (self[i] for i in range(len(self)))
