@@ -20,6 +20,7 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_equal
 
 import tinygrad_edu as tg
+from tests.marks import file_modes, forks
 from tinygrad_edu import Op, Value, losses, metrics, nn, optim, viz
 
 X = np.random.default_rng(0).normal(size=(24, 2))
@@ -589,7 +590,7 @@ def test_another_thread_may_look_on(backend, look):
         sys.setswitchinterval(interval)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
+@forks
 @pytest.mark.parametrize("draw", ["nn.Layer(1, 1).weight.item()", "tg.normal().item()", "nn.Perceptron(1).bias.item()"])
 @pytest.mark.parametrize(("seed", "distinct"), [(None, 3), (0, 1)])
 def test_forked_workers_share_their_numbers_only_if_seeded(draw, seed, distinct):
@@ -798,6 +799,7 @@ def test_an_op_that_returns_a_cache(forward, rule):
 # Files and messages
 
 
+@file_modes
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o664])
 def test_a_draft_is_private_and_the_file_keeps_its_mode(mode, tmp_path, monkeypatch):
     tg.save(path := tmp_path / "model", nn.Layer(1, 1))

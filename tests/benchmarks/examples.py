@@ -8,7 +8,6 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -25,7 +24,7 @@ JOBS = {
 
 
 def run(library, job):
-    """Seconds from the start of a process with an empty cache, and the loss."""
+    """Seconds from the start of a process, and the loss."""
     name, arguments, model, trained = JOBS[job]
     source = re.sub(r"import matplotlib.*", "", (ROOT / "examples" / name).read_text("utf-8"))
     if library == "ours":
@@ -34,10 +33,9 @@ def run(library, job):
     else:
         source = re.sub(r".*(tinygrad_edu|tg\.seed).*", "", source.partition(model)[0])
         source += f"from tests.benchmarks import examples\nprint(examples.{library}(examples.job(globals())))"
-    with tempfile.TemporaryDirectory() as cache:
-        command, start = [sys.executable, "-c", source, *arguments], time.perf_counter()
-        printed = subprocess.check_output(command, cwd=ROOT, env=os.environ | {"NUMBA_CACHE_DIR": cache})
-        return time.perf_counter() - start, float(printed)
+    start = time.perf_counter()
+    printed = subprocess.check_output([sys.executable, "-c", source, *arguments], cwd=ROOT)
+    return time.perf_counter() - start, float(printed)
 
 
 def job(scope):

@@ -1,7 +1,10 @@
 """What is compared with what, and the target for each ratio."""
 
 import compileall
+import os
 import platform
+import subprocess
+import sys
 import tempfile
 import tracemalloc
 from functools import partial
@@ -47,20 +50,30 @@ def step(workloads):
 
 def compiling(workloads):
     for name, w in workloads.items():
-        with tempfile.TemporaryDirectory() as cache:
-            t = {run: alone(whole.compile_seconds, "numba", w, cache) for run in ("first", "second process")}
-        t["jax.jit"] = alone(whole.compile_seconds, "jax.jit", w)
+        t = {library: alone(whole.compile_seconds, library, w) for library in ("numba", "jax.jit")}
         show(f"{name}, time to the first step", t, "s")
-        verdict("first / jax.jit", t["first"] / t["jax.jit"], at_most=3)
-        verdict("second process / jax.jit", t["second process"] / t["jax.jit"], at_most=1)
+        verdict("numba / jax.jit", t["numba"] / t["jax.jit"], at_most=1.5)
     for backend in ("numpy", "numba"):
         for name, deep in DEPTHS.items():
-            with tempfile.TemporaryDirectory() as cache:
-                usual, tenfold = (alone(whole.compile_cost, backend, deep(k), cache) for k in (1, 10))
+            usual, tenfold = (alone(whole.compile_cost, backend, deep(k)) for k in (1, 10))
             show(
                 f"{backend}, compiling {name}", dict(zip(("s", "MB", "s, tenfold", "MB, tenfold"), usual + tenfold)), ""
             )
             verdict("ten times the depth / the usual, time or memory", max(np.divide(tenfold, usual)), at_most=10)
+
+
+def crowded(workloads):
+    """Beside as many busy processes as there are cores."""
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())]
+    try:
+        for name, w in workloads.items():
+            if not w.small:
+                t = race({"all threads": partial(steps.compiled, "numba"), "one": steps.with_one_thread}, w, repeats=9)
+                show(f"{name}, a step of machine code on busy cores", t)
+                verdict("all threads / one", t["all threads"] / t["one"], at_most=1.2)
+    finally:
+        for spinner in spinners:
+            spinner.kill()
 
 
 def classes(_):
@@ -163,7 +176,7 @@ def memory(_):
 
 SECTIONS = {
     section.__name__: section
-    for section in (step, compiling, classes, jobs, fit, estimator, process, scalar, memory, features)
+    for section in (step, compiling, crowded, classes, jobs, fit, estimator, process, scalar, memory, features)
 }
 
 

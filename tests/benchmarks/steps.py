@@ -1,6 +1,7 @@
 """A training step (forward, backward, update) in each library's fastest ordinary form."""
 
 import itertools
+import os
 from functools import partial
 
 import numpy as np
@@ -41,6 +42,11 @@ def eager(w):
 def compiled(backend, w):
     tg, *parts = _our_parts(w)
     return _cycling(tg.compile_step(*parts, backend=backend), zip(*w.data()))
+
+
+def with_one_thread(w):
+    os.environ["NUMBA_NUM_THREADS"] = "1"
+    return compiled("numba", w)
 
 
 def fit(backend, w):

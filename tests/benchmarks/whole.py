@@ -1,6 +1,5 @@
 """Whole jobs: an estimator's fit, a process from start to trained model, an import, a compilation."""
 
-import os
 import re
 import subprocess
 import sys
@@ -46,7 +45,7 @@ def process(script, *_):
     return lambda: subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True), 1000, 0
 
 
-def compile_seconds(library, w, cache=""):
+def compile_seconds(library, w):
     """The first call of a step, in a process that has not compiled anything yet. Ours includes importing LLVM."""
     if library == "jax.jit":
         jax, step, state, (X, Y) = steps._jax_parts(w)
@@ -54,18 +53,17 @@ def compile_seconds(library, w, cache=""):
         start = time.perf_counter()
         jax.block_until_ready(first())
     else:
-        os.environ["NUMBA_CACHE_DIR"] = cache
         (tg, *parts), (X, Y) = steps._our_parts(w), w.data()
         start = time.perf_counter()
         tg.compile_step(*parts, backend=library)(X[0], Y[0])
     return time.perf_counter() - start
 
 
-def compile_cost(backend, w, cache):
+def compile_cost(backend, w):
     """Seconds, and the megabytes by which the process grows."""
     steps._our_parts(w)
     before = _megabytes("VmRSS")
-    return compile_seconds(backend, w, cache), _megabytes("VmHWM") - before
+    return compile_seconds(backend, w), _megabytes("VmHWM") - before
 
 
 def _megabytes(name):

@@ -1,10 +1,9 @@
-"""The machine code: its exponential, its products and threads at sizes that use them, and its cache."""
+"""The machine code: its exponential, and its products and threads at sizes that use them."""
 
 import multiprocessing
-import os
-import subprocess
-import sys
+import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,8 +14,9 @@ from numpy.testing import assert_allclose, assert_equal
 import tinygrad_edu as tg
 from tests.benchmarks.course import GPT, Convolution
 from tests.benchmarks.workloads import Workload
+from tests.marks import forks
 from tinygrad_edu import Value, nn, optim
-from tinygrad_edu.compiler.native import cache, driver, listing, multiplying
+from tinygrad_edu.compiler.native import helpers, listing, multiplying
 
 
 class Applying(nn.Module):
@@ -59,7 +59,7 @@ def test_a_constant_with_its_bytes_the_other_way_round(dtype):
 def always_shared(monkeypatch):
     monkeypatch.setattr(listing, "WORTH_SHARING", 0)
     monkeypatch.setattr(listing, "WORTH_THREADS", 0)
-    monkeypatch.setattr(driver, "threads", lambda: 3)
+    monkeypatch.setattr(helpers, "threads", lambda: 3)
 
 
 def trained(w, backend, steps=3):
@@ -117,7 +117,7 @@ def _step_in_child(step, batch, answer):
 
 
 @pytest.mark.usefixtures("always_shared")
-@pytest.mark.filterwarnings("ignore:.*fork")
+@forks
 def test_a_fork_while_the_helpers_run():
     model, batch = nn.MLP(40, [50, 1]), (np.ones((30, 40)), np.ones(30))
     step = tg.compile_step(model, tg.losses.mse, optim.SGD(model.parameters(), 0.001), backend="numba")
@@ -129,6 +129,76 @@ def test_a_fork_while_the_helpers_run():
     child.join()
 
 
+def _compile_in_child():
+    tg.fit(nn.MLP(3, [77, 1]), np.ones((4, 3)), np.ones(4), epochs=1, backend="numba")
+
+
+@forks
+def test_a_fork_while_another_thread_compiles():
+    def compile_many():
+        for width in range(100, 900):
+            tg.fit(nn.MLP(3, [width, 1]), np.ones((4, 3)), np.ones(4), epochs=1, backend="numba")
+            if done.is_set():
+                break
+
+    done, children = threading.Event(), []
+    (thread := threading.Thread(target=compile_many)).start()
+    for _ in range(12):
+        time.sleep(0.013)
+        children.append(multiprocessing.get_context("fork").Process(target=_compile_in_child, daemon=True))
+        children[-1].start()
+    done.set()
+    for worker in (thread, *children):
+        worker.join(60)
+    assert [child.exitcode for child in children] == [0] * 12
+
+
+@pytest.mark.usefixtures("always_shared")
+def test_it_trains_alike_if_no_helper_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    helped = trained(w := Workload((40, 50, 3), 30, 3), "numba")
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert_equal(trained(w, "numba"), helped)
+
+
+@pytest.mark.usefixtures("always_shared")
+def test_helpers_wait_for_a_run_that_is_slow_to_begin_and_end_after_it():
+    def late(header):
+        time.sleep(0.3)
+        alive.extend(set(threading.enumerate()) - before)
+        return steps(header)
+
+    model, batch, before, alive = nn.MLP(40, [50, 1]), (np.ones((30, 40)), np.ones(30)), set(threading.enumerate()), []
+    step = tg.compile_step(model, tg.losses.mse, optim.SGD(model.parameters(), 0.001), backend="numba")
+    step(*batch)
+    for thread in set(threading.enumerate()) - before:
+        thread.join(60)
+    runner = step._runner
+    steps, runner._steps, runner._helpers._try_again_at = runner._steps, late, 0
+    step(*batch)
+    for thread in alive:
+        thread.join(60)
+    assert [thread.is_alive() for thread in alive] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("cores", "wanted"), [(3.9, [4] * 13), (2.2, [4] + [2] * 11 + [4]), (0.8, [4] + [1] * 11 + [4])]
+)
+def test_helpers_that_get_no_core_are_left_out_for_a_while(cores, wanted, monkeypatch):
+    now, seen, header = [1.0], [], np.zeros(99, int).data
+    monkeypatch.setattr(
+        helpers, "time", SimpleNamespace(perf_counter=lambda: now[0], process_time=lambda: now[0] * cores)
+    )
+    team = helpers.Helpers(4, header, lambda me: None)
+    for _ in wanted:
+        with team.helping():
+            seen.append(header[helpers.BUSY])
+            now[0] += 1
+    assert (seen, header[helpers.BUSY]) == (wanted, 0)
+
+
 def test_layers_that_repeat_are_compiled_once():
     def kernels(depth):
         model = nn.MLP(8, [8] * depth, "tanh")
@@ -137,37 +207,3 @@ def test_layers_that_repeat_are_compiled_once():
         return step.source.count("define void @kernel")
 
     assert kernels(120) == kernels(12)
-
-
-def test_the_cache(tmp_path, monkeypatch):
-    made = []
-
-    def fetch(key, folder=tmp_path):
-        return cache.fetched(str(folder), key, lambda: made.append(key) or key.encode() * 100)
-
-    assert fetch("a") == fetch("a") == b"a" * 100 and made == ["a"]
-    (file,) = tmp_path.iterdir()
-    fetch("b")
-    (other,) = set(tmp_path.iterdir()) - {file}
-    for spoil in (b"", file.read_bytes()[:-1], file.read_bytes()[:-1] + b"!", other.read_bytes()):
-        file.write_bytes(spoil)
-        assert fetch("a") == b"a" * 100
-    file.chmod(0o666)
-    assert fetch("a") == fetch("a", file / "not a folder") and made.count("a") == 7
-    (tmp_path / "mine.txt").write_bytes(bytes(999))
-    monkeypatch.setattr(cache, "MOST_BYTES", 300)
-    for key in "cdec":
-        time.sleep(0.02)
-        fetch(key)
-    assert len(list(tmp_path.glob("*.kernels"))) == 2 and (tmp_path / "mine.txt").exists()
-
-
-@pytest.mark.parametrize("variable", ["XDG_CACHE_HOME", "NUMBA_CACHE_DIR"])
-def test_processes_share_the_cache(tmp_path, variable):
-    script = "import tinygrad_edu as tg; print(tg.fit(tg.nn.MLP(1, [3, 1], rng=0), [1], [2], backend='numba').loss[-1])"
-    environment = {name: x for name, x in os.environ.items() if name != "NUMBA_CACHE_DIR"} | {variable: str(tmp_path)}
-    start = lambda: subprocess.Popen([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE)  # noqa: E731
-    printed = [process.communicate()[0] for process in [start(), start()]]
-    (file,) = (tmp_path / "tinygrad_edu").iterdir()
-    identity = file.stat().st_ino
-    assert printed[0] and printed == [start().communicate()[0]] * 2 and file.stat().st_ino == identity

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
@@ -24,7 +26,11 @@ from .verify import MoreToCarry, carried_by_our_parts, verified
 from .watch import Route, Watch
 from .workspace import Workspace
 
-_STAND_INS = access.Loan(lasting=True)  # one recording at a time, and no other thread sees its symbols
+# One thread at a time records or compiles, and no other sees its symbols. A fork waits for it to finish, for the
+# child would inherit symbols in its models, and the locks of LLVM and of half-imported modules.
+COMPILING = access.Loan(lasting=True)
+if sys.platform != "win32":
+    os.register_at_fork(before=lambda: COMPILING.lock.acquire(), after_in_parent=lambda: COMPILING.lock.release())
 
 
 @quiet
@@ -50,7 +56,7 @@ def _record(
     sources = {p: symbol.node for p, symbol in symbols.items()}
 
     program.effect(stage, "Forward")
-    with _STAND_INS.lock, access.swapped(symbols, _STAND_INS), access.tracking(True), rehearsal(program.nodes):
+    with COMPILING.lock, access.swapped(symbols, COMPILING), access.tracking(True), rehearsal(program.nodes):
         with carrying(program, watch, carried) as program.carries, at_rate(optimizer, lr):
             value = job.forward(x, y, first=True)
         for p, node in sources.items():
@@ -90,6 +96,7 @@ def _record(
         program.effect(stage, "Keep what the step has changed, other than the weights")
         for target, new in staged.items():
             program.effect(store, target, new)
+    del value, found, grads  # their numbers take as much memory as an eager step's
     for k, grad in enumerate(flat_grads):
         program.effect(stage, _update_title(optimizer, [plain(sources[p].name) for p in bundles[k].params]))
         _update(program, optimizer, k, grad, lr)
@@ -128,12 +135,12 @@ def _update(program: Program, optimizer: Optimizer, k: int, grad: Symbol, lr: Sy
 
     def remembered(name: str) -> Symbol:
         if name not in targets:
-            targets[name] = program.buffer(name, space.state(k, name))
+            targets[name] = Symbol(program.buffer(name, space.state(k, name)).node)  # its numbers are not needed
         return targets[name].copy()
 
     state = State(remembered, t)
     with rehearsal(program.nodes), at_rate(optimizer, lr):
-        new = optimizer.update(weight.copy(), grad.copy(), state)
+        new = optimizer.update(weight.copy(), Symbol(grad.node).copy(), state)
     results = [("weight", weight, new), *((name, remembered(name), x) for name, x in vars(state).items())]
     for name, target, value in results:
         if value is None or np.shape(value) != target.shape:

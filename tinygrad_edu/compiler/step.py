@@ -20,7 +20,7 @@ from ..optim.access import bundled
 from ..optim.tools import checked_norm
 from .job import Job
 from .numpy_backend import NumpyRunner
-from .record import recorded
+from .record import COMPILING, recorded
 from .simplify import simplify
 from .verify import MoreToCarry
 from .watch import Route, Watch, can_be_carried
@@ -75,7 +75,8 @@ class CompiledStep:
         self.job, self.backend = job, backend
         self._runner_class: Any = NumpyRunner
         if backend == "numba":
-            from .native.runner import NativeRunner
+            with COMPILING.lock:
+                from .native.runner import NativeRunner
 
             self._runner_class = NativeRunner
         self._recordings: dict[Any, _Recordings] = {}
@@ -85,7 +86,6 @@ class CompiledStep:
         self._losses = np.zeros(1)
         self._loss: Any = memoryview(self._losses.data)  # which is quicker to read and write
         self._loan = access.Loan()
-        self._lock = self._loan.lock
         self._large: set[Route] | None = set()  # those that are carried only for their size; None if that failed
         self._carried: dict[Route, bool] = {}  # where the step changes arrays, and whether in place
 
@@ -102,7 +102,7 @@ class CompiledStep:
             check_rows(x, y, ("x", "y"))
             x, y = as_numbers(x, "x"), as_numbers(y, "y")
         loss = self._loss
-        with self._lock:
+        with self._loan.lock:
             runner = self._serving((x.shape, x.dtype, y.shape, y.dtype))
             if runner is None:
                 x, y = _standard(x), _standard(y)
@@ -116,7 +116,7 @@ class CompiledStep:
         """A step on each of the batches X[0], X[1] and so on, with its loss written to `losses`."""
         if not (losses.shape == (len(X),) == (len(Y),) and losses.dtype == np.float64 and losses.flags.carray):
             raise ValueError("X, Y and losses need one entry for each step, and losses must be a float64 array")
-        with self._lock:
+        with self._loan.lock:
             if not self._serving((X.shape[1:], X.dtype, Y.shape[1:], Y.dtype)):
                 X, Y = _standard(X), _standard(Y)
                 self._prepare(X[0, ...], Y[0, ...])
@@ -186,7 +186,8 @@ class CompiledStep:
         simplify(program)
         used = set(program.nodes)
         program.carries = [carry for carry in program.carries if carry.symbol.node in used]
-        return self._runner_class(program)
+        with COMPILING.lock:
+            return self._runner_class(program)
 
     @quiet
     def _fail(self, x: np.ndarray, y: np.ndarray, otherwise: Exception | None = None) -> NoReturn:

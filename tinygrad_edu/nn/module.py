@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import weakref
 from abc import ABCMeta
 from collections.abc import Iterable, Iterator, Mapping
@@ -56,6 +58,8 @@ class Parameters(list[Value]):
 
 
 _FITTING: dict[int, int] = {}  # by id, the modules that `fit` is training, and the thread that it runs in
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_FITTING.clear)
 
 
 @contextmanager
@@ -67,7 +71,7 @@ def trained_in_this_thread(modules: Iterable[Module]) -> Iterator[None]:
         yield
     finally:
         for key in claimed:
-            del _FITTING[key]
+            _FITTING.pop(key, None)
 
 
 class _Checked(ABCMeta):

@@ -3,6 +3,6 @@
 `lowering` rewrites the program into the few kinds of operation in `arrays`, with `indexing` and `multiplying`, and
 `fusion` gathers those into loops. `loops` and `products` write each as a kernel in LLVM's language, with `kernel` and
 `arithmetic`. A kernel takes its arrays as addresses, so layers that are alike share one. `listing` orders the tasks,
-`table` gives them their addresses, `driver` walks that table on every core, and `runner` calls it. `machine`
-compiles, and `cache` keeps the result on disk.
+`table` gives them their addresses, `driver` walks that table on every core, and `runner` calls it. `helpers` starts
+the threads, and `machine` compiles.
 """

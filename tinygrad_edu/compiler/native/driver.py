@@ -9,22 +9,14 @@ So a result never depends on who did what, and a helper that is late, or absent 
 
 from __future__ import annotations
 
-import os
-
 from .machine import IS_X86
 
 # The words of the header. Those that threads fight over have a cache line each.
 STEPS, FAILED, TASKS, TASKS_END, PATCHES, PATCHES_END, THREADS = range(7)
-BUSY, TURN, TASK, DONE, CLAIMS = 16, 32, 33, 48, 64
+BUSY, TURN, TASK, DONE, CLAIMS = 16, 32, 33, 48, 64  # BUSY is how many threads are wanted, or 0 between runs
 _PATIENCE = 60_000  # how often a helper looks for more work after the last step, before it ends: about a millisecond
-_PAUSE = "call void @llvm.x86.sse2.pause()" if IS_X86 else ""
-
-
-def threads() -> int:
-    """As many as this process has cores, up to eight, unless the usual variables ask for fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = [os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")]
-    return max(1, min(cores, 8, *(int(text) for text in asked if text.isdecimal())))
+# A rest of some tens of nanoseconds, for a thread that waits. ARM has no `pause`, but its barrier takes about as long.
+_PAUSE = "call void @llvm.x86.sse2.pause()" if IS_X86 else "call void @llvm.aarch64.isb(i32 15)"
 
 
 def _words(**places: int) -> str:
@@ -32,19 +24,17 @@ def _words(**places: int) -> str:
 
 
 SOURCE = f"""
-{"declare void @llvm.x86.sse2.pause()" if IS_X86 else ""}
+declare void @llvm.{"x86.sse2.pause()" if IS_X86 else "aarch64.isb(i32)"}
 
 define i64 @steps(ptr %header) nounwind {{
 entry:
   {_words(steps=STEPS, failed=FAILED, tasks=TASKS, tasks_end=TASKS_END, patches=PATCHES, patches_end=PATCHES_END)}
-  {_words(busy=BUSY)}
   %count = load i64, ptr %steps
   %first_task = load ptr, ptr %tasks
   %last_task = load ptr, ptr %tasks_end
   %first_patch = load ptr, ptr %patches
   %last_patch = load ptr, ptr %patches_end
   store i64 0, ptr %failed
-  store atomic i64 1, ptr %busy monotonic, align 8
   br label %each_step
 each_step:
   %step = phi i64 [0, %entry], [%next_step, %step_done]
@@ -95,7 +85,6 @@ step_done:
   %next_step = add i64 %step, 1
   br label %each_step
 finish:
-  store atomic i64 0, ptr %busy monotonic, align 8
   ret i64 %step
 }}
 
@@ -170,9 +159,12 @@ work:
 rest:
   {_PAUSE}
   %running = load atomic i64, ptr %busy monotonic, align 8
-  %idle = xor i64 %running, 1
+  %is_idle = icmp eq i64 %running, 0
+  %is_wanted = icmp ult i64 %me, %running
+  %idle = zext i1 %is_idle to i64
   %longer = add i64 %waited, %idle
-  %is_patient = icmp ult i64 %longer, {_PATIENCE}
+  %has_time = icmp ult i64 %longer, {_PATIENCE}
+  %is_patient = select i1 %is_idle, i1 %has_time, i1 %is_wanted
   br i1 %is_patient, label %look, label %over
 over:
   ret void

@@ -1,29 +1,35 @@
-"""From LLVM's language to code that this processor runs, by way of a cache on disk."""
+"""From LLVM's language to code that this processor runs."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
-import os
+import platform
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from ...engine.support.ledger import Loan
 from ...extras import needs
-from . import cache
 
 with needs("fast", "The numba back end"):
-    if sys.byteorder != "little" or sys.maxsize < 2**32:
-        raise ImportError("it runs on 64-bit little-endian processors only")
+    if sys.maxsize < 2**32 or platform.machine().lower() not in ("x86_64", "amd64", "aarch64", "arm64"):
+        raise ImportError("it runs on 64-bit x86 and ARM processors only")
     import llvmlite
     import llvmlite.binding as llvm
-    import platformdirs
     from threadpoolctl import ThreadpoolController
 
+# The extra asks for no version, for an upgrade would break the Numba that an older llvmlite has come with.
+if llvm.llvm_version_info < (20,):
+    raise ImportError(
+        f"The numba back end needs llvmlite 0.45 or later, but {llvmlite.__version__} is installed. "
+        'Run pip install --upgrade llvmlite (with numba, if you have it), or use backend="numpy".'
+    )
+
+llvm.check_jit_execution()
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 TRIPLE, _FEATURES = llvm.get_process_triple(), llvm.get_host_cpu_features()
@@ -31,36 +37,17 @@ IS_X86 = TRIPLE.startswith("x86")
 VECTOR_BYTES, REGISTERS = (64, 32) if _FEATURES.get("avx512f") else (32, 16)
 
 
-def _new_locks() -> None:
-    global _COMPILING, _BLAS
-    _COMPILING, _BLAS = threading.Lock(), threading.Lock()
-
-
-_COMPILING, _BLAS = threading.Lock(), threading.Lock()
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_new_locks)  # a thread that held one does not exist in the child
-
-
 @functools.lru_cache(maxsize=64)
 def compiled(source: str) -> Any:
     """The engine that holds its machine code. No address is written into a source, so equal models share it."""
-    with _COMPILING:
-        host = {"cpu": llvm.get_host_cpu_name(), "features": _FEATURES.flatten()}
-        machine = llvm.Target.from_triple(TRIPLE).create_target_machine(**host, opt=2, codemodel="jitdefault", jit=True)
-
-        def emit() -> bytes:
-            module = llvm.parse_assembly(f'target triple = "{TRIPLE}"\n{source}')
-            module.data_layout = str(machine.target_data)
-            module.verify()
-            return machine.emit_object(module)
-
-        root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
-        folder = os.path.join(root, "tinygrad_edu") if root else platformdirs.user_cache_dir("tinygrad_edu", False)
-        code = cache.fetched(folder, repr((llvmlite.__version__, llvm.llvm_version_info, TRIPLE, host, source)), emit)
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(f'target triple = "{TRIPLE}"'), machine)
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        return engine
+    host = {"cpu": llvm.get_host_cpu_name(), "features": _FEATURES.flatten()}
+    machine = llvm.Target.from_triple(TRIPLE).create_target_machine(**host, opt=2, codemodel="jitdefault", jit=True)
+    module = llvm.parse_assembly(f'target triple = "{TRIPLE}"\n{source}')
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    engine = llvm.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    return engine
 
 
 def blas_address(dtype: np.dtype) -> int:
@@ -78,11 +65,12 @@ def capsule_address(capsule: Any, name: bytes) -> int:
     return opened(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
 
 
-_controller = functools.cache(ThreadpoolController)
+blas_libraries = functools.cache(ThreadpoolController)
+_BLAS = Loan()  # for its lock, which a fork renews
 
 
 @contextmanager
 def blas_without_threads() -> Iterator[None]:
     """Our threads each call BLAS on a share of a product, so its own would only get in their way."""
-    with _BLAS, _controller().limit(limits=1, user_api="blas"):
+    with _BLAS.lock, blas_libraries().limit(limits=1, user_api="blas"):
         yield

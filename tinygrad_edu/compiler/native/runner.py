@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import math
-import threading
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...engine.support.random import draw, generator
 from ..program import Program
-from . import driver, machine
+from . import driver, helpers, machine
 from .listing import Listing
 from .table import Table
 
@@ -23,15 +23,17 @@ class NativeRunner:
         listing = Listing(program)
         self.source, self._uses_blas, self._engine = listing.source, listing.uses_blas, machine.compiled(listing.code)
         self._steps = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(self._engine.get_function_address("steps"))
-        self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._engine.get_function_address("help"))
-        count = driver.threads() if any(task.is_shared for task in listing.tasks) else 1
-        self._helpers: list[threading.Thread | None] = [None] * (count - 1)
+        count = helpers.threads() if any(task.is_shared for task in listing.tasks) else 1
+        if self._uses_blas:
+            machine.blas_libraries()  # looked for now, while a fork has to wait
 
         draws = [node for node in program.nodes if node.function is draw]
         self._draws = [(node.args, math.prod(node.shape), node.dtype) for node in draws]
         self._table = Table(program, listing, draws, count, self._engine.get_function_address)
         header = self._table.header
         self._header, self._words, self._reals = header.ctypes.data, header.data, header.view(float).data
+        function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._engine.get_function_address("help"))
+        self._helpers = helpers.Helpers(count, self._words, partial(_help, function, self._engine, self._table))
 
         # Copying a small batch is quicker than asking for its address.
         x, y, *_ = program.arguments
@@ -78,12 +80,10 @@ class NativeRunner:
         self._reals[self._table.rate] = lr  # type: ignore[call-overload]
         for k, t in enumerate(counts, self._table.counts):
             self._words[k] = t
-        with machine.blas_without_threads() if self._uses_blas else nullcontext():
-            for k, helper in enumerate(self._helpers):
-                if not (helper and helper.is_alive()):  # each ends soon after the last step
-                    self._helpers[k] = helper = threading.Thread(target=self._helping, args=(k + 1,))
-                    helper.start()
+        with machine.blas_without_threads() if self._uses_blas else nullcontext(), self._helpers.helping():
             return self._steps(self._header)
 
-    def _helping(self, me: int) -> None:
-        self._help(self._header, me)
+
+def _help(function: Any, engine: Any, table: Table, me: int) -> None:
+    """A helper's work. It keeps the code and the table alive, for it may outlast its runner."""
+    function(table.header.ctypes.data, me)

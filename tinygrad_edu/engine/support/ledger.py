@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import sys
 import threading
 import weakref
@@ -25,6 +26,18 @@ class Loan:
 
     def __init__(self, lasting: bool = False) -> None:
         self.lock, self.lasting = threading.RLock(), lasting
+        _LOANS.add(self)
+
+
+def _renew_locks() -> None:
+    """After a fork, a thread that held one does not exist in the child."""
+    for loan in _LOANS:
+        loan.lock = threading.RLock()
+
+
+_LOANS = weakref.WeakSet[Loan]()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 class Ledger:
