@@ -1,8 +1,11 @@
 """Compiling changes speed and rounding, and nothing else: not what is read, and not whether a job trains."""
 
+import subprocess
 import sys
 import types
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ import tinygrad_edu as tg
 import tinygrad_edu.compiler
 from tests.test_slips import Forward
 from tinygrad_edu import CompileError, Value, losses, nn, optim
+from tinygrad_edu.compiler.numpy_backend import NumpyRunner
 
 X = np.random.default_rng(0).normal(size=(6, 2))
 Y = X[:, :1] * X[:, 1:]
@@ -194,13 +198,59 @@ def test_auto_trains_if_the_extra_does_not_import(broken, monkeypatch):
     assert long_job(nn.MLP(2, [3, 1])).backend == "numpy"
 
 
-@pytest.mark.parametrize("error", [CompileError, MemoryError, RecursionError])
+@pytest.mark.parametrize("error", [CompileError, MemoryError, RecursionError, RuntimeError, OSError])
 def test_auto_trains_if_compiling_fails(error, monkeypatch):
     def fail(*arguments):
         raise error
 
     monkeypatch.setattr("tinygrad_edu.compiler.step.simplify", fail)
     assert long_job(nn.MLP(2, [3, 1])).backend == "eager"
+
+
+@pytest.mark.parametrize("error", [RuntimeError, OSError, AttributeError, MemoryError, ValueError])
+@pytest.mark.parametrize("place", ["NativeRunner.__init__", "NativeRunner.many", "machine.compiled", "import"])
+def test_auto_trains_alike_whatever_stops_the_machine_code(place, error, monkeypatch):
+    def fail(*arguments):
+        attempt.append(weakref.ref(memory := np.ones(3)))
+        arguments += (cycle := [memory],)
+        cycle.append(cycle)
+        raise error
+
+    def init(self, program):
+        assert not any(ref() is not None for ref in attempt)  # the failed attempt has been freed
+        real(self, program)
+
+    attempt, real = [], NumpyRunner.__init__
+    monkeypatch.setattr(NumpyRunner, "__init__", init)
+    if place == "import":
+        monkeypatch.setitem(sys.modules, "tinygrad_edu.compiler.native.runner", broken := ModuleType("broken"))
+        broken.__getattr__ = fail
+    else:
+        monkeypatch.setattr(f"tinygrad_edu.compiler.native.runner.{place}", fail)
+    tg.seed(1)
+    history = long_job(nn.MLP(2, [3, 1]))
+    tg.seed(1)
+    assert (history.backend, bool(attempt)) == ("numpy", True)
+    assert history.loss == tg.fit(nn.MLP(2, [3, 1]), X, Y, epochs=2, batch_size=1, backend="eager").loss
+
+
+LARGE_TABLE = """
+import resource, sys, numpy as np, tinygrad_edu as tg
+resource.setrlimit(resource.RLIMIT_AS, (5 * 2**30,) * 2)
+sys.modules.update(dict.fromkeys(sys.argv[2:]))
+model = tg.nn.Sequential(tg.nn.Embedding(300_000, 64), tg.nn.Flatten(), tg.nn.Layer(128, 1))
+X, stop = np.arange(200).reshape(100, 2), lambda history: history.epochs == 2
+print(tg.fit(model, X, X[:, 0] / 200, backend=sys.argv[1], callback=stop).backend)
+print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's account of memory")
+def test_auto_needs_little_more_memory_than_eager_mode():
+    runs = [["eager"], ["auto"], ["auto", "llvmlite"]]
+    found = dict(subprocess.check_output([sys.executable, "-c", LARGE_TABLE, *x], text=True).split() for x in runs)
+    assert max(int(found["numba"]), int(found["numpy"])) < 1.5 * int(found["eager"])
 
 
 def test_auto_trains_a_very_deep_net():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from .. import losses
 from ..compiler import CompiledStep
 from ..compiler.audit import refuse_all_pairs
 from ..compiler.job import Job, is_ours
-from ..engine import CompileError, NonFiniteError, Value, access, checks
+from ..engine import NonFiniteError, Value, access, checks
 from ..nn import BatchNorm, Dropout, Module, fitted
 from ..nn.module import learned_parameters, trained_in_this_thread
 from ..nn.snapshot import Change, Snapshot
@@ -41,7 +42,8 @@ class Trainer:
         # Batches are gathered a few megabytes at a time, and never so many that Ctrl-C has long to wait.
         batch_bytes = self.data[0][: self.batch_size].nbytes
         self.block = max(1, min(2**22 // batch_bytes, 2**32 // (self.batch_size * weights + 2**16)))
-        self.run, self.backend, self._first = self._eagerly, "eager", True
+        self.backend, self._first = "eager", True
+        self._step: Any = None  # the compiled one
         self._modules = [module for _, module in self.model.named_modules()]
         self.settled = False  # whether all of the data has been seen once, and found good
         self._normalises = any(isinstance(module, BatchNorm) for module in self._modules)
@@ -147,29 +149,36 @@ class Trainer:
             self._epochs_at_once = max(1, steps * self.batch_size // rows)
 
     def _use(self, backend: str) -> None:
-        self.backend, self.run = backend, self._eagerly
-        if backend == "eager":
+        self.backend, self._step = backend, kept_step(self.optimizer)  # that of the last fit
+        if backend == "eager" or (self._step and (self._step.job, self._step.backend) == (self.job, backend)):
             return
-        step = kept_step(self.optimizer)  # that of the last fit
         try:
-            if step is None or (step.job, step.backend) != (self.job, backend):
-                step = CompiledStep(self.job, backend)
-        except ImportError:
+            self._step = CompiledStep(self.job, backend)
+            return keep_step(self.optimizer, self._step)
+        except Exception:
             if not self._may_fall_back:
                 raise
-            return self._use("numpy")
-        keep_step(self.optimizer, step)
-        self.run = step.run
+        self._fall_back()
 
     def _steps(self, X: np.ndarray, Y: np.ndarray, batch_losses: np.ndarray) -> None:
-        """Whatever "auto" chose, a job that can be trained is. Compiling fails before it has changed anything."""
+        """Whatever "auto" chose, a job that can be trained is. If the fault is the job's, eager mode says so."""
+        if self.backend == "eager":
+            return self._eagerly(X, Y, batch_losses)
         try:
-            self.run(X, Y, batch_losses)
-        except (CompileError, ImportError, RecursionError, MemoryError):
-            if not self._may_fall_back or self.backend == "eager":
+            return self._step.run(X, Y, batch_losses)
+        except Exception as error:
+            if isinstance(error, NonFiniteError) or not self._may_fall_back:
                 raise
-            self._use("numpy" if self.backend == "numba" else "eager")
-            self._steps(X, Y, batch_losses)
+        self._fall_back()
+        done = np.isfinite(batch_losses).sum()
+        self._steps(X[done:], Y[done:], batch_losses[done:])
+
+    def _fall_back(self) -> None:
+        """Call it outside the `except`, whose traceback holds on to all that the failed attempt had made."""
+        self._step = None
+        keep_step(self.optimizer, None)
+        gc.collect()  # a recording is full of cycles
+        self._use("numpy" if self.backend == "numba" else "eager")
 
     @contextmanager
     def session(
@@ -237,7 +246,7 @@ class Trainer:
 
     def _is_finite(self) -> bool:
         """Not by a dot product: that would wake NumPy's BLAS threads, which then get in the way of ours."""
-        return bool(np.isfinite(np.concatenate([*map(access.numbers, self.optimizer.params)], axis=None)).all())
+        return all(np.isfinite(access.numbers(p)).all() for p in self.optimizer.params)
 
 
 def _is_spoiled(change: Change) -> bool:
