@@ -176,6 +176,28 @@ def test_a_picture_by_the_render_extra_makes_no_noise():
     assert "<svg" in python("import tinygrad_edu as tg; print(tg.draw(tg.Value(1).exp()).render())", PATH="")
 
 
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows has a Python with no console")
+def test_a_picture_with_no_console(tmp_path):
+    """As under IDLE."""
+    code = "import tinygrad_edu as tg; tg.draw(tg.Value(1).exp()).save('a.svg')"
+    windowless = Path(sys.executable).with_name("pythonw.exe")
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    subprocess.run([windowless, "-c", code], cwd=tmp_path, env=environment, creationflags=subprocess.DETACHED_PROCESS)
+    assert "<svg" in (tmp_path / "a.svg").read_text(encoding="utf-8")
+
+
+def test_it_imports_if_numpy_sets_more_context_variables():
+    code = """
+import contextvars, numpy as np
+seterr, more = np.seterr, [contextvars.ContextVar(name) for name in "abcdefgh"]
+np.seterr = lambda **keywords: ([x.set(None) for x in more], seterr(**keywords))[1]
+import warnings, tinygrad_edu as tg
+warnings.simplefilter("error")
+print(tg.Value(0).log())
+"""
+    assert "-inf" in python(code)
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
 def test_nothing_depends_on_the_locale(tmp_path, encoding):
     code = """
@@ -208,3 +230,33 @@ def test_installation(tmp_path, source):
     assert "∂L/∂W1" in (tmp_path / "out" / "xor.svg").read_text(encoding="utf-8")
     python("import tinygrad_edu as tg; tg.explain(tg.Value(1).exp()).html()", **fresh, PATH="")
     assert next((tmp_path / "env").glob("**/tinygrad_edu/py.typed"))
+
+
+LIKE_COLAB = """
+import numba, tinygrad_edu as tg
+from tinygrad_edu import nn, optim
+
+assert numba.njit(lambda x: x + 1)(1) == 2
+X, y, model = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0], nn.MLP(2, [8, 1], "tanh", rng=0)
+history = tg.fit(model, X, y, epochs=30_000)
+assert history.backend == "numpy" and history.loss[-1] < 1e-3
+try:
+    tg.fit(model, X, y, backend="numba")
+except ImportError as error:
+    print(error)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="this NumPy has no wheel for a newer Python")
+def test_beside_an_old_numba_as_on_colab(tmp_path):
+    """The README's line for a notebook leaves all that was there as it was, and a long default `fit` trains."""
+    venv.create(tmp_path / "env", with_pip=True)
+    fresh = {"executable": shutil.which("python", path=tmp_path / "env" / "bin"), "cwd": tmp_path, "PYTHONPATH": ""}
+    there = ["numba==0.61.0", "llvmlite==0.44.0", "numpy==2.0.2", "scipy", "platformdirs", "threadpoolctl"]
+    python(["-m", "pip", "install", *there], **fresh)
+    before = set(python(["-m", "pip", "freeze"], **fresh).splitlines())
+    python(["-m", "pip", "install", f"tinygrad_edu[all] @ {ROOT.as_uri()}"], **fresh)
+    assert before < set(python(["-m", "pip", "freeze"], **fresh).splitlines())
+    python(["-m", "pip", "check"], **fresh)
+    assert "needs llvmlite 0.45 or later, but 0.44.0 is installed" in python(LIKE_COLAB, **fresh)

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from .training import Diagnosis, History, diagnose, fit
     from .viz import draw, explain
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
 __all__ = [
     "CompileError",
     "Diagnosis",

@@ -371,6 +371,7 @@ def test_a_model_opens_level_by_level_and_keeps_its_constants():
 
 
 @pytest.mark.parametrize(("loss", "depth"), [(gpt_loss, 2), (convolution_loss, 1)])
+@pytest.mark.skipif(sys.platform != "linux", reason="the widths are those of Liberation Sans")
 def test_whole_models_fit_a_slide(loss, depth):
     size = ElementTree.fromstring(tg.draw(loss(), collapse=depth).render()).get("viewBox").split()[2:]
     assert float(size[0]) <= 1280 and float(size[1]) <= 720

@@ -101,6 +101,9 @@ _STDERR = threading.Lock()
 @contextmanager
 def _without_font_warnings() -> Iterator[None]:
     """pygraphviz brings an old Fontconfig, which complains of newer systems' settings straight to standard error."""
+    if sys.__stderr__ is None:  # there is none, as under IDLE on Windows
+        yield
+        return
     with _STDERR, tempfile.TemporaryFile() as caught, os.fdopen(os.dup(2), "wb") as real:
         os.dup2(caught.fileno(), 2)
         try:

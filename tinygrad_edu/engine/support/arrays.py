@@ -36,8 +36,10 @@ np.empty(30 * 2**20, np.uint8)
 
 # NumPy keeps its error settings in a context variable. Setting that directly takes a third of `np.errstate`'s time.
 _silent = contextvars.Context()
+_silent.run(np.seterr, all="raise")
+_loud = _silent.copy()
 _silent.run(np.seterr, all="ignore")
-((_ERROR_SETTINGS, _SILENCE),) = _silent.items()
+_ERROR_SETTINGS, _SILENCE = next((variable, x) for variable, x in _silent.items() if x is not _loud.get(variable))
 
 
 def quiet(function: F) -> F:
