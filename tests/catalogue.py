@@ -9,8 +9,7 @@ from hypothesis.extra import numpy as hnp
 
 import tinygrad_edu as tg
 from tinygrad_edu import losses
-from tinygrad_edu.engine import ops
-from tinygrad_edu.engine.support import shaping
+from tinygrad_edu.engine import ops, shaping
 from tinygrad_edu.testing import check_op, strategies
 
 ANY, POSITIVE, PROBABILITY = (-3, 3), (0.1, 4), (0.05, 0.95)

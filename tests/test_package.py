@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+import tinygrad_edu as tg
+
 ROOT = Path(__file__).parents[1]
 FLOORS = {"engine": 1, "extras": 1, "nn": 2, "losses": 2, "optim": 2, "metrics": 2, "compiler": 3}
 FLOORS |= {"training": 4, "storage": 4, "estimators": 5, "viz": 6, "testing": 6}
@@ -52,7 +54,6 @@ def test_a_floor_imports_only_from_below(file):
 
 
 FILES = sorted(ROOT.glob("tinygrad_edu/**/*.py"))
-CORE = [ROOT / "tinygrad_edu" / "engine" / f"{name}.py" for name in ("op", "ops", "value", "backward")]
 
 
 def test_no_import_cycle():
@@ -93,23 +94,28 @@ def test_no_floor_uses_anothers_private_names():
         floor = file.relative_to(ROOT / "tinygrad_edu").parts[0]
         for table, names in zip((defined, used), private_names(file.read_text(encoding="utf-8"))):
             table[floor] |= names
-    assert {"_numbers", "_saved"} <= defined["engine"] & used["engine"]
+    assert {"_numbers", "_writer"} <= defined["engine"] & used["engine"]
     documented = {"_fields", "_replace", "_resolve_dtypes_and_context", "_get_strided_loop"}  # Python's and NumPy's
     assert {floor: foreign for floor in used if (foreign := used[floor] - defined[floor] - documented)} == {}
 
 
-def test_the_engine_shows_four_files_that_keep_to_their_story():
-    shown = {path.name for path in CORE[0].parent.iterdir()} - {"__init__.py", "__pycache__"}
-    assert shown == {*(file.name for file in CORE), "support"}
-    for file in CORE:
-        text = file.read_text(encoding="utf-8")
-        assert not re.findall(r"(?i)compil|\bloss|picture", text)
-        kinds = [isinstance(node, ast.Import | ast.ImportFrom) for node in ast.parse(text).body[1:]]
-        assert kinds == sorted(kinds, reverse=True)  # every import is at the top
+def files_run(program, **names):
+    files = set()
+    sys.setprofile(lambda frame, event, _: files.add(Path(frame.f_code.co_filename)))
+    exec(program, names)
+    sys.setprofile(None)
+    return {file.name for file in files if file.is_relative_to(Path(tg.__file__).parent)}
 
 
-def test_nobody_compares_the_names_of_ops():
-    assert not [f.name for f in FILES if re.search(r"op\.name (==|!=|in |not in )", f.read_text(encoding="utf-8"))]
+@pytest.mark.parametrize("make", [lambda: tg.Value([1.0, 2.0]), lambda: tg.nn.Layer(2, 2).weight])
+def test_a_step_by_hand_runs_through_at_most_eight_files(make):
+    program = "for _ in range(2): (w * 2).tanh().sum().backward(); w.data -= 0.1 * w.grad; w.grad = 0"
+    assert 4 < len(files := files_run(program, w=make())) <= 8, files
+
+
+def test_a_value_is_one_class_with_a_mixin_and_a_base():
+    assert [cls.__name__ for cls in tg.Value.__mro__] == ["Value", "Methods", "Operand", "object"]
+    assert {"data", "grad", "inputs"} <= vars(tg.Value).keys() and type((tg.Value(1) * 2).inputs) is tuple
 
 
 def test_users_code_is_typed_and_their_typos_are_caught(tmp_path):

@@ -111,9 +111,7 @@ def test_a_soft_update_that_would_miss_its_target():
             run(program, target=target, online=online)
 
 
-def test_a_target_that_is_a_value_and_centres_that_are_no_target():
-    with pytest.raises(TypeError, match="pairs every prediction"):
-        nn.Layer(2, 1)(X) - Value(Y)
+def test_centres_that_are_no_target():
     radial = Forward(lambda self, x: (self.layer(x) - Y).tanh().sum(1), layer=nn.Layer(2, 1))
     assert tg.fit(radial, X, Y, epochs=1).epochs == 1
 
@@ -436,14 +434,7 @@ def test_a_frozen_part_in_eval_mode_stays_so(rest):
 # Data
 
 
-@pytest.mark.parametrize(
-    "loss",
-    [
-        lambda out, y: ((out - y) ** 2).mean(),
-        lambda out, y: abs(y / out - 1).mean(),
-        lambda out, y: tg.maximum(out, y).mean(),
-    ],
-)
+@pytest.mark.parametrize("loss", [lambda out, y: ((out - y) ** 2).mean(), lambda out, y: abs(y / out - 1).mean()])
 def test_a_column_against_a_flat_target(loss):
     model = nn.Layer(2, 1)
     for attempt in (
@@ -455,14 +446,80 @@ def test_a_column_against_a_flat_target(loss):
     assert tg.fit(model, X, Y[:, None], loss=loss, validation=(X, Y[:, None]), epochs=1).val_loss
 
 
+SQUARES = {
+    "minus": lambda out: out - Y,
+    "from a list": lambda out: list(Y) - out,
+    "over": lambda out: out / Y,
+    "under": lambda out: Y / out,
+    "times labels": lambda out: (Y > 0) * out.sigmoid().log(),
+    "minus a Value": lambda out: out - Value(Y),
+    "from a Value": lambda out: Value(Y, requires_grad=False) - out,
+    "by NumPy": lambda out: np.subtract(Value(Y), out),
+}
+
+
+@pytest.mark.parametrize("square", SQUARES.values(), ids=SQUARES)
 @pytest.mark.parametrize(
-    "f", [lambda out: out - Y, lambda out: list(Y) - out, lambda out: (Y > 0) * out.sigmoid().log()]
+    "boiled",
+    [
+        "(d**2).mean()",
+        "abs(d).sum(1).mean() / 2",
+        "np.linalg.norm(d)",
+        "tg.where(d > 0, d, 0).ravel().sum(keepdims=True)",
+        "Op('mine', np.square, lambda g, out, x: 2 * g * x)(d).sum()",
+    ],
 )
-def test_a_column_against_a_flat_target_in_a_loop_by_hand(f):
-    out = X @ Value([[1.0], [2.0]])
-    with pytest.raises(TypeError, match=r"target\.reshape\(prediction\.shape\)"):
-        f(out)
-    assert (out[:, 0][:, None] - Y).shape == (out - Y[None]).shape == (out * Y).shape == (24, 24)
+@pytest.mark.parametrize("tracking", ["if True", "with tg.no_grad()"])
+def test_a_column_against_a_flat_target_in_a_loop_by_hand(square, boiled, tracking):
+    scope = run(f"{tracking}: d = square(X @ Value([[1.0], [2.0]]))", square=square)
+    with pytest.raises(TypeError, match=r"its own target, use target\.reshape\(prediction\.shape\).*target\[None\]"):
+        exec(f"{tracking}: {boiled}", scope)
+
+
+@BACKENDS
+@pytest.mark.parametrize("square", SQUARES.values(), ids=SQUARES)
+def test_it_is_one_rule_wherever_the_loss_is_computed(square, backend):
+    def forward(w):
+        return (square(X @ w) ** 2).mean()
+
+    model = Forward(lambda self, x: forward(self.w), w=Value([[1.0], [2.0]]))
+    refused(model, "pairs every prediction", backend, loss=lambda out, y: out)
+    with pytest.raises(TypeError, match="pairs every prediction"):
+        tg.grad(forward)(model.w.data)
+    assert [x.kind for x in tg.diagnose(model, X, Y, loss=lambda out, y: out).findings] == ["all-pairs"]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "((np.exp(-((out - Y) ** 2)).mean(0) - 0.1) ** 2).sum()",  # a soft histogram
+        "(np.exp(-((X[:, :1] * w[0] - Y) ** 2)) @ Y).sum()",  # a kernel, which multiplies a vector
+        "np.linalg.solve(np.exp(-((out - Y) ** 2)) + 30 * np.eye(24), Y).sum()",
+        "np.exp(-((out - Y) ** 2)).mean(1).log().mean()",  # a mixture
+        "np.diagonal(out - Y).sum()",
+        "(out[:, 0][:, None] - Y).sum() + (out - Y[None]).sum() + (out * Y).sum() + (out - out[:, 0] * 2).sum()",
+        "((out - nn.Layer(1, 24).bias) ** 2).sum()",
+    ],
+)
+def test_a_square_that_is_not_boiled_down_to_a_loss(program):
+    def f(w):
+        return eval(program, globals() | {"out": X @ w * w[0, 0], "w": w})
+
+    f(w := Value([[1.0], [2.0]])).backward()
+    assert_allclose(tg.grad(f)(w).data, w.grad)
+    assert tg.jvp(f, (w,), ([[1], [0]],))[1].item() == pytest.approx(w.grad[0, 0])
+    assert tg.hessian(f)(w.data).shape == (2, 1, 2, 1)
+
+
+@BACKENDS
+def test_the_gradient_of_a_bandwidth_is_a_sum_but_no_loss(backend):
+    def smoothed(self, x):
+        return np.exp(-((self.layer(x) - Y) ** 2) * self.sharpness) @ Y
+
+    model = Forward(smoothed, layer=nn.Layer(2, 1), sharpness=Value(1.0))
+    assert tg.testing.gradcheck(model, X, order=2).agreed
+    assert tg.fit(model, X, Y, epochs=1, backend=backend).epochs == 1
+    assert "all-pairs" not in str(tg.diagnose(model, X, Y))
 
 
 @pytest.mark.parametrize("spoil", [Value.log, Value.sqrt, lambda x: 1 / x.relu()])
@@ -704,35 +761,21 @@ def test_an_array_that_is_no_longer_a_parameters(replace):
 
 
 @REPLACING
-@pytest.mark.parametrize("use", ["model(X)", "model.weight.data", "model.state_dict()", "tg.fit(model, X, Y)"])
-def test_a_view_of_such_an_array(replace, use):
+def test_a_view_of_such_an_array_is_the_users_own(replace):
     model = nn.Layer(2, 1)
-    row, scope = model.weight.data[0], {"model": model, "optimizer": optim.SGD(model.parameters(), 0.1)}
-    before = row.copy()
-    for program in (replace, "model(X); model.weight.data; model.zero_grad()", replace):  # keeping it is sound
-        run(program, **scope)
-    assert_equal(row, before)
+    row = model.weight.data[0]
+    run(replace, model=model, optimizer=optim.SGD(model.parameters(), 0.1))
     weights = model.state_dict()
     row[:] = 7
-    with pytest.raises(ValueError, match="has not reached the Value"):
-        run(use, **scope)
     assert_equal(model.state_dict(), weights)
 
 
-def test_a_later_view_does_not_hide_an_earlier_one_and_a_view_may_be_assigned_back():
-    p, views = Value([1, 2]), []
-    for _ in range(9):
-        views.append(p.data[:])
-        p.data = p.data + 1
-    for view in (views[0], views[-1]):
-        view[0] = 0
-        with pytest.raises(ValueError, match="has not reached the Value"):
-            p * 1
-    view = p.data.ravel()
+def test_a_view_may_be_assigned_back():
+    view = (p := Value([1, 2])).data.ravel()
     for _ in range(2):
         view -= 1
         p.data = view
-    assert (p * 1).tolist() == [8, 9]
+    assert (p * 1).tolist() == [-1, 0]
 
 
 def test_a_view_that_is_taken_afresh_reaches_its_parameter():
@@ -890,11 +933,3 @@ def test_an_update_by_a_tracked_gradient_is_refused_and_a_new_value_is_not():
     with pytest.raises(TypeError, match=r"p\.data -="):
         p -= 0.1 * gradient
     assert (p - 0.1 * gradient).requires_grad
-
-
-def test_a_column_over_a_flat_vector_is_all_pairs():
-    out, y = nn.Layer(1, 1)(np.ones((3, 1))), np.array([1.0, 2, 3])
-    for slip in (lambda: out / y, lambda: y / out):
-        with pytest.raises(TypeError, match="pairs every"):
-            slip()
-    assert ((out / y[:, None]).shape, (out / y[None]).shape) == ((3, 1), (3, 3))

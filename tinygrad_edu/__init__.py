@@ -34,7 +34,7 @@ from .engine import (
     vjp,
     where,
 )
-from .engine.support import foreign
+from .engine.mistakes import hints
 
 if TYPE_CHECKING:
     from . import estimators as estimators
@@ -101,7 +101,7 @@ def _on_first_use(name: str) -> Any:
         return import_module(f".{name}", __name__)
     if name in _ON_FIRST_USE:
         return getattr(import_module(f".{_ON_FIRST_USE[name]}", __name__), name)
-    foreign.no_attribute("tinygrad_edu", name)
+    hints.no_attribute("tinygrad_edu", name)
 
 
 if not TYPE_CHECKING:  # or a type checker would let every misspelt name through

@@ -10,8 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Op, Value, access, ops
-from .engine.support.arrays import as_numbers, as_text
+from .engine import Op, Value, ops
+from .engine.arrays import as_numbers, as_text
+from .engine.graph import behind_rearranging
+from .engine.operand import has_values
+from .engine.ownership import snapshot
+from .engine.value import as_value
 from .nn.data import check_rows
 
 __all__ = ["accuracy", "confusion_matrix"]
@@ -111,11 +115,11 @@ def _origin(x: Any) -> Op | None:
     """The op that made the scores, whatever reshaping came after it. None if they are plain numbers."""
     while isinstance(x, list | tuple) and x:
         x = x[0]
-    return access.behind_rearranging(x)[0][0].op if isinstance(x, Value) else None
+    return behind_rearranging(x)[0][0].op if isinstance(x, Value) else None
 
 
 def _column_or_rows(x: Any, what: str) -> np.ndarray:
-    array = np.asarray(access.snapshot(access.as_value(x, what)) if access.has_values(x) else x)
+    array = np.asarray(snapshot(as_value(x, what)) if has_values(x) else x)
     if (text := as_text(array)) is not None:
         array = text
     else:

@@ -51,7 +51,7 @@ class Twins:
         results = []
         for step in (functools.partial(self.eager, *self.jobs[0]), self.compiled):
             tg.seed(1)
-            results.append([*(step(x, y) for _ in range(times)), tg.engine.support.random.generator().random()])
+            results.append([*(step(x, y) for _ in range(times)), tg.engine.random.generator().random()])
         assert_allclose(*results, self.rtol, self.rtol / 1000)
         assert type(results[1][0]) is float
 

@@ -16,9 +16,9 @@ from numpy.testing import assert_allclose, assert_equal
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value
-from tinygrad_edu.engine.support.spellings import PLAIN
-from tinygrad_edu.engine.support.spellings.arithmetic import REDUCTIONS, UFUNCS
-from tinygrad_edu.engine.support.symbols import SPELLINGS
+from tinygrad_edu.engine.numpy_api import PLAIN
+from tinygrad_edu.engine.numpy_api.arithmetic import REDUCTIONS, UFUNCS
+from tinygrad_edu.engine.symbols import NUMPY_API
 
 ULPS = 4
 MORE_LENIENT = [  # NumPy's errors for calls that can mean only one thing, which we take
@@ -141,7 +141,7 @@ def parameters_of(f):
     try:
         return list(inspect.signature(f).parameters.values())
     except ValueError:
-        return parameters_of(SPELLINGS.get(f, lambda a, axis=0, dtype=None, out=None, keepdims=False: 0))
+        return parameters_of(NUMPY_API.get(f, lambda a, axis=0, dtype=None, out=None, keepdims=False: 0))
 
 
 def method(name):
@@ -157,7 +157,7 @@ def has(kind, name):
 
 
 BINARY = "add sub mul truediv floordiv mod pow matmul lt le gt ge eq ne"
-API = {f.__name__: (f, parameters_of(f)) for f in (*UFUNCS, *SPELLINGS, *PLAIN) if f not in (None, operator.getitem)}
+API = {f.__name__: (f, parameters_of(f)) for f in (*UFUNCS, *NUMPY_API, *PLAIN) if f not in (None, operator.getitem)}
 API |= {f"{f.__name__}.reduce": (f.reduce, parameters_of(np.sum)) for f in REDUCTIONS}
 API |= {f".{name}": method(name) for name in dir(Value) if has(Value, name) and has(np.ndarray, name)}
 API |= {f"operator.{name}": (getattr(operator, name), parameters_of(operator.add)) for name in BINARY.split()}

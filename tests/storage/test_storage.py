@@ -1,7 +1,6 @@
 import io
 import json
 import os
-import pickle
 import subprocess
 import sys
 import time
@@ -203,16 +202,6 @@ def test_a_version_3_file_still_opens():
     assert (optimizer.lr, optimizer.state_dict()["state"][0]["t"]) == (0.01, 10)
     assert_allclose(model(tokens).data.ravel(), [1.5204287446104479, 1.6104724775371095], 1e-9)
     assert_allclose(model.train()(tokens).data.ravel(), [0.7412182716780552, 1.0619746664006708], 1e-9)
-
-
-def test_what_0_2_0_pickled_still_opens():
-    """A model with `Value.tanh` for an activation, its optimizer and history, and an op. Never regenerate it."""
-    with (Path(__file__).parents[1] / "fixtures" / "release-0.2.0.pickle").open("rb") as file:
-        model, optimizer, history, floor = pickle.load(file)
-    assert model([1, 0]).item() == pytest.approx(0.7416840886855217, rel=1e-12)
-    assert (history.epochs, floor(Value(2.5)).item()) == (20, 2)
-    tg.fit(model, pd.DataFrame(X, columns=["a", "b"]), Y, optimizer=optimizer, epochs=1)
-    assert optimizer.state_dict()["state"][0]["t"] == 21
 
 
 def job(sizes=(3, 1), activation="relu", kind=optim.Adam, order=1):

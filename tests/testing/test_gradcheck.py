@@ -159,7 +159,7 @@ def test_everything_is_left_as_it_was_and_it_repeats():
     model(x).backward()
 
     def everything():
-        generators = [model.dropout.rng, tg.engine.support.random.generator()]
+        generators = [model.dropout.rng, tg.engine.random.generator()]
         arrays = [(v.data.copy(), v.dtype, v.grad.copy()) for v in (x, *model.parameters())]
         return [arrays, [g.bit_generator.state for g in generators], random.getstate(), np.random.get_state()]  # noqa: NPY002
 

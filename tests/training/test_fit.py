@@ -39,7 +39,7 @@ def test_it_is_the_textbooks_loop(backend, batch_size, dropout):
     plain = nn.MLP(3, [8, 2], dropout=dropout)
     optimizer, means = optim.Adam(plain.parameters(), 0.01), []
     for _ in range(5):
-        order, total = tg.engine.support.random.generator().permutation(50), 0
+        order, total = tg.engine.random.generator().permutation(50), 0
         for rows in np.split(order, range(batch_size or 50, 50, batch_size or 50)):
             optimizer.zero_grad()
             loss = losses.cross_entropy(plain(X[rows]), Y[rows])

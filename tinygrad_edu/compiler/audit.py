@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ..engine import Value, access
-from ..engine.support.slips import all_pairs
+from ..engine import Value
+from ..engine.graph import ancestry, is_result
+from ..engine.parameters import is_optimized, registered_at
 from ..nn import Module
 from ..nn.walk import walk
 from ..optim import Optimizer
@@ -22,25 +23,25 @@ def audit(model: Module, optimizer: Optimizer, out: object, loss: Value, start: 
     """`out` is what the model returned, and `start` the time at which it was called."""
     places = walk(model)
     paths = {x.thing: x.path for x in reversed(places) if isinstance(x.thing, Value)}
-    held, nodes = set(optimizer.params), access.ancestry(loss)
-    for node in access.ancestry(loss, since=start):
-        if access.is_result(node) and access.made_at(node) < start:
+    held, nodes = set(optimizer.params), ancestry(loss)
+    for node in ancestry(loss, since=start):
+        if is_result(node) and node.order < start:
             _refuse_old_result(node, paths.get(node), held)
     outputs = [x.thing for x in walk(out) if isinstance(x.thing, Value)]
-    for x in (x for output in outputs for x in access.ancestry(output) if x.op is None and x.requires_grad):
-        if x not in paths and (access.enrolled_at(x) or x in outside) and not access.is_optimized(x):
+    for x in (x for output in outputs for x in ancestry(output) if x.op is None and x.requires_grad):
+        if x not in paths and (registered_at(x) or x in outside) and not is_optimized(x):
             _refuse_stranger(x, start, outside.get(x, ""))
     untrained = [x for x in nodes if x.op is None and x.requires_grad and x in paths and x not in held]
-    untrained = [x for x in untrained if 0 < access.enrolled_at(x) < start]  # not a Value(x) that forward has kept
+    untrained = [x for x in untrained if 0 < registered_at(x) < start]  # not a Value(x) that forward has kept
     replaced = not held.isdisjoint(nodes) and any(p.requires_grad and p not in paths for p in held.difference(nodes))
     whose = {id(place.thing): f"{place.path}." if place.path else "" for place in places}.get(id(made_from(optimizer)))
     for x in untrained:
-        if replaced or (whose is not None and paths[x].startswith(whose) and not access.is_optimized(x)):
+        if replaced or (whose is not None and paths[x].startswith(whose) and not is_optimized(x)):
             raise newcomer(paths[x])
 
 
 def _refuse_old_result(node: Value, path: str | None, held: set[Value]) -> None:
-    if path is not None or not held.isdisjoint(access.ancestry(node)):
+    if path is not None or not held.isdisjoint(ancestry(node)):
         raise TypeError(
             f"{path or 'a Value that the step uses'} is the result of {node.op and node.op.name}, computed before the "
             "step, so it cannot be trained and would never change. For a parameter, do the arithmetic on the array, "
@@ -49,7 +50,7 @@ def _refuse_old_result(node: Value, path: str | None, held: set[Value]) -> None:
 
 
 def _refuse_stranger(x: Value, start: int, name: str) -> None:
-    if access.enrolled_at(x) > start:
+    if registered_at(x) > start:
         raise TypeError(
             "forward builds a layer, which would get new random weights on every call and never be trained; "
             "build it in __init__, and keep it in an attribute"
@@ -61,19 +62,10 @@ def _refuse_stranger(x: Value, start: int, name: str) -> None:
     )
 
 
-def refuse_all_pairs(loss: Value, since: int, rows: int) -> None:
-    """In a loss of the user's own, `prediction - y` with shapes (n, 1) and (n,) compares all n² pairs."""
-    for node in access.ancestry(loss, since):
-        if access.made_at(node) > since and node.shape == (rows, rows) and rows > 1:
-            target, *_, prediction = sorted(node.inputs * 2 or [node] * 2, key=lambda x: x.requires_grad)
-            if {x.shape for x in node.inputs} == {(rows, 1), (rows,)} and not target.requires_grad:
-                raise all_pairs(prediction.shape, target.shape)
-
-
 def sloped(loss: Value) -> set[Value]:
     """All that the loss depends on by some way that has a slope."""
     reached = {loss}
-    for node in reversed(access.ancestry(loss)):
+    for node in reversed(ancestry(loss)):
         if node in reached and node.op and not node.op.flat:
             reached.update(node.inputs)
     return reached
@@ -81,7 +73,7 @@ def sloped(loss: Value) -> set[Value]:
 
 def refuse_flat(model: Module, optimizer: Optimizer, loss: Value) -> None:
     """A parameter whose every way to the loss is through an op such as `step` gets a gradient of 0 for ever."""
-    if stuck := set(optimizer.params).intersection(x for x in access.ancestry(loss) if x.requires_grad) - sloped(loss):
+    if stuck := set(optimizer.params).intersection(x for x in ancestry(loss) if x.requires_grad) - sloped(loss):
         path = next((path for path, p in model.named_parameters() if p in stuck), "a parameter")
         raise TypeError(
             f"{path} reaches the loss only through a step, whose slope is 0 everywhere, so it would never learn; "

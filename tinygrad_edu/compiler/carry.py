@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import CompileError, Value, access
-from ..engine.support.symbols import Symbol
+from ..engine import CompileError, Value
+from ..engine.ownership import held_gradient, set_gradients, snapshot
+from ..engine.symbols import Symbol
+from ..engine.value import constant
 from ..nn.state import as_constant
 from ..nn.walk import Place
 from .program import Program
@@ -45,11 +47,11 @@ class GradientCarry(Carry):
     """The `.grad` of a Value that the optimizer does not hold. Nobody clears it, so each step adds to it."""
 
     def take_in(self, watch: Watch) -> None:
-        gradient = access.gradient(self.route[0])
+        gradient = held_gradient(self.route[0])
         self.buffer[...] = 0 if gradient is None else gradient
 
     def give_back(self, watch: Watch) -> None:
-        access.set_gradients([(self.route[0], self.buffer.copy()[()])])
+        set_gradients([(self.route[0], self.buffer.copy()[()])])
 
 
 def accumulated(program: Program, leaf: Value, name: str, gradient: Any) -> Carry:
@@ -73,7 +75,7 @@ def carrying(program: Program, watch: Watch, in_place: Mapping[Route, bool]) -> 
             if not isinstance(thing, np.ndarray) and not buffer.ndim:
                 symbol.example = symbol.node.example = buffer[()]
             carries.append(Carry(places[0].route, buffer, symbol))
-            stand_ins.append(access.constant(symbol.copy()) if isinstance(thing, Value) else symbol.copy())
+            stand_ins.append(constant(symbol.copy()) if isinstance(thing, Value) else symbol.copy())
             for place in places:
                 place.put(stand_ins[-1])
         yield carries
@@ -105,7 +107,7 @@ def _note_the_change(carry: Carry, stand_in: Any, places: list[Place]) -> None:
 
 def _maker(like: Any) -> Any:
     if isinstance(like, Value):
-        return access.constant if like.op is None else as_constant
+        return constant if like.op is None else as_constant
     return np.asarray if isinstance(like.example if type(like) is Symbol else like, np.ndarray) else np.positive
 
 
@@ -116,4 +118,4 @@ def _described(x: Any) -> str:
 
 
 def numbers_of(x: Any) -> Any:
-    return access.snapshot(x) if isinstance(x, Value) else x
+    return snapshot(x) if isinstance(x, Value) else x

@@ -7,11 +7,12 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from .. import nn, optim
-from ..engine import Op, Value, access
+from ..engine import Op, Value
+from ..engine.graph import clock
 from ..nn.kinds import Kind
 from ..nn.part import is_part
 from ..nn.walk import Place, walk
-from .audit import audit, reachable_tensors, refuse_all_pairs, refuse_flat
+from .audit import audit, reachable_tensors, refuse_flat
 from .watch import Route, Watch
 
 
@@ -27,15 +28,14 @@ class Job(NamedTuple):
         if first:
             self.model.parameters()  # from now on each knows that it is one
         outside = reachable_tensors(self.model) if first and self.must_learn and not is_ours(self.model) else {}
-        start, out = next(access.clock), self.model(x)
-        middle, loss = next(access.clock), self.loss(out, y)
+        start, out = next(clock), self.model(x)
+        loss = self.loss(out, y)
         if not isinstance(loss, Value):
             raise TypeError(
                 f"the loss must be a Value, but is {type(loss).__name__}; compute it from the prediction, "
                 "without .item() or .data"
             )
         if first:
-            refuse_all_pairs(loss, middle, len(y) if y.ndim else 1)
             audit(self.model, self.optimizer, out, loss, start, outside)
             if self.must_learn:
                 refuse_flat(self.model, self.optimizer, loss)

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.support.arrays import CheckFailed, quiet, require
-from ..engine.support.kernels import is_long_product, long_product, suits_dot, summed
-from ..engine.support.random import draw, generator
-from ..engine.support.shaping import add_at, take
-from ..engine.support.symbols import OPERATORS, Node, astype, slice_text
+from ..engine.fast_numpy import is_long_product, long_product, quiet, suits_dot, summed
+from ..engine.random import draw, generator
+from ..engine.shaping import add_at, take
+from ..engine.symbols import OPERATORS, CheckFailed, Node, astype, require, slice_text
 from .plan import Plan, has_out, is_product, is_sum, needs_buffer
 from .program import Names, Program, heading, is_reduction, may_be_an_input, report, require_finite, stage, store
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..engine.support.arrays import Array
-from ..engine.support.kernels import is_long_product
-from ..engine.support.symbols import Node
+from ..engine.arrays import Array
+from ..engine.fast_numpy import is_long_product
+from ..engine.symbols import Node
 from .program import EFFECTS, is_elementwise, is_reduction, may_be_an_input, may_be_view, store
 from .workspace import aligned_zeros
 

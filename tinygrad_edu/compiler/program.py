@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine.support.arrays import Array, CheckFailed, all_finite, require
-from ..engine.support.random import draw
-from ..engine.support.symbols import Node, Symbol, replaced
+from ..engine.arrays import Array
+from ..engine.fast_numpy import all_finite
+from ..engine.random import draw
+from ..engine.symbols import CheckFailed, Node, Symbol, replaced, require
 
 if TYPE_CHECKING:
     from .carry import Carry

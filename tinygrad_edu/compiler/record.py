@@ -11,10 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import CompileError, Value, access
-from ..engine.backward import backpropagate
-from ..engine.support.arrays import quiet
-from ..engine.support.symbols import Node, Symbol, rehearsal
+from ..engine import CompileError, Value
+from ..engine.backward import backpropagate, first_gradient
+from ..engine.fast_numpy import quiet
+from ..engine.grad_mode import tracking
+from ..engine.graph import ancestry, as_computed
+from ..engine.ownership import Loan, peek, swapped, uncopied
+from ..engine.symbols import Node, Symbol, rehearsal
 from ..optim import Optimizer
 from ..optim.access import at_rate, bundled
 from ..optim.bundle import State, refuse_unwritten
@@ -28,7 +31,7 @@ from .workspace import Workspace
 
 # One thread at a time records or compiles, and no other sees its symbols. A fork waits for it to finish, for the
 # child would inherit symbols in its models, and the locks of LLVM and of half-imported modules.
-COMPILING = access.Loan(lasting=True)
+COMPILING = Loan(lasting=True)
 if sys.platform != "win32":
     os.register_at_fork(before=lambda: COMPILING.lock.acquire(), after_in_parent=lambda: COMPILING.lock.release())
 
@@ -52,17 +55,17 @@ def _record(
     x, y = program.input("x", batch[0].copy()), program.input("y", batch[1].copy())
     lr = program.input("lr", optimizer.lr)
     program.arguments += [x.node, y.node, lr.node]
-    symbols = {p: program.input(paths.get(p) or p.label or "parameter", access.peek(p)) for p in values}
+    symbols = {p: program.input(paths.get(p) or p.label or "parameter", peek(p)) for p in values}
     sources = {p: symbol.node for p, symbol in symbols.items()}
 
     program.effect(stage, "Forward")
-    with COMPILING.lock, access.swapped(symbols, COMPILING), access.tracking(True), rehearsal(program.nodes):
+    with COMPILING.lock, swapped(symbols, COMPILING), tracking(True), rehearsal(program.nodes):
         with carrying(program, watch, carried) as program.carries, at_rate(optimizer, lr):
             value = job.forward(x, y, first=True)
         for p, node in sources.items():
-            if getattr(access.numbers(p), "node", None) is not node:
+            if getattr(uncopied(p), "node", None) is not node:
                 raise CompileError(f"the step changes the numbers of {node.name}, and a replay would not")
-        found, loss = _backward(program, value, sources), access.as_computed(value)
+        found, loss = _backward(program, value, sources), as_computed(value)
         program.effect(report, loss)
     trained = [p for p in optimizer.params if p.requires_grad and p in found]
     if not trained:
@@ -106,8 +109,8 @@ def _record(
 def _backward(program: Program, loss: Value, sources: dict[Value, Node]) -> dict[Value, Any]:
     """Backpropagate, and name each result after its op and each gradient after its result."""
     names, counts = {p: node.name for p, node in sources.items()}, Counter[str]()
-    for value in access.ancestry(loss):
-        if value.op and type(symbol := access.numbers(value)) is Symbol and value not in names:
+    for value in ancestry(loss):
+        if value.op and type(symbol := uncopied(value)) is Symbol and value not in names:
             counts[value.op.name] += 1
             names[value] = "loss" if value is loss else value.label or f"{value.op.name}{counts[value.op.name]}"
             symbol.node.name = symbol.node.name or names[value]
@@ -118,7 +121,7 @@ def _backward(program: Program, loss: Value, sources: dict[Value, Node]) -> dict
             program.comments[total.node] = f"back through {plain(names.get(node, node.op.name))}"
 
     program.effect(heading, "Backward: d_z is the gradient of the loss with respect to z")
-    return backpropagate(loss, access.first_gradient(loss, None), observe=note)
+    return backpropagate(loss, first_gradient(loss, None), observe=note)
 
 
 def _update_title(optimizer: Optimizer, names: list[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.support.symbols import Node, Symbol
+from ..engine.symbols import Node, Symbol
 from .program import EFFECTS, Program, is_reduction, may_be_an_input
 
 

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value, access, checks
-from ..engine.support.arrays import as_numbers, quiet
-from ..engine.support.symbols import CompileError
+from ..engine import CompileError, NonFiniteError, Value, validate
+from ..engine.arrays import as_numbers
+from ..engine.fast_numpy import quiet
+from ..engine.grad_mode import tracking
+from ..engine.ownership import Loan
 from ..nn import Module
 from ..nn.data import check_columns, check_rows
 from ..nn.fitted import columns
@@ -54,7 +56,7 @@ def compile_step(
     if not (isinstance(model, Module) and callable(loss) and isinstance(optimizer, Optimizer)):
         raise TypeError("compile_step needs a Module, a loss function such as losses.mse, and an Optimizer")
     job = Job(model, loss, optimizer, None if clip is None else checked_norm(clip))
-    return CompiledStep(job, checks.choice("backend", backend, ("numpy", "numba")))
+    return CompiledStep(job, validate.choice("backend", backend, ("numpy", "numba")))
 
 
 class _Recordings(NamedTuple):
@@ -85,7 +87,7 @@ class CompiledStep:
         self._runner: Any = None
         self._losses = np.zeros(1)
         self._loss: Any = memoryview(self._losses.data)  # which is quicker to read and write
-        self._loan = access.Loan()
+        self._loan = Loan()
         self._large: set[Route] | None = set()  # those that are carried only for their size; None if that failed
         self._carried: dict[Route, bool] = {}  # where the step changes arrays, and whether in place
 
@@ -194,7 +196,7 @@ class CompiledStep:
         """Go through the step eagerly, short of the update, for that is where the helpful errors are."""
         before = Snapshot.of(self.job.model)
         try:
-            with access.tracking(True):
+            with tracking(True):
                 self.job.backward(x, y, first=True)
         except Exception as error:
             raise error from None

@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import CompileError, access
-from ..engine.support.symbols import rehearsal
+from ..engine import CompileError
+from ..engine.grad_mode import tracking
+from ..engine.ownership import snapshot
+from ..engine.symbols import rehearsal
 from ..nn.kinds import global_generators
 from ..nn.part import is_part
 from ..nn.snapshot import Change, Layout, Snapshot
@@ -40,8 +42,8 @@ def verified(
 ) -> Program:
     """The step is run eagerly once and recorded twice. None of that leaves a trace."""
     try:
-        with _trying(watch) as changes, access.tracking(True), rehearsal():
-            eager: dict[Route, Any] = {(): access.snapshot(job.forward(batch[0].copy(), batch[1].copy(), first=True))}
+        with _trying(watch) as changes, tracking(True), rehearsal():
+            eager: dict[Route, Any] = {(): snapshot(job.forward(batch[0].copy(), batch[1].copy(), first=True))}
             eager |= {route: copy.copy(numbers_of(place.get())) for route, place in watch.carried.items()}
     except TypeError:  # a recording may be able to say more
         with _trying(watch):

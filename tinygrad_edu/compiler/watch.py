@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..engine import Value, access
+from ..engine import Value
 from ..nn.kinds import Kind, entries, kind_of
 from ..nn.snapshot import Layout, Roots, Snapshot
 from ..nn.walk import Place
@@ -57,7 +57,7 @@ def _mark(place: Place, contents: Mapping[Place, Any]) -> Any:
     """The place's part of the signature."""
     x = place.thing
     if place.kind is Kind.VALUE:
-        return id(x), access.is_tracked(x), x.shape, x.dtype
+        return id(x), x.requires_grad, x.shape, x.dtype
     if place.kind in (Kind.ARRAY, Kind.TABLE):
         return contents.get(place.first or place) or (id(x) if x.ndim else (type(x), x.item()))
     held = tuple(

@@ -8,7 +8,8 @@ from operator import attrgetter, is_
 
 import numpy as np
 
-from ..engine import Value, access
+from ..engine import Value
+from ..engine.ownership import Loan, has_writer, lend, set_gradients, snapshot, uncopied
 from ..optim import Optimizer
 from ..optim.access import bundled, latest_bundles, note_a_step, rate
 
@@ -49,17 +50,17 @@ class Workspace:
         return self.states[k].setdefault(name, aligned_zeros(self.bundles[k].shape, self.bundles[k].dtype))
 
     def attached(self) -> bool:
-        same_numbers = all(map(is_, map(access.numbers, self._values), self._expected))
+        same_numbers = all(map(is_, map(uncopied, self._values), self._expected))
         return same_numbers and latest_bundles(self.optimizer) is self.bundles
 
-    def attach(self, loan: access.Loan) -> None:
+    def attach(self, loan: Loan) -> None:
         """Copy the present weights and optimizer state in, and lend the arrays out."""
         for p in self.trained:
-            access.lend(loan, p, self.view_of[p])
+            lend(loan, p, self.view_of[p])
         note_a_step(self.optimizer)
         for x in self.others:
-            self.view_of[x][...] = access.snapshot(x)
-        steady = (access.numbers(x) if access.is_steady(x) else None for x in self.others)  # or else copied each time
+            self.view_of[x][...] = snapshot(x)
+        steady = (uncopied(x) if not has_writer(x) else None for x in self.others)  # or else copied each time
         self._expected = [*map(self.view_of.get, self.trained), *steady]
         for bundle, state in zip(self.bundles, self.states):
             remembered = vars(bundle.state)
@@ -78,5 +79,5 @@ class Workspace:
             for bundle, t in zip(self.bundles, counts):
                 bundle.t = t + int(np.isfinite(losses).sum())
             raise
-        access.set_gradients(self._last_grads)
+        set_gradients(self._last_grads)
         return done

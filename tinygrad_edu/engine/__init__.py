@@ -1,32 +1,35 @@
-"""Reverse-mode automatic differentiation. Read it in this order:
+"""Reverse-mode automatic differentiation. Four files hold the idea; read them in this order:
 
 1. `op.py`: an operation is a forward function and one backward rule per input.
-2. `ops.py`: the table of derivatives.
-3. `value.py`: a number or array that remembers which operation made it.
+2. `ops.py`: the table of derivatives. Those of ops that only move numbers are in `shaping.py`.
+3. `value.py`: a number or array that remembers which operation made it. Its one-line methods are in `methods.py`.
 4. `backward.py`: the chain rule, as one loop.
 
-`support/` holds checks, messages, NumPy's spellings, symbols, and `grad` with its kin. The idea needs none of them.
+A first reading can skip the rest:
+
+- `transforms/`: `grad`, `jvp` and their kin. `numpy_api/`: `np.sum(v)` and NumPy's other functions, on Values.
+- `symbols.py`: stand-in arrays, on which a rule gives its formula. `operand.py`: what they share with Values.
+- `grad_mode.py`: `no_grad()`. `graph.py`: other walks of a graph. `random.py`: the random generator.
+- `arrays.py`, `validate.py`: converting and checking input. `fast_numpy.py`: quicker routes to NumPy's results.
+- `ownership.py`: who may write to a Value's arrays. `parameters.py`: which leaves a model or an optimizer holds.
+- `mistakes/`: a file for each slip that is refused.
 """
 
-import sys
-
+from .grad_mode import no_grad
+from .methods import maximum, minimum, where
+from .mistakes.non_finite import NonFiniteError
 from .op import Op
-from .support import access, checks, methods
-from .support.choosing import maximum, minimum, where
-from .support.errors import NonFiniteError
-from .support.functional import grad, hessian, jacobian, jvp, value_and_grad, vjp
-from .support.random import normal, seed, uniform
-from .support.shaping import concatenate, stack
-from .support.symbols import CompileError
-from .value import Value, no_grad
+from .random import normal, seed, uniform
+from .shaping import concatenate, stack
+from .symbols import CompileError
+from .transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .value import Value
 
 __all__ = [
     "CompileError",
     "NonFiniteError",
     "Op",
     "Value",
-    "access",
-    "checks",
     "concatenate",
     "grad",
     "hessian",
@@ -43,5 +46,3 @@ __all__ = [
     "vjp",
     "where",
 ]
-
-sys.modules[f"{__name__}.methods"] = methods  # where a model pickled by 0.2.0 looks for `Value.tanh`

@@ -6,11 +6,12 @@ from collections.abc import Callable, Container
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy import float64, ndarray
 
+from .arrays import Array, as_float
+from .fast_numpy import summed
 from .op import unchanged
-from .support.arrays import Array
-from .support.kernels import summed
 
 if TYPE_CHECKING:
     from .value import Value
@@ -41,20 +42,20 @@ def backpropagate(
     `within` keeps the walk to some of the nodes, and `observe` is told of every step.
     """
     gradients = {root: seed}
-    nodes: dict[int, Any] = {-root._order: root} if root.op else {}
+    nodes: dict[int, Any] = {-root.order: root} if root.op else {}
     waiting = list(nodes)  # a heap gives its smallest entry first, so the times are negated
     while waiting:
         node = nodes[heappop(waiting)]
         upstream, rules = gradients[node], node.op.rules
-        numbers = read(node) if read else node._saved  # the result, and then each input
+        numbers = read(node) if read else node.saved  # the result, and then each input
         for i, x in enumerate(node.inputs):
             rule = rules[i]
             if rule is None or not x._tracked or (within is not None and x not in within):
                 continue
             if rule is unchanged:  # a slope of 1
                 contribution = upstream
-            elif node._settings:
-                contribution = rule(upstream, *numbers, **node._settings)
+            elif node.settings:
+                contribution = rule(upstream, *numbers, **node.settings)
             else:
                 contribution = rule(upstream, *numbers)  # the chain rule
             if type(contribution) is not float64 or type(x._numbers) is not float64:  # scalars are not broadcast
@@ -64,12 +65,37 @@ def backpropagate(
             else:
                 gradients[x] = contribution
                 if x.op is not None:
-                    priority = -x._order
+                    priority = -x.order
                     nodes[priority] = x
                     heappush(waiting, priority)
             if observe:
                 observe(node, i, upstream, contribution, gradients[x])
     return gradients
+
+
+def first_gradient(root: Value, grad: Any) -> Array:
+    """The gradient that a backward pass starts from: ∂root/∂root = 1, unless another is given."""
+    if not root._tracked:
+        raise RuntimeError(
+            "there is nothing to differentiate: this Value depends on no Value that tracks gradients. "
+            "Was it computed under no_grad(), from .data or .detach(), or from frozen parameters alone?"
+        )
+    if grad is None:
+        if root._numbers.size != 1:
+            raise ValueError(
+                f"backward() starts from a single number, but this Value has shape {root.shape}; "
+                "call .sum() or .mean() first, or pass the upstream gradient as grad="
+            )
+        return ones_like(root)
+    seed = as_float(grad, root.dtype, "grad")
+    if seed.shape != root.shape:
+        raise ValueError(f"grad must have the Value's shape {root.shape}, but has shape {seed.shape}")
+    return seed
+
+
+def ones_like(x: Value) -> Array:
+    numbers = x._numbers
+    return np.ones(numbers.shape, numbers.dtype) if numbers.ndim else numbers.dtype.type(1)
 
 
 def unbroadcast(gradient: Array, x: Array) -> Array:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from .support import errors, guards
-from .support.arrays import Array
-from .support.operand import first_operand, typed_call
+import numpy as np
+
+from .arrays import Array
+from .mistakes import custom_ops
+from .operand import first_operand, typed_call
 
 Rule = Callable[..., Array]
 
@@ -37,7 +39,7 @@ class Op:
 
     def __init__(self, name: str, forward: Callable[..., Array], *rules: Rule | None, builtin: bool = False) -> None:
         if not builtin:  # your own functions are checked as they run, so that a slip cannot damage the graph
-            forward, rules = guards.guarded(name, forward, rules)
+            forward, rules = custom_ops.guarded(name, forward, rules)
         self.name = name
         self.forward = forward
         self.rules = rules
@@ -47,7 +49,10 @@ class Op:
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
         """Apply the op. It builds no graph itself: it hands the call to the first Value among its inputs."""
         if len(inputs) != len(self.rules):
-            raise errors.wrong_count(self, inputs)
+            raise TypeError(
+                f"{self.name} has rules for {len(self.rules)} input(s), but was called with {len(inputs)}. Give Op one "
+                "rule for each input (None if it has no derivative), and pass settings as keywords."
+            )
         operand = first_operand(inputs)
         if operand is None:  # plain numbers, as in a rule, give a plain result
             return self.forward(*inputs, **settings)
@@ -59,14 +64,28 @@ class Op:
     # What else is known about an op. None of it changes a derivative, so a first reading can stop here.
 
     rearranges = False  # it only moves numbers about
+    elementwise = False  # each number of its result comes from the same place in its inputs
     flat = False  # its slope is 0 everywhere
     squashes = False  # its result is a probability, and its input is the logit
     notation: Callable[..., Array] | None = None  # how a textbook writes it, if not as name(inputs)
     letter = "v"  # what a textbook calls its result
     remark = ""  # anything more that a reader should be told about its result
     advice = "If the numbers are huge, lower the learning rate or scale the inputs."  # for when it gives a NaN
+    slope_advice = ""  # for when its rule does, if that needs other words
     shape_advice: Callable[..., str] | None = None  # for when the shapes of its inputs do not suit it
     bypassed: Callable[..., Any] | None = None  # if it goes round some Values: from its gradient to theirs
 
-    def __setstate__(self, state: Any) -> None:
-        vars(self).update(guards.unpickled(state))
+
+def forward_failed(op: Op, numbers: Sequence[Array], error: Exception) -> Exception:
+    """NumPy's error, with the op, the shapes and the likely fix."""
+    shapes = " and ".join(str(x.shape) for x in numbers)
+    reason = str(error).strip()
+    if op.shape_advice:
+        reason = op.shape_advice(*numbers)
+    elif "could not be broadcast" in reason:
+        reason = "counting from the right, each pair of sizes must be equal or one of them 1; reshape one"
+    elif "read-only" in reason:
+        reason = "an op must not change its inputs; write x = x + 1, not x += 1"
+    kind = IndexError if isinstance(error, IndexError) else ValueError
+    message = f"{op.name} cannot take {'shapes' if len(numbers) > 1 else 'shape'} {shapes}: {reason}"
+    return np.exceptions.AxisError(message) if isinstance(error, np.exceptions.AxisError) else kind(message)

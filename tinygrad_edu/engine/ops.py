@@ -1,8 +1,12 @@
 """The table of derivatives. Each entry is a name, a forward function and one rule per input.
 
 In a rule, `g` is the upstream gradient and `out` is the forward result. The ops that only move numbers about are
-in support/shaping.py. `quiet` silences NumPy's warnings, and support/kernels.py has quicker routes to its results:
-`summed` for `np.sum`, `spread` for `np.broadcast_to`, `positive_part(x)` for `np.maximum(x, 0)`, and each `fast_`.
+in shaping.py. A few helpers change no number, and can be read through:
+
+- `quiet(f)` is f without NumPy's warnings. `summed` is `np.sum`, `spread` is `np.broadcast_to`, `positive_part(x)` is
+  `np.maximum(x, 0)`, and each `fast_` is the function that it names.
+- `shown_as(name, inputs, x)` and `spelled(x, textbook)` are x. They tell an explanation how to write it.
+- `at_kink(x, ...)` is x. It sees to an error if a kink would hide a second derivative.
 """
 
 from __future__ import annotations
@@ -14,9 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from .op import Op, Rule, unchanged
-from .support.arrays import Array, Axis, quiet
-from .support.kernels import (
+from .arrays import Array, Axis
+from .fast_numpy import (
     as_rows,
     fast_hypot,
     fast_linear,
@@ -24,12 +27,14 @@ from .support.kernels import (
     fast_power,
     highest,
     positive_part,
+    quiet,
     reduced_axes,
     spread,
     summed,
 )
-from .support.kinks import at_kink
-from .support.symbols import shown_as, spelled
+from .mistakes.kinks import at_kink
+from .op import Op, Rule, unchanged
+from .symbols import shown_as, spelled
 
 TABLE: dict[str, Op] = {}  # every op by name: the manual lists these, and the tests try each
 
@@ -77,34 +82,6 @@ def _power_exponent(g: Array, out: Array, a: Array, b: Array) -> Array:
 
 power = op("pow", fast_power, _power_base, _power_exponent)
 
-
-def _matmul_left(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
-    """g @ bᵀ. A vector has no axis to transpose, so it borrows one. `linear` shares this rule, and brings a bias."""
-    if b.ndim == 2:
-        return fast_matmul(g, b.T)
-    if b.ndim == 1:
-        return _outer(g, b) if a.ndim > 1 else g * b
-    return g @ b.swapaxes(-1, -2) if a.ndim > 1 else (b @ g[..., None])[..., 0]
-
-
-def _matmul_right(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
-    """aᵀ @ g, likewise."""
-    if a.ndim == 1:
-        return _outer(a, g) if b.ndim > 1 else g * a
-    if b.ndim > 2:
-        return a.swapaxes(-1, -2) @ g
-    if a.ndim > 2:  # every matrix in the stack met the same b, so their contributions add up
-        a = as_rows(a)
-        g = as_rows(g) if b.ndim == 2 else g.reshape(-1)
-    return fast_matmul(a.T, g)
-
-
-def _outer(a: Array, b: Array) -> Array:
-    return shown_as("outer", (a, b), a[..., None] * b[..., None, :])
-
-
-matmul = op("matmul", fast_matmul, _matmul_left, _matmul_right)
-linear = op("linear", fast_linear, _matmul_left, _matmul_right, unchanged)
 
 # Functions of one number -----------------------------------------------------------------------------
 
@@ -219,6 +196,40 @@ def _gelu_rule(g: Array, out: Array, x: Array) -> Array:
 
 
 gelu = op("gelu", lambda x: x * (1 + _gelu_gate(x)) / 2, _gelu_rule)
+
+for _op in TABLE.values():  # all of those above
+    _op.elementwise = True
+
+# Matrix products -------------------------------------------------------------------------------------
+
+
+def _matmul_left(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
+    """g @ bᵀ. A vector has no axis to transpose, so it borrows one. `linear` shares this rule, and brings a bias."""
+    if b.ndim == 2:
+        return fast_matmul(g, b.T)
+    if b.ndim == 1:
+        return _outer(g, b) if a.ndim > 1 else g * b
+    return g @ b.swapaxes(-1, -2) if a.ndim > 1 else (b @ g[..., None])[..., 0]
+
+
+def _matmul_right(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
+    """aᵀ @ g, likewise."""
+    if a.ndim == 1:
+        return _outer(a, g) if b.ndim > 1 else g * a
+    if b.ndim > 2:
+        return a.swapaxes(-1, -2) @ g
+    if a.ndim > 2:  # every matrix in the stack met the same b, so their contributions add up
+        a = as_rows(a)
+        g = as_rows(g) if b.ndim == 2 else g.reshape(-1)
+    return fast_matmul(a.T, g)
+
+
+def _outer(a: Array, b: Array) -> Array:
+    return shown_as("outer", (a, b), a[..., None] * b[..., None, :])
+
+
+matmul = op("matmul", fast_matmul, _matmul_left, _matmul_right)
+linear = op("linear", fast_linear, _matmul_left, _matmul_right, unchanged)
 
 # Reductions ------------------------------------------------------------------------------------------
 
@@ -374,7 +385,8 @@ for _activation in (step, tanh, relu, leaky_relu, elu, sigmoid, silu, softplus, 
 
 log.advice = log2.advice = log10.advice = "log needs a positive input."
 log1p.advice = "log1p needs an input above -1."
-sqrt.advice = "sqrt, also inside std, has an infinite slope at 0 and no value below: add a small constant first."
+sqrt.advice = "sqrt has no value below 0: find out why its input is negative, or if that is rounding, clip it."
+sqrt.slope_advice = "sqrt, also inside std, has an infinite slope at 0: add a small constant first."
 power.advice = "A fractional power needs a positive base, and a negative power needs a base other than 0."
 arcsin.advice = arccos.advice = arctanh.advice = "It needs an input strictly between -1 and 1."
 arccosh.advice = "arccosh needs an input above 1."

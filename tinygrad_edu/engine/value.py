@@ -4,23 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from threading import get_ident
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy import float64, ndarray
 
-from . import ops
-from .backward import backpropagate
-from .op import Op
-from .support import errors, incoming, outgoing, shaping
-from .support.arrays import Array, Data, as_float, private_copy, quiet
-from .support.ledger import clock
-from .support.manners import Manners
-from .support.tracking import no_grad, paused
+from . import numpy_api, ops, shaping
+from .arrays import FLOAT64, Array, Data, Numbers, as_float, as_numbers, describe, encodable, private_copy
+from .backward import backpropagate, first_gradient
+from .fast_numpy import all_finite, quiet
+from .grad_mode import paused
+from .graph import clock
+from .methods import Methods
+from .mistakes import all_pairs, lost_updates, non_finite, pieces, stale_gradients
+from .mistakes.lost_updates import updated
+from .mistakes.stale_gradients import GradientLog
+from .op import Op, forward_failed
+from .operand import Operand, is_list_with_values
+from .ownership import USER, assign, end_loan, held_gradient, snapshot
+from .shaping import stack
+from .symbols import Symbol, refuse_symbol
 
-__all__ = ["Value", "no_grad"]
+if TYPE_CHECKING:
+    Booleans = np.typing.NDArray[np.bool_]
 
 
-class Value(Manners):
+class Value(Methods):
     """A scalar or tensor in a computation. `.data` is its value; after `L.backward()`, `.grad` is ∂L/∂self.
 
     >>> w, x = Value(3.0, "w"), Value(2.0, "x")
@@ -33,27 +42,38 @@ class Value(Manners):
     keeps if a gradient can flow back to them.
     """
 
-    # It inherits one-line methods such as `.tanh()`, its `inputs`, and a safe home for two arrays: `_numbers`, which
-    # you know as `.data`, and `_grad`, which is None until a backward pass reaches it. The rest of the graph is here:
-    __slots__ = ("_order", "_saved", "_settings", "_tracked", "label", "op")
-    op: Op | None
-    _saved: tuple[Array, ...]  # the result and the inputs' numbers, as they were when the op ran
-    _settings: dict[str, Any] | None  # the op's keywords, if it had any
-    _tracked: bool  # whether gradients flow into it
-    _order: int  # its time on a clock that ticks for each result: an input is always older than its uses
+    __slots__ = (
+        *("_numbers", "_grad", "label", "op", "inputs", "saved", "settings", "_tracked", "order"),
+        *("notes", "_writer", "_grad_log", "_pairs"),
+    )
+    _numbers: Array  # a NumPy scalar or array; see `.data`. (np.ma would take a `_data` for the whole Value.)
+    _grad: Array  # None until a backward pass reaches it; see `.grad`
+    op: Op | None  # None for a leaf
+    inputs: tuple[Value, ...]
+    saved: tuple[
+        Array, ...
+    ]  # for the op's rules: the result and the inputs' numbers, as they were. Do not change them.
+    settings: dict[str, Any] | None  # the op's keywords, such as `axis`
+    _tracked: bool  # whether gradients flow into it; see `.requires_grad`
+    order: int  # when it was made: an input is always older than its uses
+    # The chain rule needs none of these four.
+    notes: tuple[Any, ...]  # what others want to remember about it, such as the layer that made it
+    _writer: Any  # who may change `_numbers` in place: see ownership.py
+    _grad_log: GradientLog | None  # see mistakes/stale_gradients.py
+    _pairs: Any  # see mistakes/all_pairs.py
 
     def __init__(self, data: Data, label: str = "", *, requires_grad: bool = True, dtype: Any = None) -> None:
         if not isinstance(label, str):
             raise TypeError(f"a Value's second argument is its label, a string, but got {label!r}")
         self._numbers = float64(data) if type(data) is float and dtype is None else as_float(data, dtype)
         self.label = label
-        self.inputs = self._saved = self._notes = ()
-        self.op = self._settings = self._grad = self._ledger = None
+        self.inputs = self.saved = self.notes = ()
+        self.op = self.settings = self._grad = self._writer = self._grad_log = self._pairs = None
         self._tracked = bool(requires_grad)
-        self._order = 0  # a leaf counts as older than every result
+        self.order = 0  # a leaf counts as older than every result
 
     # Every operator applies an op from the table in ops.py, where its derivative is.
-    # `binary(op, a, b)` is `op(a, b)`, and `unary(op, a)` is `op(a)`, by a short cut at the foot of this file.
+    # `binary(op, a, b)` is `op(a, b)`, and `a._unary(op)` is `op(a)`. Both end in `forward`, below the class.
     # fmt: off
     def __add__(self, other: Data) -> Value: return binary(ops.add, self, other)
     def __sub__(self, other: Data) -> Value: return binary(ops.sub, self, other)
@@ -71,16 +91,31 @@ class Value(Manners):
     def __rfloordiv__(self, other: Data) -> Value: return binary(ops.floor_divide, other, self)
     def __rmod__(self, other: Data) -> Value: return binary(ops.remainder, other, self)
     def __rmatmul__(self, other: Data) -> Value: return self._apply(ops.matmul, (other, self), {})
-    def __neg__(self) -> Value: return unary(ops.neg, self)
+    def __neg__(self) -> Value: return self._unary(ops.neg)
     def __pos__(self) -> Value: return self
-    def __abs__(self) -> Value: return unary(ops.absolute, self)
+    def __abs__(self) -> Value: return self._unary(ops.absolute)
     def __getitem__(self, index: Any) -> Value: return shaping.getitem(self, index=shaping.as_index(index))
     def __iter__(self) -> Iterator[Value]: return shaping.rows(self, len(self))
-    # fmt: on
 
-    def _apply(self, op: Op, inputs: tuple[Any, ...], settings: dict[str, Any]) -> Value:
-        """An op has handed its call over. Plain numbers among its inputs become constants."""
-        return forward(op, incoming.as_values(op, inputs, constant), private_copy(settings) if settings else None)
+    # As with Python's own numbers, `a += b` makes a new Value.
+    def __iadd__(self, other: Data) -> Value: return updated(self, "+", other, self + other)
+    def __isub__(self, other: Data) -> Value: return updated(self, "-", other, self - other)
+    def __imul__(self, other: Data) -> Value: return updated(self, "*", other, self * other)
+    def __itruediv__(self, other: Data) -> Value: return updated(self, "/", other, self / other)
+    def __ipow__(self, other: Data) -> Value: return updated(self, "**", other, self**other)
+    def __imatmul__(self, other: Data) -> Value: return updated(self, "@", other, self @ other)
+    def __imod__(self, other: Data) -> Value: return updated(self, "%", other, self % other)
+
+    # Comparisons have no derivative, so they give plain booleans.
+    def __lt__(self: Any, other: Any) -> Booleans: return np.less(self, other)
+    def __le__(self: Any, other: Any) -> Booleans: return np.less_equal(self, other)
+    def __gt__(self: Any, other: Any) -> Booleans: return np.greater(self, other)
+    def __ge__(self: Any, other: Any) -> Booleans: return np.greater_equal(self, other)
+    def __eq__(self, other: Any) -> Any: return _equality(np.equal, self, other)
+    def __ne__(self, other: Any) -> Any: return _equality(np.not_equal, self, other)
+    def __bool__(self) -> bool: return bool(snapshot(self))
+    # fmt: on
+    __hash__ = object.__hash__
 
     @quiet
     def backward(self, grad: Data | None = None) -> None:
@@ -95,9 +130,109 @@ class Value(Manners):
         >>> x.grad
         array([ 2., 40.])
         """
-        seed = incoming.first_gradient(self, grad)  # ∂self/∂self, which is 1
+        seed = first_gradient(self, grad)  # ∂self/∂self, which is 1
         gradients = backpropagate(self, seed)
-        outgoing.write_down(self, seed, gradients)  # into `.grad`: a leaf adds to what it has, and a result replaces it
+        _check_and_accumulate(self, seed, gradients)  # a leaf's new gradient is added to the one that it has
+        for node, gradient in gradients.items():
+            node._grad = gradient
+
+    # Ops share arrays freely, and never change one in place. You may. So `.data` and `.grad` copy an array before they
+    # first hand it out. `x[()]` is NumPy's way to turn an array with no axes into a number, and leaves any other be.
+
+    @property
+    def data(self) -> Numbers:
+        """The numbers: a NumPy float for a scalar, otherwise an array. Assign to it or change it in place.
+
+        >>> x = Value([1, 2])
+        >>> x.data[0] = 5
+        >>> x
+        Value([5., 2.])
+        """
+        if type(self._numbers) is float64 or self._writer is USER:
+            return self._numbers
+        if self.op and pieces.leaf_behind(self) is not None:
+            return pieces.read_only(snapshot(self).copy()[()], ".data")
+        if self._writer:
+            end_loan(self)
+        if self._writer:  # a step is being recorded
+            return self._numbers
+        shared = self._numbers
+        own = shared.copy()[()]
+        if self._numbers is shared:  # unless another thread has taken a step meanwhile
+            self._numbers, self._writer = own, USER
+        return own
+
+    @data.setter
+    def data(self, data: Data) -> None:
+        if self.op and pieces.leaf_behind(self) is not None:
+            pieces.refuse_write(".data")
+        if type(data) is float64 and type(self._numbers) is float64 and not self._writer:
+            self._numbers = data
+        elif data is not self._numbers:  # or else `p.data -= ...` has changed the array in place
+            assign([self], [self._fitted(data, ".data")])
+            if self._grad is not None and self._grad.dtype != self.dtype:
+                self._grad = self._grad.astype(self.dtype)
+
+    @property
+    def grad(self) -> Numbers:
+        """The gradient, with this Value's shape and dtype. Zero before any pass; assign 0 to clear it.
+
+        >>> Value([1, 2]).grad
+        array([0., 0.])
+        """
+        if type(self._grad) is float64:
+            return self._grad  # type: ignore[return-value]
+        if self.op and self._grad is None and (leaf := pieces.leaf_behind(self)) is not None:  # no pass came this way
+            return pieces.read_only(pieces.cut_like(self, np.array(leaf.grad)), ".grad")
+        log, shared = self._log(".grad"), self._grad
+        if shared is not None and shared is log.shown:
+            return shared
+        own = np.zeros(self.shape, self.dtype)[()] if shared is None else shared.copy()[()]
+        if self._grad is shared:
+            self._grad, log.shown, log.shown_as, log.blank = own, own, shared, own if shared is None else None
+        return own
+
+    @grad.setter
+    def grad(self, grad: Data | None) -> None:
+        clearing = grad is None or ((type(grad) is int or type(grad) is float) and grad == 0)
+        leaf = pieces.leaf_behind(self) if self.op and self._grad is None else None
+        if leaf is not None and not (clearing and held_gradient(leaf) is None):
+            pieces.refuse_write(".grad")
+        if clearing:
+            self._grad = None
+            return
+        log = self._log("assigning .grad")
+        blank = self._grad is not None and self._grad is log.blank
+        new = self._fitted(grad, ".grad").astype(self.dtype, copy=False)
+        log.added = 0 if self._grad is None else log.added
+        self._grad, log.shown, log.shown_as, log.blank = new, new, None, new if blank else None
+
+    def _log(self, action: str) -> GradientLog:
+        """The log of its gradient, once no compiled step is writing that."""
+        if self._writer is not None and self._writer is not USER:
+            end_loan(self)
+        if type(self._numbers) is Symbol:
+            self._numbers.refuse(action)
+        self._grad_log = self._grad_log or GradientLog()
+        return self._grad_log
+
+    def _fitted(self, new: Any, attribute: str) -> Array:
+        """New numbers for `.data` or `.grad`. A float array brings its dtype; anything else takes the Value's."""
+        if isinstance(new, Value):
+            if new._tracked:
+                raise TypeError(
+                    f"{attribute} takes plain numbers, but got a Value that tracks gradients; use its .data"
+                )
+            new = snapshot(new)
+        like = new.example if type(new) is Symbol else new
+        own_dtype = type(like) is np.float32 or (isinstance(like, ndarray) and like.dtype.kind == "f")
+        numbers = as_float(new, None if own_dtype else self.dtype, attribute)
+        if numbers.shape != self.shape:
+            raise ValueError(
+                f"{attribute} must keep the shape {self.shape}, but got {numbers.shape}; "
+                "for another shape, make a new Value"
+            )
+        return numbers
 
     @property
     def requires_grad(self) -> bool:
@@ -111,7 +246,7 @@ class Value(Manners):
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
         if wanted and not self._tracked:  # it starts afresh as a leaf, unknown to older graphs
-            self.op, self.inputs, self._saved, self._order = None, (), (), next(clock)
+            self.op, self.inputs, self.saved, self.order = None, (), (), next(clock)
         self._tracked = bool(wanted)
 
     def detach(self) -> Value:
@@ -120,26 +255,143 @@ class Value(Manners):
         >>> Value(3).detach()
         Value(3.0, requires_grad=False)
         """
-        return constant(self._snapshot())
+        return constant(snapshot(self))
+
+    # How it behaves among Python's and NumPy's own objects. Leaving the graph by accident would drop a gradient in
+    # silence, so that has to be asked for.
+
+    def __float__(self) -> float:
+        self._refuse_detaching("float(), which math.exp and its kin also call,")
+        return self.item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        self._refuse_detaching("turning it into a NumPy array")
+        if copy is False:
+            raise ValueError("a Value's numbers cannot be had without a copy; to change them in place, use .data")
+        return np.array(snapshot(self), dtype)
+
+    def __copy__(self) -> Value:
+        return shaping.identity(self) if self.op and self._tracked else _rebuild(*self.__reduce__()[1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.op is not None:
+            self._refuse_detaching("a deep copy or a pickle of a result, without the graph behind it,")
+        return _rebuild, (snapshot(self), self.label, self._tracked, held_gradient(self))
+
+    def _refuse_detaching(self, action: str) -> None:
+        if self._tracked:
+            raise TypeError(
+                f"this Value tracks gradients, and {action} would lose them. To keep them, use the Value's own "
+                "methods, such as .exp(), and join Values with tg.stack. For plain numbers, use .item() or .data. "
+                "If it came from tg.grad, that gives plain numbers under tg.no_grad()."
+            )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **keywords: Any) -> Any:
+        out = numpy_api.ufunc(ufunc, method, inputs, keywords)
+        return (
+            all_pairs.compared(ufunc, inputs, out) if ufunc in all_pairs.COMPARISONS and method == "__call__" else out
+        )
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        return numpy_api.function(function, args, keywords)
+
+    __pandas_priority__ = 5000  # so that `series * value` comes to us too
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        numbers = "" if self.op else "; to set the numbers of a leaf, outside the graph, write v.data[index] = x"
+        raise TypeError(f"a Value cannot be changed in the graph. For a new one, with gradients, use tg.where{numbers}")
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a scalar Value has no length, and no rows to loop over")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        label = f", label={encodable(repr(self.label))}" if self.label else ""
+        grad = "" if held_gradient(self) is None else f", grad={describe(self._grad)}"
+        constant = "" if self._tracked else ", requires_grad=False"
+        return f"Value({describe(snapshot(self))}{label}{grad}{constant})"
+
+    def __format__(self, spec: str) -> str:
+        if not spec:
+            return repr(self)
+        if self.size == 1:
+            return format(self.item(), spec)
+        refuse_symbol(self._numbers, "formatting")
+        return np.array2string(snapshot(self), formatter={"all": lambda number: format(number, spec)})
+
+    def _apply(self, op: Op, inputs: tuple[Any, ...], settings: dict[str, Any]) -> Value:
+        """`op(...)` has handed its call over to this Value, the first among its inputs."""
+        return forward(op, _as_values(op, inputs), private_copy(settings) if settings else None)
+
+    def _unary(self, op: Op, settings: dict[str, Any] | None = None) -> Value:
+        """`op(self, **settings)`, for settings that nobody will change. A scalar takes a short cut, as in `binary`."""
+        x = self._numbers
+        if type(x) is float64 and self._tracked and not (settings or paused()):
+            out = op.forward(x)
+            return new_node(out, op, (self,), (out, x), None, True)
+        return forward(op, (self,), settings)
+
+
+def binary(op: Op, a: Any, b: Any) -> Value:
+    """`op(a, b)`. A graph of scalars applies an op for every single number, so those skip the checks in `forward`."""
+    if type(b) is float or type(b) is int:
+        b = constant(a._numbers.dtype.type(b))
+    elif type(a) is float or type(a) is int:
+        a = constant(b._numbers.dtype.type(a))
+    elif type(a) is not Value or type(b) is not Value:
+        a, b = _as_values(op, (a, b))
+    x, y = a._numbers, b._numbers
+    if type(x) is float64 and type(y) is float64 and (a._tracked or b._tracked) and not paused():
+        out = op.forward(x, y)
+        return new_node(out, op, (a, b), (out, x, y), None, True)
+    return forward(op, (a, b))
 
 
 def forward(op: Op, inputs: tuple[Value, ...], settings: dict[str, Any] | None = None) -> Value:
     """The forward pass of one op: compute the result, and keep what its rules will need."""
-    numbers, tracked = [], False
-    for i, x in enumerate(inputs):
-        numbers.append(x._snapshot() if x._ledger and x._ledger.writer else x._numbers)  # a copy, if you hold them too
-        if x._tracked and op.rules[i] is not None:  # a gradient can flow back this way
+    numbers, tracked, has_pairs = [], False, False
+    for x, rule in zip(inputs, op.rules):
+        numbers.append(snapshot(x) if x._writer else x._numbers)  # a copy, if you hold the array too
+        if x._tracked and rule is not None:  # a gradient can flow back this way
             tracked = True
+        if x._pairs:
+            has_pairs = True
     try:
         out = op.forward(*numbers, **settings) if settings else op.forward(*numbers)
     except (ValueError, IndexError) as error:
-        raise errors.forward_failed(op, numbers, error) from error
+        raise forward_failed(op, numbers, error) from error
     if type(out) is ndarray and not out.ndim:
-        out = out[()]  # NumPy's way to turn an array with no axes into a number
+        out = out[()]
     if tracked and not (paused() and paused() == get_ident()):  # unless this thread is under `no_grad()`
-        return new_node(out, op, inputs, (out, *numbers), settings, True)
-    node = new_node(out, op, (), (), settings, False)  # no backward pass will come, so nothing is kept
-    return outgoing.untracked(op, inputs, (out, *numbers), node)
+        node = new_node(out, op, inputs, (out, *numbers), settings, True)
+    else:  # no backward pass will come, so it lets go of its inputs
+        node = new_node(out, op, (), (), settings, False)
+        node.notes = lost_updates.source_notes(inputs)
+        if (op.squashes or op.rearranges) and pieces.keeps_its_inputs(op, inputs):
+            node.inputs, node.saved = inputs, (out, *numbers)
+    if has_pairs or (op.elementwise and numbers[0].ndim + numbers[-1].ndim == 3):  # a matrix has met a vector
+        all_pairs.follow(op, inputs, node)
+    return node
+
+
+def new_node(data: Array, op: Op | None, inputs: Any, saved: Any, settings: Any, tracked: bool) -> Value:
+    """A node of the graph. It skips `Value.__init__`, because an op's result needs no checking."""
+    node = _allocate(Value)
+    node._numbers = data
+    node.op = op
+    node.inputs = inputs
+    node.saved = saved
+    node.settings = settings
+    node._tracked = tracked
+    node.order = next(clock)
+    node.label = ""
+    node.notes = ()
+    node._grad = node._writer = node._grad_log = node._pairs = None
+    return node
+
+
+_allocate = object.__new__
 
 
 def constant(numbers: Array) -> Value:
@@ -147,67 +399,79 @@ def constant(numbers: Array) -> Value:
     return new_node(numbers, None, (), (), None, False)
 
 
-def new_node(
-    numbers: Array,
-    op: Op | None,
-    inputs: Any,
-    saved: tuple[Array, ...],
-    settings: dict[str, Any] | None,
-    tracked: bool,
-    second: Value | None = None,
-) -> Value:
-    """An op's result, as a node of the graph. It skips `Value.__init__`, because these numbers need no checking.
-
-    `inputs` is a tuple. Two scalars are given apart, the other as `second`, which saves a tuple on every node.
-    """
-    node = _allocate(Value)
-    node._numbers = numbers
-    node.op = op
-    node._first = inputs
-    node._second = second
-    node._saved = saved
-    node._settings = settings
-    node._tracked = tracked
-    node._order = next(clock)
-    node.label = ""
-    node._notes = ()
-    node._grad = node._ledger = None
-    return node
-
-
-# That is the whole story; the walk is in backward.py. ----------------------------------------------------------------
-#
-# What follows changes nothing but the time. A graph of scalars applies an op for every single number, so the
-# commonest cases skip the checks that they cannot fail.
-
-_allocate = object.__new__
+def _check_and_accumulate(root: Value, seed: Array, gradients: dict[Value, Array]) -> None:
+    """Turn the gradients of one pass into what each `.grad` is to hold, or raise before any has changed."""
+    parameters, passed_before, bypasses, finite = [], [], [], all_finite(root.saved[0] if root.saved else root._numbers)
+    for node, gradient in gradients.items():
+        if node.op is None:
+            if node.order > root.order:
+                raise RuntimeError(
+                    f"requires_grad was switched on for {node.label or 'a Value'} after the forward pass, so its "
+                    "gradient would be incomplete; switch it on first, and run the forward pass again"
+                )
+            if node._grad is not None:
+                gradients[node] = gradient = node._grad + gradient  # leaves accumulate
+            finite = finite and all_finite(gradient)
+            if node.notes:
+                parameters.append(node)
+            continue
+        if node._grad is not None:
+            passed_before.append(node)
+        if node.notes and node.op.bypassed:
+            bypasses.append(node.op.bypassed(node, gradient))
+    if not finite:
+        raise non_finite.error(root, seed)
+    if parameters:
+        stale_gradients.date_pass(parameters, passed_before)
+    for bypass in bypasses:  # Values that a fused op went round. Nothing depends on them, but you may want a look.
+        gradients |= {x: gradients.get(x, 0) + gradient for x, gradient in bypass.items()}
 
 
-def unary(op: Op, a: Value, settings: dict[str, Any] | None = None) -> Value:
-    x = a._numbers
-    if type(x) is float64 and a._tracked and not (settings or paused()):
-        out = op.forward(x)
-        return new_node(out, op, (a,), (out, x), None, True)
-    return forward(op, (a,), settings)
+def as_value(x: Any, what: str, dtype: Any = None) -> Value:
+    """x as a Value: itself, its Values stacked, or a constant. It is cast if a `dtype` is given."""
+    if isinstance(x, Value):
+        return x if dtype is None or x._numbers.dtype == dtype else x.astype(dtype)
+    if type(x) is ndarray and x.dtype is dtype and x.ndim:
+        return constant(x.copy())
+    return as_value(stack(x), what, dtype) if is_list_with_values(x) else constant(as_float(x, dtype, what))
 
 
-def binary(op: Op, a: Any, b: Any) -> Value:
-    if type(a) is not Value or type(b) is not Value:
-        a, b = incoming.as_pair(op, a, b, constant)
-    x, y = a._numbers, b._numbers
-    if type(x) is float64 and type(y) is float64 and (a._tracked or b._tracked) and not paused():
-        out = op.forward(x, y)
-        return new_node(out, op, a, (out, x, y), None, True, b)
-    if a._notes and op is ops.sub:
-        incoming.check_difference(a, b)
-    return forward(op, (a, b))
+def _as_values(op: Op, inputs: tuple[Any, ...]) -> tuple[Value, ...]:
+    """An op's inputs, with lists of Values stacked and everything else wrapped as a constant."""
+    dtype, constants = None, False  # the widest dtype among the Values, and whether anything else is there
+    for x in inputs:
+        if isinstance(x, Value):
+            dtype = x._numbers.dtype if dtype is not FLOAT64 else dtype
+        elif type(x) in (list, tuple) and is_list_with_values(x):
+            return _as_values(op, tuple(stack(x) if is_list_with_values(x) else x for x in inputs))
+        else:
+            constants = True
+    if not constants:
+        return inputs
+    pairs = zip(inputs, op.rules)
+    return tuple([x if isinstance(x, Value) else _as_constant(x, op, rule is None, dtype) for x, rule in pairs])
+
+
+def _as_constant(x: Any, op: Op, keep_kind: bool, dtype: Any) -> Value:
+    """A constant takes the dtype of the Values that it meets, unless it is a float64 array."""
+    numbers = as_numbers(x, f"an input of {op.name}")
+    if keep_kind and numbers.dtype.kind != "f":  # labels, indices and masks
+        return constant(numbers.copy()[()])
+    wide = numbers.dtype == FLOAT64 and numbers.ndim and not isinstance(x, list | tuple)
+    return constant(as_float(numbers, FLOAT64 if wide else dtype))
+
+
+def _equality(compare: np.ufunc, x: Any, other: Any) -> Any:
+    """`==` and `!=`. Python may compare a Value with anything, and what is not a number is just unequal."""
+    try:
+        other = other if isinstance(other, Operand) else as_numbers(other, "==")
+    except TypeError:
+        return NotImplemented
+    return compare(x, other)
 
 
 def _rebuild(data: Array, label: str, tracked: bool, grad: Array) -> Value:
-    """A leaf from a pickle or a copy."""
+    """A leaf from a pickle or a copy. Saved estimators know it by this name."""
     leaf = Value(data, label, requires_grad=tracked)
     leaf.grad = grad
     return leaf
-
-
-Manners._unary, Manners._rebuild = staticmethod(unary), staticmethod(_rebuild)

@@ -15,9 +15,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import nn
-from ..engine import Value, checks
-from ..engine.support.arrays import as_float
-from ..engine.support.random import generator, was_seeded_after_numpy
+from ..engine import Value, validate
+from ..engine.arrays import as_float
+from ..engine.random import generator, was_seeded_after_numpy
 from ..optim import Optimizer
 from ..training import History
 from .epochs import run_epochs
@@ -122,7 +122,7 @@ class BaseMLP(BaseEstimator):
         self.n_layers_, self.n_outputs_ = len(self.model_.layers) + 1, outputs
         self.model_.dropout = nn.Dropout(self.dropout, rng=random.randint(2**31) if self.dropout else None)
         weights = [layer.weight for layer in self.model_.layers]
-        run_epochs(self, X, y, partial(_penalised, loss, weights, checks.real("alpha", self.alpha)), random, partly)
+        run_epochs(self, X, y, partial(_penalised, loss, weights, validate.real("alpha", self.alpha)), random, partly)
         return self
 
     def _random_state(self) -> Any:

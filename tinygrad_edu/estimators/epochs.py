@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
 
 from ..compiler.job import Job
-from ..engine import Value, checks
+from ..engine import Value, validate
 from ..nn.snapshot import Snapshot
 from ..optim import Optimizer
 from ..optim.rules import ScikitAdam, ScikitSGD
@@ -36,7 +36,7 @@ def run_epochs(self: Any, X: Any, y: Any, loss: Callable[..., Value], random: An
         if len(X_held) < 2:
             raise ValueError("early stopping has fewer than two rows to go by; raise validation_fraction")
         held_out = X_held, y_held
-    epochs = 1 if partly else checks.whole("max_iter", self.max_iter)
+    epochs = 1 if partly else validate.whole("max_iter", self.max_iter)
     batch_size = 200 if self.batch_size == "auto" else self.batch_size
     shuffler = _Shuffler(random, len(X)) if self.shuffle else None
     trainer = Trainer(Job(self.model_, loss, self.optimizer_, None), (X, y), batch_size, shuffler)
@@ -63,9 +63,9 @@ def run_epochs(self: Any, X: Any, y: Any, loss: Callable[..., Value], random: An
 
 
 def _optimizer(self: Any) -> Optimizer:
-    lr, params = checks.real("learning_rate_init", self.learning_rate_init), self.model_.parameters()
-    checks.choice("learning_rate", self.learning_rate, ("constant", "invscaling", "adaptive"))
-    if checks.choice("solver", self.solver, ("adam", "sgd")) == "adam":
+    lr, params = validate.real("learning_rate_init", self.learning_rate_init), self.model_.parameters()
+    validate.choice("learning_rate", self.learning_rate, ("constant", "invscaling", "adaptive"))
+    if validate.choice("solver", self.solver, ("adam", "sgd")) == "adam":
         return ScikitAdam(params, lr, (self.beta_1, self.beta_2), self.epsilon)
     return ScikitSGD(params, lr, self.momentum, self.nesterovs_momentum and self.momentum > 0)
 
@@ -85,10 +85,10 @@ class _Judge:
     """Has the epoch gained anything, and is it time to stop, or to lower the learning rate?"""
 
     def __init__(self, estimator: Any, start: Snapshot) -> None:
-        self.estimator, self.best, self.tol = estimator, start, checks.real("tol", estimator.tol)
+        self.estimator, self.best, self.tol = estimator, start, validate.real("tol", estimator.tol)
         self.schedule = estimator.learning_rate if estimator.solver == "sgd" else "constant"  # Adam has none
         if estimator.n_iter_no_change != np.inf:
-            checks.whole("n_iter_no_change", estimator.n_iter_no_change)
+            validate.whole("n_iter_no_change", estimator.n_iter_no_change)
         if estimator.early_stopping and estimator.validation_scores_ is None:
             estimator.validation_scores_, estimator.best_validation_score_ = [], -np.inf
         elif not estimator.early_stopping and estimator.best_loss_ is None:

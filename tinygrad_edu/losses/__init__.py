@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value, access
+from ..engine import NonFiniteError, Value
 from ..engine.ops import sigmoid, softmax
-from ..engine.support.access import as_value, numbers
-from ..engine.support.arrays import holds
+from ..engine.ownership import uncopied
+from ..engine.symbols import holds
+from ..engine.value import as_value
 from . import table
 from .logits import Bypassed, logits_behind
 from .targets import binary_pair, classes, demand, pair
@@ -42,7 +43,7 @@ def hinge(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     Value(0.25)
     """
     score, y = pair("hinge", prediction, target)
-    demand(abs(numbers(y)) == 1, numbers(y), "hinge needs labels of -1 and +1", "for 0 and 1, pass 2 * y - 1")
+    demand(abs(uncopied(y)) == 1, uncopied(y), "hinge needs labels of -1 and +1", "for 0 and 1, pass 2 * y - 1")
     return table.applied(table.hinge, score, y, reduction)
 
 
@@ -59,10 +60,10 @@ def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") 
     if logits is not None:
         loss = table.applied(table.sigmoid_bce, logits, y, reduction)
         if p.requires_grad and loss.requires_grad:
-            access.note(loss, Bypassed(p))
+            loss.notes += (Bypassed(p),)
         return loss
     needed = "binary_cross_entropy needs probabilities from 0 to 1"
-    demand(~((p < 0) | (p > 1)), numbers(p), needed, "for logits, use binary_cross_entropy_with_logits")
+    demand(~((p < 0) | (p > 1)), uncopied(p), needed, "for logits, use binary_cross_entropy_with_logits")
     return table.applied(table.bce, p, y, reduction)
 
 
@@ -98,7 +99,7 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Valu
     if logits_behind(logits, softmax) is not None:
         raise ValueError("cross_entropy applies softmax itself, but got a softmax's output; pass the logits")
     loss = table.applied(table.cross_entropy, logits, classes(target, logits), reduction)
-    is_nan = not holds(numbers(loss) == numbers(loss))
+    is_nan = not holds(uncopied(loss) == uncopied(loss))
     if is_nan and (logits == -np.inf).all(axis=-1).any():
         raise NonFiniteError("cross_entropy got a row of logits that is all -inf; leave one class unmasked")
     return loss

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..engine.support.arrays import Array, quiet
-from ..engine.support.kernels import highest, row_starts, summed
-from ..engine.support.symbols import shown_as
+from ..engine.arrays import Array
+from ..engine.fast_numpy import highest, quiet, row_starts, summed
+from ..engine.symbols import shown_as
 
 # The last logits, their classes, and the work on them. When the logits die, their dead reference takes that place.
 # Python would swallow a Ctrl-C that came during a callback written in Python, so the callback is `append` itself.

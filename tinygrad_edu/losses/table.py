@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import Op, Value, access, checks, ops
+from ..engine import Op, Value, ops, validate
+from ..engine.arrays import Array
+from ..engine.fast_numpy import positive_part, quiet, summed
 from ..engine.ops import corrected, log_softmax, sigmoid, softmax
-from ..engine.support.arrays import Array, quiet
-from ..engine.support.kernels import positive_part, summed
-from ..engine.support.symbols import spelled
+from ..engine.symbols import spelled
+from ..engine.value import forward
 from . import picking
 
 Formula = Callable[[Array, Array], Array]
@@ -30,7 +31,7 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
         losses = each(prediction, y)
         if reduction == "mean":
             return summed(losses) / count(prediction)
-        if checks.choice("reduction", reduction, ("mean", "sum", "none")) == "sum":
+        if validate.choice("reduction", reduction, ("mean", "sum", "none")) == "sum":
             return summed(losses)
         return losses
 
@@ -53,7 +54,7 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
 
 
 def applied(loss: Op, prediction: Value, y: Value, reduction: str) -> Value:
-    return access.forward(loss, (prediction, y), None if reduction == "mean" else {"reduction": reduction})
+    return forward(loss, (prediction, y), None if reduction == "mean" else {"reduction": reduction})
 
 
 def _apart(p: Array, y: Array) -> Array:

@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, access
-from ..engine.support.access import as_value, constant, has_values
-from ..engine.support.arrays import Array, are_counts_below, as_numbers, holds, position
+from ..engine import Value
+from ..engine.arrays import Array, are_counts_below, as_numbers, position
+from ..engine.operand import has_values
+from ..engine.ownership import uncopied
+from ..engine.symbols import holds
+from ..engine.value import as_value, constant
 
 
 def pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:
     """Prediction and target with one shape. Broadcasting (n, 1) against (n,) would compare all n² pairs."""
     p = as_value(prediction, "the prediction")
-    predicted = access.numbers(p)
+    predicted = uncopied(p)
     y = as_value(target, "the target", predicted.dtype)
-    if predicted.shape == access.numbers(y).shape:
+    if predicted.shape == uncopied(y).shape:
         return p, y
     if p.shape != (*y.shape, 1) and y.shape != (*p.shape, 1):
         hint = "; for class numbers, use cross_entropy" if y.shape == p.shape[:-1] else ""
@@ -29,7 +32,7 @@ def pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:
 
 def binary_pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:
     p, y = pair(name, prediction, target)
-    t = access.numbers(y)
+    t = uncopied(y)
     demand((t >= 0) & (t <= 1), t, f"{name} needs targets from 0 to 1", "for -1 and +1, pass (y + 1) / 2")
     return p, y
 
@@ -38,8 +41,8 @@ def classes(target: Any, logits: Value) -> Value:
     """The target of `cross_entropy` as rows of probabilities, or as one class number for each row."""
     if has_values(target):
         target = as_value(target, "the target")
-    y = access.numbers(target) if isinstance(target, Value) else as_numbers(target, "the target")
-    shape, dtype = access.numbers(logits).shape, access.numbers(logits).dtype
+    y = uncopied(target) if isinstance(target, Value) else as_numbers(target, "the target")
+    shape, dtype = uncopied(logits).shape, uncopied(logits).dtype
     if y.shape == shape:
         needed, fix = "cross_entropy needs rows of probabilities", "or pass one class number for each row"
         demand(y >= 0, y, f"{needed}, none negative", fix)

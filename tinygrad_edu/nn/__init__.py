@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..engine.support import foreign
+from ..engine.mistakes import hints
 from .embedding import Embedding
 from .images import AvgPool2d, Conv2d, Flatten, MaxPool2d
 from .layers import MLP, Dropout, Layer, Neuron, Sequential
@@ -30,4 +30,4 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        foreign.no_attribute("nn", name)
+        hints.no_attribute("nn", name)

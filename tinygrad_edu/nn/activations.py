@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..engine import Value, checks
+from ..engine import Value, validate
 
 Activation = str | Callable[[Value], Value] | None
 
@@ -39,7 +39,7 @@ def activation_name(activation: Activation) -> str:
 def checked_activation(activation: Activation) -> Activation:
     if activation is None or callable(activation):
         return activation
-    return checks.choice("activation", activation, ACTIVATIONS)
+    return validate.choice("activation", activation, ACTIVATIONS)
 
 
 def refuse_lone_softmax(activation: Activation, width: int) -> None:

@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, access, checks
-from ..engine.support.arrays import Data, are_counts_below, as_numbers, holds
-from ..engine.support.random import generator
+from ..engine import Value, validate
+from ..engine.arrays import Data, are_counts_below, as_numbers
+from ..engine.operand import has_values
+from ..engine.ownership import snapshot
+from ..engine.random import generator
+from ..engine.symbols import holds
+from ..engine.value import as_value
 from .part import Part
 
 
@@ -22,11 +26,11 @@ class Embedding(Part):
     weight: Value
 
     def __init__(self, count: int, size: int, *, dtype: Any = None, rng: Any = None) -> None:
-        shape = checks.whole("count", count), checks.whole("size", size)
+        shape = validate.whole("count", count), validate.whole("size", size)
         self.weight = Value(generator(rng).standard_normal(shape), dtype=dtype)
 
     def forward(self, x: Data) -> Value:
-        given = access.snapshot(access.as_value(x, "a token")) if access.has_values(x) else as_numbers(x, "a token")
+        given = snapshot(as_value(x, "a token")) if has_values(x) else as_numbers(x, "a token")
         count = len(self.weight)
         if not holds(ok := are_counts_below(given, count)):
             raise IndexError(

@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, checks
-from ..engine.support import shaping
-from ..engine.support.access import as_value, forward
-from ..engine.support.arrays import Data
-from ..engine.support.random import generator
+from ..engine import Value, shaping, validate
+from ..engine.arrays import Data
+from ..engine.random import generator
+from ..engine.value import as_value, forward
 from .activations import Activation, activate, activation_name, checked_activation, refuse_lone_softmax
 from .init import Init, initial_weights
 from .layers import affine
@@ -57,10 +56,10 @@ class Conv2d(Part):
         dtype: Any = None,
         rng: Any = None,
     ) -> None:
-        shape = (*_pair("kernel", kernel), checks.whole("cin", cin), checks.whole("cout", cout))
+        shape = (*_pair("kernel", kernel), validate.whole("cin", cin), validate.whole("cout", cout))
         self.activation, self.stride = checked_activation(activation), _pair("stride", stride)
         self.padding = (
-            checks.choice("padding", padding, ["same"]) if isinstance(padding, str) else _pair("padding", padding, 0)
+            validate.choice("padding", padding, ["same"]) if isinstance(padding, str) else _pair("padding", padding, 0)
         )
         refuse_lone_softmax(activation, cout)
         self.weight = Value(initial_weights(init, activation, shape, dtype, generator(rng)))
@@ -198,7 +197,7 @@ def _pair(name: str, x: Any, least: int = 1) -> Pair:
     pair = x if isinstance(x, tuple | list) else (x, x)
     if len(pair) != 2:
         raise ValueError(f"{name} must be a number or a pair (height, width), but got {x!r}")
-    return checks.whole(name, pair[0], least), checks.whole(name, pair[1], least)
+    return validate.whole(name, pair[0], least), validate.whole(name, pair[1], least)
 
 
 def _short(x: Any) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import checks
-from ..engine.support.arrays import as_float
+from ..engine import validate
+from ..engine.arrays import as_float
 
 Shape = tuple[int, ...]  # the last two are the inputs and the outputs; a convolution's kernel comes first
 Init = str | Callable[[Shape, Any], Any] | None
@@ -31,7 +31,7 @@ def initial_weights(init: Init, activation: Any, shape: Shape, dtype: Any, rng: 
     """The weights that `init` asks for: a scheme's name, or a function `init(shape, rng)`."""
     if init is None:
         init = "he" if getattr(activation, "__name__", activation) in _RELU_FAMILY else "glorot"
-    draw = init if callable(init) else _SCHEMES[checks.choice("init", init, _SCHEMES)]
+    draw = init if callable(init) else _SCHEMES[validate.choice("init", init, _SCHEMES)]
     try:
         weights = as_float(draw(shape, rng), dtype or np.float64, "the result of init")
     except TypeError as error:

@@ -9,11 +9,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..engine import Value, access, checks, ops, uniform
-from ..engine.support.access import as_value, forward, is_list_with_values, numbers
-from ..engine.support.arrays import Data
-from ..engine.support.random import generator
-from ..engine.support.tracking import is_tracking
+from ..engine import Value, ops, uniform, validate
+from ..engine.arrays import Data
+from ..engine.grad_mode import is_tracking
+from ..engine.operand import is_list_with_values
+from ..engine.ownership import uncopied
+from ..engine.random import generator
+from ..engine.value import as_value, constant, forward
 from .activations import Activation, activate, activation_name, checked_activation, refuse_lone_softmax
 from .init import Init, initial_weights
 from .module import Column, Module
@@ -23,8 +25,8 @@ from .rows import in_chunks
 
 def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
     """The input of a module, with `nin` numbers along the last axis."""
-    if type(x) is not Value or (held := numbers(x)).dtype is not dtype:
-        held = numbers(x := as_value(x, "the input", dtype))
+    if type(x) is not Value or (held := uncopied(x)).dtype is not dtype:
+        held = uncopied(x := as_value(x, "the input", dtype))
     shape = held.shape
     if shape and shape[-1] == nin:
         return x
@@ -57,7 +59,7 @@ class Neuron(Part):
     def __init__(self, nin: int, activation: Activation = "relu", *, init: Init = None, rng: Any = None) -> None:
         self.activation = checked_activation(activation)
         refuse_lone_softmax(activation, 1)
-        weights = initial_weights(init, activation, (checks.whole("nin", nin), 1), None, generator(rng))
+        weights = initial_weights(init, activation, (validate.whole("nin", nin), 1), None, generator(rng))
         self.w = [Value(weight) for weight in weights[:, 0]]
         self.b = Value(0.0)
 
@@ -67,7 +69,7 @@ class Neuron(Part):
             batch = samples(self, x, len(self.w), None)
             x = [batch[..., i] for i in range(len(self.w))]
             for i, xi in enumerate(() if batch.requires_grad else x):
-                access.note(xi, Column(numbers(batch), i))
+                xi.notes += (Column(uncopied(batch), i),)
         first, *others = (wi * xi for wi, xi in zip(self.w, x))
         return activate(self.activation, sum(others, first) + self.b)
 
@@ -103,14 +105,14 @@ class Layer(Part):
         dtype: Any = None,
         rng: Any = None,
     ) -> None:
-        shape = checks.whole("nin", nin), checks.whole("nout", nout)
+        shape = validate.whole("nin", nin), validate.whole("nout", nout)
         self.activation = checked_activation(activation)
         refuse_lone_softmax(activation, nout)
         self.weight = Value(initial_weights(init, activation, shape, dtype, generator(rng)))
         self.bias = Value(np.zeros(nout), dtype=self.weight.dtype) if bias else None
 
     def forward(self, x: Data) -> Value:
-        weight = numbers(self.weight)
+        weight = uncopied(self.weight)
         z = affine(samples(self, x, len(weight), weight.dtype), self.weight, self.bias)
         return activate(self.activation, z)
 
@@ -138,21 +140,21 @@ class Dropout(Part):
     has_modes = property(lambda self: self.p > 0)
 
     def __init__(self, p: float = 0.5, *, rng: Any = None) -> None:
-        self.p = checks.real("the dropout rate", p, below=1)
+        self.p = validate.real("the dropout rate", p, below=1)
         self.rng = None if rng is None else generator(rng)
 
     def forward(self, x: Data) -> Value:
         x = as_value(x, "the input")
         if not (self.training and self.p):
             return x
-        kept = numbers(uniform(x.shape, self.rng, dtype=x.dtype)) >= self.p
-        return x * access.constant(kept.astype(x.dtype) / (1 - self.p))
+        kept = uncopied(uniform(x.shape, self.rng, dtype=x.dtype)) >= self.p
+        return x * constant(kept.astype(x.dtype) / (1 - self.p))
 
     def outline(self) -> list[str]:
         return []  # the rate is the user's choice, whatever the weights
 
     def check_fields(self) -> None:
-        checks.real("the dropout rate", self.p, below=1)
+        validate.real("the dropout rate", self.p, below=1)
 
     def __repr__(self) -> str:
         return f"Dropout({self.p:g})"

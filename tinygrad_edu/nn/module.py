@@ -13,9 +13,14 @@ from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 
-from ..engine import Value, access, no_grad
-from ..engine.support import foreign, shaping
-from ..engine.support.arrays import Numbers
+from ..engine import Value, no_grad, shaping
+from ..engine.arrays import Numbers
+from ..engine.graph import clock, notes
+from ..engine.mistakes import hints
+from ..engine.mistakes.lost_updates import depends_on_no_other
+from ..engine.operand import is_list_with_values
+from ..engine.ownership import clear_gradients
+from ..engine.parameters import register, registered_at
 from . import walk
 from .data import check_columns
 from .kinds import Holder
@@ -81,10 +86,10 @@ class _Checked(ABCMeta):
         module = super().__call__(*args, **keywords)
         if vars(cls).get("__hash__", True) is None:  # @dataclass has taken that away
             cls.__hash__ = object.__hash__  # type: ignore[assignment, method-assign]
-        access.enrol(x for base in cls.__mro__ for x in vars(base).values() if isinstance(x, Value) and x.op is None)
+        register(x for base in cls.__mro__ for x in vars(base).values() if isinstance(x, Value) and x.op is None)
         for place in walk.walk(module):
             if place.is_parameter:
-                access.enrol([place.thing])
+                register([place.thing])
             if isinstance(part := place.thing, Value) and part.op is not None and part.requires_grad:
                 raise ValueError(
                     f"{cls.__name__}.{place.path} is the result of {part.op.name}, so it cannot be a parameter; "
@@ -121,9 +126,11 @@ class Module(Holder, metaclass=_Checked):
         module: Any = self
         if module._columns and inputs:
             check_columns(module._columns, inputs[0], "the input")
-        start = next(access.clock)
-        out = self.forward(*inputs, **keywords)
-        access.note_if_made_since(start, out, Call, module, start, inputs)  # so that pictures can group and name
+        start = next(clock)
+        out: Any = self.forward(*inputs, **keywords)
+        for x in (out,) if type(out) is Value else _values_in(out):
+            if x.order > start and x.inputs:  # so that pictures can group and name. This is the quick way to a Call.
+                x.notes += (tuple.__new__(Call, (module, start, inputs)),)
         return out
 
     def __setattr__(self, name: str, new: Any) -> None:
@@ -134,11 +141,11 @@ class Module(Holder, metaclass=_Checked):
                     f"{type(self).__name__}.{name} is a parameter, and would be replaced by something that cannot be "
                     f"trained; change its numbers instead, as in .{name}.data *= 0.1 or .{name}.data = array"
                 )
-            if isinstance(new, Value) and new.op and (not old.requires_grad or access.notes(old, Carried)):
-                access.note(new, Carried())
+            if isinstance(new, Value) and new.op and (not old.requires_grad or notes(old, Carried)):
+                new.notes += (Carried(),)
                 if old.op is None and not new.requires_grad:
                     new = new.detach()  # so that it keeps its place among the frozen parameters
-        elif name in foreign.OURS["a setting"] or name in getattr(type(self), "arguments", ()):
+        elif name in hints.OURS["a setting"] or name in getattr(type(self), "arguments", ()):
             refuse_unread(self, name)  # `layer.trainable = False` would freeze nothing
         super().__setattr__(name, new)
 
@@ -180,7 +187,7 @@ class Module(Holder, metaclass=_Checked):
         ['layers.0.weight', 'layers.0.bias']
         """
         named = {path: place.thing for path, place in walk.parameters(walk.walk(self)).items()}
-        access.enrol(named.values())
+        register(named.values())
         return list(named.items())
 
     def parameters(self) -> list[Value]:
@@ -206,7 +213,7 @@ class Module(Holder, metaclass=_Checked):
 
         >>> nn.Layer(2, 3).zero_grad()
         """
-        access.clear_gradients(self.parameters())
+        clear_gradients(self.parameters())
 
     def train(self, mode: bool = True) -> Self:
         """Switch dropout on, throughout the model.
@@ -276,17 +283,22 @@ class Module(Holder, metaclass=_Checked):
         return f"{type(self).__name__}()"
 
 
+def _values_in(out: Any) -> list[Value]:
+    parts = out.values() if isinstance(out, dict) else out if isinstance(out, tuple | list) else ()
+    return [x for x in parts if type(x) is Value]
+
+
 def _is_new_numbers_for(parameter: Value, new: Any) -> bool:
     """Whether `new` is plain numbers, or is computed from this parameter and constants alone."""
     if not isinstance(new, Value):
-        return isinstance(new, np.ndarray | np.number | int | float | list) and not access.is_list_with_values(new)
+        return isinstance(new, np.ndarray | np.number | int | float | list) and not is_list_with_values(new)
     if new.op is None or new.op is shaping.identity:  # tg.grad's stand-in for the parameter
         return False
-    return access.depends_on_no_other(new, parameter)
+    return depends_on_no_other(new, parameter)
 
 
 def learned_parameters(module: Module) -> list[Value]:
     """Its parameters, frozen or not, without those that are constants by nature, such as a mask or a running mean."""
     places = walk.parameters(walk.walk(module)).values()
-    access.enrol(place.thing for place in places)
-    return [place.thing for place in places if access.enrolled_at(place.thing) or is_the_librarys(place)]
+    register(place.thing for place in places)
+    return [place.thing for place in places if registered_at(place.thing) or is_the_librarys(place)]

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, access, checks
-from ..engine.support.arrays import Data, Numbers
+from ..engine import Value, validate
+from ..engine.arrays import Data, Numbers
+from ..engine.ownership import uncopied
+from ..engine.value import as_value
 from .layers import samples
 from .part import Part
 
@@ -18,11 +20,11 @@ class _Norm(Part):
     eps: float
 
     def __init__(self, size: int, eps: float = 1e-5, *, dtype: Any = None) -> None:
-        self.weight = Value(np.ones(checks.whole("size", size)), dtype=dtype)
-        self.bias, self.eps = Value(np.zeros(size), dtype=dtype), checks.real("eps", eps)
+        self.weight = Value(np.ones(validate.whole("size", size)), dtype=dtype)
+        self.bias, self.eps = Value(np.zeros(size), dtype=dtype), validate.real("eps", eps)
 
     def _features(self, x: Data) -> Value:
-        x, size = access.as_value(x, "the input", self.weight.dtype), self.weight.size
+        x, size = as_value(x, "the input", self.weight.dtype), self.weight.size
         if x.ndim > 2 and x.shape[-1] != size == x.shape[1]:
             raise ValueError(
                 f"{self!r} takes {size} features along the last axis, but got shape {x.shape}; "
@@ -31,7 +33,7 @@ class _Norm(Part):
         return samples(self, x, size, self.weight.dtype)
 
     def check_fields(self) -> None:
-        checks.real("eps", self.eps)
+        validate.real("eps", self.eps)
         arrays = (getattr(self, name) for name in self.fields if name not in ("eps", "momentum"))
         if set(map(np.shape, arrays)) != {(self.weight.size,)}:
             raise ValueError(f"the arrays of a {type(self).__name__} differ in shape")
@@ -74,7 +76,7 @@ class BatchNorm(_Norm):
 
     def __init__(self, size: int, momentum: float = 0.1, eps: float = 1e-5, *, dtype: Any = None) -> None:
         super().__init__(size, eps, dtype=dtype)
-        self.momentum = 1.0 if momentum == 1 else checks.real("momentum", momentum, below=1)
+        self.momentum = 1.0 if momentum == 1 else validate.real("momentum", momentum, below=1)
         self.running_mean, self.running_var = np.zeros(size, self.weight.dtype), np.ones(size, self.weight.dtype)
 
     def forward(self, x: Data) -> Value:
@@ -90,7 +92,7 @@ class BatchNorm(_Norm):
         mean = x.mean(others)
         centred = x - mean
         variance = (centred**2).mean(others)
-        unbiased = access.numbers(variance) * (count / (count - 1))
-        self.running_mean = (1 - self.momentum) * self.running_mean + self.momentum * access.numbers(mean)
+        unbiased = uncopied(variance) * (count / (count - 1))
+        self.running_mean = (1 - self.momentum) * self.running_mean + self.momentum * uncopied(mean)
         self.running_var = (1 - self.momentum) * self.running_var + self.momentum * unbiased
         return centred * (self.weight * (variance + self.eps) ** -0.5) + self.bias

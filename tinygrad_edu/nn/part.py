@@ -6,7 +6,7 @@ import inspect
 from typing import Any, ClassVar
 
 from ..engine import Value
-from ..engine.support.arrays import Data
+from ..engine.arrays import Data
 from .module import Module
 
 PARTS: dict[str, type[Part]] = {}

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Value, checks, no_grad
-from ..engine.support.arrays import Numbers, position
-from ..engine.support.random import generator
+from ..engine import Value, no_grad, validate
+from ..engine.arrays import Numbers, position
+from ..engine.random import generator
 from .data import check_columns, column_names, dataset, table
 from .layers import samples
 from .part import Part
@@ -31,8 +31,8 @@ class Perceptron(Part):
     learned = ("lr", "errors")
 
     def __init__(self, nin: int, lr: float = 0.1, *, rng: Any = None) -> None:
-        self.lr = checks.real("lr", lr)
-        *weights, bias = generator(rng).uniform(-1, 1, checks.whole("nin", nin) + 1)
+        self.lr = validate.real("lr", lr)
+        *weights, bias = generator(rng).uniform(-1, 1, validate.whole("nin", nin) + 1)
         self.weight, self.bias = Value(weights), Value(bias)
         self.errors = []
 
@@ -71,7 +71,7 @@ class Perceptron(Part):
             raise ValueError(f"y needs one label for each of the {len(rows)} rows, but has shape {y.shape}")
         if (wrong := np.flatnonzero((y != 0) & (y != 1))).size:
             raise ValueError(f"labels must be 0 or 1, but y has {y.flat[wrong[0]]}{position((wrong[0],), y)}")
-        checks.whole("epochs", epochs)
+        validate.whole("epochs", epochs)
         weight, bias, pairs = self.weight.data.copy(), self.bias.item(), list(zip(rows, y.ravel().tolist()))
         self.errors, self._columns = [], columns or self._columns
         while len(self.errors) < epochs and not self.converged:

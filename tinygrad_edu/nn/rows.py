@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..engine import Value, concatenate
-from ..engine.support.tracking import is_tracking
+from ..engine.grad_mode import is_tracking
 
 _MOST = 2**22  # numbers
 

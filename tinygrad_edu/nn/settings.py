@@ -8,14 +8,14 @@ import inspect
 from types import CodeType
 from typing import Any
 
-from ..engine.support import foreign
+from ..engine.mistakes import hints
 
 
 def refuse_unread(holder: Any, name: str) -> None:
     """Refuse a new attribute that is meant as a setting, unless the holder's class has a use for it."""
     if name not in vars(holder) and name not in mentioned(holder.__class__) and not hasattr(type(holder), name):
         own = ", ".join(key for key in vars(holder) if not key.startswith("_"))
-        advice = foreign.advice("a setting", name) or f"; it has {own or 'none'}"
+        advice = hints.advice("a setting", name) or f"; it has {own or 'none'}"
         raise AttributeError(f"{type(holder).__name__} has no setting {name!r}, so that would change nothing{advice}")
 
 

@@ -6,18 +6,20 @@ import copy
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
-from operator import is_
+from operator import attrgetter, is_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value, access
-from ..engine.support.random import generator
+from ..engine import Value
+from ..engine.ownership import assign, peek, uncopied
+from ..engine.random import generator
 from .kinds import Again, Drawer, Kind, entries, generator_state, global_generators, is_mapping, set_generator_state
 from .walk import Place, walk
 
 _END = (object(),)
 _chained = chain.from_iterable
+_is_tracked = attrgetter("requires_grad")
 ABSENT = object()
 
 
@@ -48,9 +50,9 @@ class Layout:
                 self._live.append(drawer.values())
             if place.kind is Kind.CONTAINER or not is_mapping(drawer):  # a dict's keys count too
                 self._live += [drawer, _END]
-        self._live += [Again(map, access.is_tracked, self.values), _END]
+        self._live += [Again(map, _is_tracked, self.values), _END]
         self._held = [dict(entries(drawer)) for _, drawer in self._drawers]
-        self._tracked = list(map(access.is_tracked, self.values))
+        self._tracked = list(map(_is_tracked, self.values))
         self.accept()
 
     def accept(self) -> None:
@@ -103,7 +105,7 @@ class Snapshot:
     def __init__(self, layout: Layout, but: Iterable[Any] = (), earlier: Snapshot | None = None) -> None:
         self.layout, ignored = layout, set(map(id, but))
         values = [x for x in layout.values if id(x) not in ignored] if ignored else layout.values
-        self.numbers = dict(zip(values, map(access.peek, values)))
+        self.numbers = dict(zip(values, map(peek, values)))
         self.contents: dict[Place, Any] = {}
         self._copies: dict[Place, Any] = {}
         for place in layout.arrays:
@@ -142,7 +144,7 @@ class Snapshot:
             self.layout.restore()
         for x, old in self.numbers.items():
             if not _still_has(x, old):
-                access.assign([x], [old])
+                assign([x], [old])
         for place in self.changed_arrays():
             if place in self._copies:
                 Place(place.parent, place.drawer, place.key, None, place.kind).put(copy.copy(self._copies[place]))
@@ -208,5 +210,5 @@ def _may_change(place: Place) -> bool:
 
 
 def _still_has(x: Value, old: Any) -> bool:
-    now = access.numbers(x)
+    now = uncopied(x)
     return now is old or contents(now) == contents(old)

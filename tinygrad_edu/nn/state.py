@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, access
-from ..engine.support.arrays import Array, as_float, as_numbers
+from ..engine import Value
+from ..engine.arrays import Array, as_float, as_numbers
+from ..engine.graph import ancestry, is_result, notes
+from ..engine.ownership import assign, peek
 from .kinds import Kind, entries, fields_of, is_mapping
 from .settings import assigned_later
 from .snapshot import all_or_nothing
@@ -56,9 +58,9 @@ def false_parameters(places: list[Place]) -> list[Place]:
     own = {place.thing for place in places if place.is_parameter}
 
     def is_only_kept(place: Place) -> bool:
-        return bool(access.notes(place.thing, Carried) or _comes_later(place) or own & {*access.ancestry(place.thing)})
+        return bool(notes(place.thing, Carried) or _comes_later(place) or own & {*ancestry(place.thing)})
 
-    results = (place for place in places if place.kind is Kind.VALUE and access.is_result(place.thing))
+    results = (place for place in places if place.kind is Kind.VALUE and is_result(place.thing))
     return [place for place in results if is_the_librarys(place) or not is_only_kept(place)]
 
 
@@ -89,7 +91,7 @@ def demand_paths(places: list[Place], needed: Collection[str], given: Collection
 
 
 def fill(path: str, parameter: Value, numbers: Any) -> Any:
-    access.assign([parameter], [of_shape(path, parameter.shape, as_float(numbers, parameter.dtype, path))])
+    assign([parameter], [of_shape(path, parameter.shape, as_float(numbers, parameter.dtype, path))])
 
 
 def as_constant(numbers: Any) -> Value:
@@ -106,14 +108,14 @@ def _numbers(places: list[Place]) -> Mapping[str, Place]:
 def _holds_numbers(place: Place) -> bool:
     x = place.thing
     if place.kind is Kind.VALUE:  # other results of the graph are only kept to be looked at
-        return not access.is_result(x) or bool(access.notes(x, Carried))
+        return not is_result(x) or bool(notes(x, Carried))
     if place.parent and isinstance(place.parent.thing, StateDict):  # an earlier copy, as in self.best
         return False
     return (place.kind is Kind.ARRAY or hasattr(x, "iloc")) and np.asarray(x).dtype.kind in "fiub"
 
 
 def _read(place: Place) -> Array:
-    numbers = np.array(access.peek(place.thing) if place.kind is Kind.VALUE else place.thing)
+    numbers = np.array(peek(place.thing) if place.kind is Kind.VALUE else place.thing)
     return numbers.astype(np.uint8) if numbers.dtype == bool else numbers  # so that two can be averaged
 
 

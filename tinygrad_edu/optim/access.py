@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
-from ..engine import Value, access
+from ..engine import Value
+from ..engine.graph import clock
 from .base import Optimizer
 from .bundle import Bundle
 
@@ -28,7 +29,7 @@ def made_from(optimizer: Optimizer) -> Any:
 
 def note_a_step(optimizer: Optimizer) -> None:
     """Steps are about to be taken on its behalf, so the gradients that they leave count as used."""
-    optimizer._stepped_at = next(access.clock)
+    optimizer._stepped_at = next(clock)
 
 
 def keep_step(optimizer: Optimizer, step: Any) -> None:

@@ -9,8 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Value, access, checks
-from ..engine.support.arrays import Array, F, as_float, quiet
+from ..engine import Value, validate
+from ..engine.arrays import Array, F, as_float
+from ..engine.fast_numpy import quiet
+from ..engine.graph import clock
+from ..engine.mistakes.stale_gradients import unused_gradients
+from ..engine.ownership import clear_gradients, held_gradient
+from ..engine.parameters import is_optimized, register
 from ..nn.settings import refuse_unread
 from ..nn.state import is_the_librarys
 from ..nn.walk import walk
@@ -77,7 +82,7 @@ class Optimizer:
         self.params = distinct(params)
         if not self.params:
             raise ValueError("the optimizer got no parameters; pass model.parameters(), or a list of Values")
-        access.enrol(self.params, optimized=True)
+        register(self.params, optimized=True)
         self.lr = lr
         whole = isinstance(params, list) and len(params) == getattr(params, "count_then", None)
         self._made_from = getattr(params, "owner", None) if whole else None  # the module, if it got all of one
@@ -106,7 +111,7 @@ class Optimizer:
 
     @lr.setter
     def lr(self, lr: float) -> None:
-        self._lr = checks.real("the learning rate", lr)
+        self._lr = validate.real("the learning rate", lr)
 
     def update(self, weight: Array, grad: Array, state: State) -> Array:
         """Return one parameter's new weights. `state.t` counts its steps from 1; the rest of `state` is yours.
@@ -126,7 +131,7 @@ class Optimizer:
         >>> w.item()
         -1.0
         """
-        grads = access.unused_gradients(self.params, self._stepped_at)
+        grads = unused_gradients(self.params, self._stepped_at)
         if not grads:
             problem = "a gradient holds what an earlier step used" if grads is None else "no parameter has a gradient"
             raise RuntimeError(
@@ -138,20 +143,20 @@ class Optimizer:
         stepped = [(bundle, bundle.stepped(self.update, grads)) for bundle in self._bundled(grads)]
         for bundle, weights in stepped:
             bundle.hand_out(weights)
-        _set_stepped_at(self, next(access.clock))
+        _set_stepped_at(self, next(clock))
 
     def zero_grad(self) -> None:
         """Clear every parameter's gradient.
 
         >>> optim.SGD([Value(1.0)], lr=0.5).zero_grad()
         """
-        access.clear_gradients(self.params)
+        clear_gradients(self.params)
 
     def _bundled(self, active: Mapping[Value, Array]) -> list[Bundle]:
         """These parameters, each with an array of its dtype, sorted into the groups that one `update` can serve."""
         key = [*map(id, active), *map(_dtype, active.values())]
         if key != self._active:
-            access.enrol(self.params, optimized=True)
+            register(self.params, optimized=True)
             self._refuse_newcomers()
             memories = self._memories()
             self._bundles = bundled(active, memories, hasattr(self.update, "elementwise"))
@@ -163,7 +168,7 @@ class Optimizer:
         module = self._made_from and self._made_from()
         for place in walk(module) if module is not None else ():
             p = place.thing if place.is_parameter and is_the_librarys(place) else None
-            if p is not None and p.requires_grad and not access.is_optimized(p) and access.gradient(p) is not None:
+            if p is not None and p.requires_grad and not is_optimized(p) and held_gradient(p) is not None:
                 raise newcomer(place.path)
 
     def _memories(self) -> dict[Value, Memory]:
@@ -201,7 +206,7 @@ class Optimizer:
             arrays = {name: as_float(x, p.dtype, name) for name, x in memory.items() if name != "t"}
             if hasattr(self.update, "elementwise") and any(x.shape != p.shape for x in arrays.values()):
                 raise ValueError(f"the state of a parameter of shape {p.shape} has another shape")
-            resting[p] = {"t": checks.whole("the step count", int(memory.get("t", 0)), 0), **arrays}
+            resting[p] = {"t": validate.whole("the step count", int(memory.get("t", 0)), 0), **arrays}
         settings = dict(state["settings"])
         self.lr = settings.pop("lr")
         vars(self).update(settings)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Value, access
-from ..engine.support.arrays import Array, as_float
+from ..engine import Value
+from ..engine.arrays import Array, as_float
+from ..engine.ownership import assign, uncopied
 from ..nn.settings import mentioned
 
 Memory = dict[str, Any]  # one parameter's state, by name
@@ -113,8 +114,8 @@ class Bundle:
 
     def _weight_and_grad(self, grads: Mapping[Value, Array]) -> tuple[Array, Array]:
         if len(self.params) == 1 and self.flat:
-            return access.numbers(self.params[0]).ravel(), grads[self.params[0]].ravel()
-        numbers = list(map(access.numbers, self.params))
+            return uncopied(self.params[0]).ravel(), grads[self.params[0]].ravel()
+        numbers = list(map(uncopied, self.params))
         untouched = self.flat and all(map(operator.is_, numbers, self._handed_out))
         return self._whole if untouched else self.join(numbers), self.join([grads[p] for p in self.params])
 
@@ -127,7 +128,7 @@ class Bundle:
             self._handed_out = [
                 weights[at] if shape is None else weights[at].reshape(shape) for at, shape in self._cuts
             ]
-        access.assign(self.params, self._handed_out)
+        assign(self.params, self._handed_out)
 
 
 def bundled(params: Iterable[Value], memories: dict[Value, Memory], flat: bool) -> list[Bundle]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..engine import checks
-from ..engine.support.arrays import Array
+from ..engine import validate
+from ..engine.arrays import Array
 from .base import Optimizer, Parameters, elementwise
 from .bundle import State
 
@@ -25,9 +25,9 @@ class SGD(Optimizer):
         self, params: Parameters, lr: float, momentum: float = 0, nesterov: bool = False, weight_decay: float = 0
     ) -> None:
         super().__init__(params, lr)
-        self.momentum = checks.real("momentum", momentum)
+        self.momentum = validate.real("momentum", momentum)
         self.nesterov = bool(nesterov)
-        self.weight_decay = checks.real("weight_decay", weight_decay)
+        self.weight_decay = validate.real("weight_decay", weight_decay)
         if nesterov and not momentum:
             raise ValueError("nesterov=True needs a momentum, such as momentum=0.9")
 
@@ -65,9 +65,9 @@ class Adam(Optimizer):
         super().__init__(params, lr)
         if np.shape(betas) != (2,):
             raise ValueError(f"betas must be a pair such as (0.9, 0.999), but got {betas!r}")
-        self.betas = tuple(checks.real("each of betas", beta, below=1) for beta in betas)
-        self.eps = checks.real("eps", eps)
-        self.weight_decay = checks.real("weight_decay", weight_decay)
+        self.betas = tuple(validate.real("each of betas", beta, below=1) for beta in betas)
+        self.eps = validate.real("eps", eps)
+        self.weight_decay = validate.real("weight_decay", weight_decay)
 
     @elementwise
     def update(self, weight: Array, grad: Array, state: State) -> Array:
@@ -131,10 +131,10 @@ class RMSProp(Optimizer):
         momentum: float = 0,
     ) -> None:
         super().__init__(params, lr)
-        self.alpha = checks.real("alpha", alpha, below=1)
-        self.eps = checks.real("eps", eps)
-        self.weight_decay = checks.real("weight_decay", weight_decay)
-        self.momentum = checks.real("momentum", momentum)
+        self.alpha = validate.real("alpha", alpha, below=1)
+        self.eps = validate.real("eps", eps)
+        self.weight_decay = validate.real("weight_decay", weight_decay)
+        self.momentum = validate.real("momentum", momentum)
 
     @elementwise
     def update(self, weight: Array, grad: Array, state: State) -> Array:

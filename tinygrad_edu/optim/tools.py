@@ -7,8 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import NonFiniteError, access, checks
-from ..engine.support.arrays import Array, holds, quiet
+from ..engine import NonFiniteError, validate
+from ..engine.arrays import Array
+from ..engine.fast_numpy import quiet
+from ..engine.ownership import held_gradient, set_gradients
+from ..engine.symbols import holds
 from .base import Parameters, distinct
 
 
@@ -23,14 +26,14 @@ def clip_grad_norm(params: Parameters, max_norm: float) -> float:
     """
     if not (params := distinct(params)):
         raise ValueError("there are no parameters to clip; if they came from a generator, it is used up: make a list")
-    params = [p for p in params if access.gradient(p) is not None]
-    norm, grads = clipped(list(map(access.gradient, params)), checked_norm(max_norm))
-    access.set_gradients(zip(params, grads))
+    params = [p for p in params if held_gradient(p) is not None]
+    norm, grads = clipped(list(map(held_gradient, params)), checked_norm(max_norm))
+    set_gradients(zip(params, grads))
     return float(norm)
 
 
 def checked_norm(max_norm: float) -> float:
-    if max_norm != math.inf and not checks.real("the clipping norm", max_norm):
+    if max_norm != math.inf and not validate.real("the clipping norm", max_norm):
         raise ValueError("the clipping norm must be above 0, or nothing would be learned")
     return float(max_norm)
 
@@ -51,7 +54,7 @@ def step_schedule(lr: float, every: int, factor: float = 0.1) -> Callable[[int],
     >>> [step_schedule(1.0, every=2, factor=0.5)(epoch) for epoch in range(5)]
     [1.0, 1.0, 0.5, 0.5, 0.25]
     """
-    lr, every, factor = checks.real("lr", lr), checks.whole("every", every), checks.real("factor", factor)
+    lr, every, factor = validate.real("lr", lr), validate.whole("every", every), validate.real("factor", factor)
     return lambda epoch: lr * factor ** (epoch // every)
 
 
@@ -61,5 +64,5 @@ def cosine_schedule(lr: float, epochs: int, final: float = 0.0) -> Callable[[int
     >>> [cosine_schedule(1.0, epochs=2)(epoch) for epoch in range(4)]
     [1.0, 0.5, 0.0, 0.0]
     """
-    lr, epochs, final = checks.real("lr", lr), checks.whole("epochs", epochs), checks.real("final", final)
+    lr, epochs, final = validate.real("lr", lr), validate.whole("epochs", epochs), validate.real("final", final)
     return lambda epoch: final + (lr - final) * (1 + math.cos(math.pi * min(epoch / epochs, 1))) / 2

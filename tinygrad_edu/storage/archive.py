@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import checks
+from ..engine import validate
 
 FORMAT, VERSION = "tinygrad_edu", 3
 ARRAY_KINDS = "fiubUScmM"
@@ -69,7 +69,7 @@ def read(path: str | os.PathLike[str], max_bytes: int) -> tuple[dict[str, Any], 
     header = json.loads(arrays.pop("header").tobytes())
     if header.get("format") != FORMAT:
         raise ValueError(_FOREIGN)
-    if (version := checks.whole("its version", header["version"])) > VERSION:
+    if (version := validate.whole("its version", header["version"])) > VERSION:
         raise ValueError(f"its format, version {version}, is newer than ours, {VERSION}; upgrade tinygrad_edu")
     return header, arrays
 

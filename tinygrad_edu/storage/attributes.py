@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, access
-from ..engine.support.arrays import as_text
-from ..engine.support.watchful import Watchful
+from ..engine import Value
+from ..engine.arrays import as_text
+from ..engine.mistakes.checked_array import CheckedArray
+from ..engine.ownership import peek
 from ..nn import Module
 from ..nn.kinds import Kind, entries, generator_state, is_mapping, package
 from ..nn.walk import Place, walk
@@ -69,7 +70,7 @@ class Describer:
     def _described(self, place: Place) -> Entry:
         x, kind = place.thing, place.kind
         if kind is Kind.VALUE:
-            return {"constant": self._array(access.peek(x))}
+            return {"constant": self._array(peek(x))}
         if kind is Kind.ARRAY and place.inside and all(isinstance(y, Value | Module | None) for y in x.flat):
             return {"left out": None}  # those are saved under their own paths
         if kind is Kind.ARRAY:
@@ -110,7 +111,7 @@ class Describer:
 
     def _array(self, x: Any) -> Entry:
         array, more = np.asarray(x), {}
-        is_plain = type(x) is np.ndarray or isinstance(x, np.memmap | Watchful)
+        is_plain = type(x) is np.ndarray or isinstance(x, np.memmap | CheckedArray)
         if isinstance(x, np.ndarray) and not is_plain:
             raise Unstorable  # such as a masked array, which is more than its numbers
         if array.dtype.kind in "OT":

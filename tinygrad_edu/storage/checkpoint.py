@@ -6,7 +6,8 @@ import os
 from collections.abc import Collection
 from typing import Any, TypeVar, overload
 
-from ..engine import Value, access, checks
+from ..engine import Value, validate
+from ..engine.ownership import peek, uncopied
 from ..nn import Module, fitted, state
 from ..nn.kinds import Kind
 from ..nn.part import PARTS, Part, is_part
@@ -45,7 +46,7 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None, *, skip:
                 f"cannot save {place.path}: it is the result of {place.thing.op.name}, so it is no parameter and is "
                 f"not being trained. Make it one with Value(its .data), or leave it out with skip=[{place.path!r}]"
             )
-    arrays = {f"weight{i}": access.peek(place.thing) for i, place in enumerate(named.values())}
+    arrays = {f"weight{i}": peek(place.thing) for i, place in enumerate(named.values())}
     describer, done = Describer(arrays, skip, {id(x.thing) for x in named.values()}), fitted.progress(model)
     header: dict[str, Any] = {
         "class": type(model).__name__,
@@ -94,7 +95,7 @@ def load(
     """
     if not isinstance(model, Module | None) or (optimizer is not None and model is None):
         raise TypeError("write load(path), load(path, model) or load(path, model, optimizer)")
-    checks.whole("max_bytes", max_bytes)
+    validate.whole("max_bytes", max_bytes)
     skip = _paths(skip)
     try:
         header, arrays = archive.read(path, max_bytes)
@@ -112,7 +113,7 @@ def load(
 def _rebuilt(header: dict[str, Any], arrays: dict[str, Any]) -> Module:
     if not header["whole"]:
         raise ValueError(f"it holds a {header['class']} with code of your own; build one, and call load(path, model)")
-    kinds = {path: PARTS[checks.choice("a part", saved["part"], PARTS)] for path, saved in header["modules"].items()}
+    kinds = {path: PARTS[validate.choice("a part", saved["part"], PARTS)] for path, saved in header["modules"].items()}
     parts = {path: object.__new__(kind) for path, kind in kinds.items()}  # a constructor would draw weights
     restorer = Restorer(arrays, parts | _made_parameters(header, arrays), ())
     for path, saved in header["modules"].items():
@@ -145,7 +146,7 @@ def _fill(
     own = parameters(places := walk(model))
     state.demand_paths(places, own, made, sorted(made.keys() - own.keys()))
     for path, p in made.items():
-        state.fill(path, own[path].thing, access.numbers(p))
+        state.fill(path, own[path].thing, uncopied(p))
     if optimizer is not None:  # the last thing that can fail; it too changes all or nothing
         for path in frozen:  # training is to go on as it was
             own[path].thing.requires_grad = False

@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, access
+from ..engine import Value
+from ..engine.ownership import peek
 from ..nn import Module
 from ..nn.activations import ACTIVATIONS, activation_name
 from ..nn.kinds import NAMED, Kind, entries, kind_of
@@ -104,7 +105,7 @@ def _closure(f: FunctionType) -> list[Any]:
 
 def _numbers(held: list[Any], saved: Container[int]) -> list[Any]:
     things = (y for x in held for y in ([x] if isinstance(x, int | float) else [place.thing for place in walk(x)]))
-    arrays = (access.peek(y) if isinstance(y, Value) else y for y in things if id(y) not in saved)
+    arrays = (peek(y) if isinstance(y, Value) else y for y in things if id(y) not in saved)
     return [contents(np.asarray(y))[::2] for y in arrays if isinstance(y, int | float | np.number | np.ndarray)]
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, checks
+from ..engine import Value, validate
 from ..nn.kinds import Kind, entries, fields_of, generator_state, is_mapping, set_generator_state
 from ..nn.part import is_part
 from ..nn.snapshot import ABSENT
@@ -252,7 +252,7 @@ def _new_generator(entry: Entry, state: Any) -> Any:
     if not isinstance(state, dict):
         return random.Random()
     kinds = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
-    bits = getattr(np.random, checks.choice("the generator", state["bit_generator"], kinds))(0)
+    bits = getattr(np.random, validate.choice("the generator", state["bit_generator"], kinds))(0)
     wrappers: dict[str, Any] = {"Generator": np.random.Generator, "RandomState": np.random.RandomState}
     return wrappers[entry["generator"]](bits) if entry["generator"] in wrappers else bits
 

@@ -6,14 +6,16 @@ import itertools
 
 import numpy as np
 
-from ..engine import Value, access
-from ..engine.support.arrays import Array
+from ..engine import Value
+from ..engine.arrays import Array
+from ..engine.graph import ancestry, is_result
+from ..engine.ownership import uncopied
 from .problem import ONE_BY_ONE, Finding, Problem
 
 
 def culprit(out: Value, order: int) -> tuple[str | None, bool]:
     """Check each op behind `out` on its own. Returns what is wrong with one, and whether any sits on a kink."""
-    nodes = [node for node in access.ancestry(out) if access.is_result(node)]
+    nodes = [node for node in ancestry(out) if is_result(node)]
     kinked = False
     for node in sorted(nodes, key=lambda node: bool(node.op and node.op.builtin)):  # the user's ops first
         problem = Problem.of_node(node)
@@ -28,7 +30,7 @@ def culprit(out: Value, order: int) -> tuple[str | None, bool]:
 
 def comparison(problem: Problem, finding: Finding) -> str:
     """Both numbers, and the point at which they were found."""
-    x = access.numbers(problem.leaves[finding.name])
+    x = uncopied(problem.leaves[finding.name])
     where = "along a random direction" if finding.element is None else f"= {x[finding.element]:.6g}"
     upstream = f"of {problem.upstream:.6g}" if not problem.out.ndim else "drawn at random"
     return (
@@ -66,7 +68,7 @@ def _slip(node: Value, problem: Problem, name: str) -> str:
         return f"a constant factor; the rule gives {factor:.4g} times the true gradient"
     flipped = is_transposed(gradient, true)
     if problem.out.shape == x.shape and not flipped:  # J @ g where Jᵀ @ g was needed?
-        h = 1e-6 * (np.abs(access.numbers(x)).mean() or 1)
+        h = 1e-6 * (np.abs(uncopied(x)).mean() or 1)
         pushed = (problem.moved(x, h * problem.upstream) - problem.moved(x, -h * problem.upstream)) / (2 * h)
         flipped = alike(gradient, pushed)
     return "something is transposed; a .T is missing, or one too many" if flipped else ""

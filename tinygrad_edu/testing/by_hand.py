@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, access
-from ..engine.support.arrays import Array, as_float
+from ..engine import Value
+from ..engine.arrays import Array, as_float
+from ..engine.ownership import snapshot
 from .blame import alike, both, constant_factor, is_transposed
 from .problem import Finding, Problem
 
@@ -31,7 +32,7 @@ class HandProblem(Problem):
 def called(f: Callable[..., Any], arguments: list[Any], given: tuple[Any, ...]) -> Any:
     """`f` on the arguments, each as the kind of thing that was given. If arrays will not do, it gets Values."""
     plain = [
-        access.snapshot(x).copy() if isinstance(x, Value) and not isinstance(original, Value) else x
+        snapshot(x).copy() if isinstance(x, Value) and not isinstance(original, Value) else x
         for x, original in zip(arguments, given)
     ]
     try:
@@ -46,9 +47,7 @@ def claims(answer: Any, leaves: dict[str, Value]) -> dict[Value, Array]:
         raise ValueError(f"grad must return one gradient for each of {', '.join(leaves)}, but returned {len(parts)}")
     found = {}
     for (name, x), part in zip(leaves.items(), parts):
-        found[x] = as_float(
-            access.snapshot(part) if isinstance(part, Value) else part, float, f"the gradient for {name}"
-        )
+        found[x] = as_float(snapshot(part) if isinstance(part, Value) else part, float, f"the gradient for {name}")
     return found
 
 

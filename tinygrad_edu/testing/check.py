@@ -11,10 +11,16 @@ from typing import Any
 import numpy as np
 
 from ..compiler.reach import reachable
-from ..engine import Value, access, checks, concatenate
-from ..engine.support.access import ancestry, as_value, downstream, is_list_with_values, tracking
-from ..engine.support.arrays import as_float, quiet
-from ..engine.support.random import generator
+from ..engine import Value, concatenate, validate
+from ..engine.arrays import as_float
+from ..engine.fast_numpy import quiet
+from ..engine.grad_mode import tracking
+from ..engine.graph import ancestry, as_computed, downstream, is_result
+from ..engine.mistakes.non_finite import fault, is_healthy
+from ..engine.operand import is_list_with_values
+from ..engine.ownership import snapshot, swapped, uncopied
+from ..engine.random import generator
+from ..engine.value import as_value
 from ..nn import Module
 from ..nn.snapshot import Snapshot, left_as_found
 from . import by_hand
@@ -80,7 +86,7 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1, grad: Callable[
     """
     if grad is not None and (order != 1 or not callable(grad)):
         raise ValueError("grad must be a function of the same arguments as f, and is checked to the first order alone")
-    report = examine(f, args, checks.whole("order", order), grad)
+    report = examine(f, args, validate.whole("order", order), grad)
     if report.lost:
         warnings.warn(str(report), RoundingWarning, stacklevel=2)
     return report
@@ -116,7 +122,7 @@ def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int, grad: Any 
                 problems.append(problems[-1].derivative())
             _judge(problems, report)
         out = problems[0].out
-        if access.is_result(out) and set(ancestry(out)).isdisjoint(leaves.values()):
+        if is_result(out) and set(ancestry(out)).isdisjoint(leaves.values()):
             raise ValueError(
                 "f uses none of what gradcheck varies, so nothing is proved; "
                 "pass the model, or the Values that f depends on, as arguments"
@@ -130,7 +136,7 @@ def _judge(problems: list[Problem], report: Report) -> None:
     with _rules_running():
         gradients = problem.gradients(problem.upstream)
     if not all(np.isfinite(gradients[x]).all() for x in problem.leaves.values()):
-        raise GradientError(access.fault(problem.out, problem.upstream)[1])
+        raise GradientError(fault(problem.out, problem.upstream)[1])
     findings, kinked = [], False
     for finding in problem.findings():
         findings.append(finding)
@@ -145,7 +151,7 @@ def _judge(problems: list[Problem], report: Report) -> None:
         if accusation:
             raise GradientError(accusation)
     if "wrong" in kinds:  # every op is right: so it is a kink, or rounding inside, or a path round the graph
-        inside = sum(np.abs(gradient * access.snapshot(node)).sum() for node, gradient in gradients.items())
+        inside = sum(np.abs(gradient * snapshot(node)).sum() for node, gradient in gradients.items())
         findings = list(replace(problem, hidden_noise=float(inside)).findings())
     for finding in findings:
         kind = finding.verdict.kind
@@ -185,9 +191,9 @@ def _passes_nearby(problem: Problem) -> bool:
     """Kinks can cancel, as in relu(x) − relu(−x) at 0. Then the trouble ends a small step away."""
     with ExitStack() as stack:
         for x in problem.leaves.values():
-            here = access.numbers(x)
+            here = uncopied(x)
             nudge = problem.rng.uniform(1e-4, 2e-4, x.shape)[()] * (np.abs(here) + (here == 0))
-            stack.enter_context(access.swapped({x: here + nudge}))
+            stack.enter_context(swapped({x: here + nudge}))
         return all(finding.verdict.kind != "wrong" for finding in replace(problem).findings())
 
 
@@ -204,7 +210,7 @@ def _arguments(args: tuple[Any, ...], leaves: dict[str, Value], stack: ExitStack
         if x.requires_grad and x.op is None:  # vary the leaf itself, for f may reach it by way of a model
             leaf = stack.enter_context(_in_float64(x))
         else:
-            leaf = Value(access.snapshot(x), x.label, requires_grad=x.requires_grad, dtype=np.float64)
+            leaf = Value(snapshot(x), x.label, requires_grad=x.requires_grad, dtype=np.float64)
         if leaf.requires_grad:
             leaves[f"{name} ({x.label})" if x.label else name] = leaf
         return leaf
@@ -223,9 +229,9 @@ def _checked_problem(run: Callable[[], Value], leaves: dict[str, Value]) -> Prob
         raise ValueError("gradcheck has nothing to vary; pass the numbers, or the model, as arguments of f")
     problem = Problem(run, leaves)
     out = problem.out
-    if not access.is_healthy(out):
-        raise ValueError(f"f must be finite at the point to be checked. {access.fault(out, problem.upstream)[1]}")
-    if not np.array_equal(access.as_computed(out), access.snapshot(run())):
+    if not is_healthy(out):
+        raise ValueError(f"f must be finite at the point to be checked. {fault(out, problem.upstream)[1]}")
+    if not np.array_equal(as_computed(out), snapshot(run())):
         raise ValueError("f gave two results for the same input; draw its random numbers beforehand")
     nodes = ancestry(out)
     varied = downstream(leaves.values(), nodes)
@@ -253,5 +259,5 @@ def with_notes(error: Exception) -> str:
 @contextmanager
 def _in_float64(x: Value) -> Iterator[Value]:
     """For a block, x holds a float64 copy of its numbers and no gradient."""
-    with access.swapped({x: as_float(access.snapshot(x), np.float64)}):
+    with swapped({x: as_float(snapshot(x), np.float64)}):
         yield x

@@ -9,10 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value, access, concatenate
+from ..engine import Value, concatenate
+from ..engine.arrays import Array
 from ..engine.backward import backpropagate
-from ..engine.support.access import as_value, saved_values, tracking
-from ..engine.support.arrays import Array
+from ..engine.grad_mode import tracking
+from ..engine.graph import as_computed
+from ..engine.ownership import snapshot, swapped, uncopied
+from ..engine.transforms.higher_order import backpropagate_values
+from ..engine.value import as_value
 from .slopes import Sample, Verdict, judge
 
 ONE_BY_ONE = 64  # a larger leaf is checked along random directions
@@ -48,9 +52,9 @@ class Problem:
     @classmethod
     def of_node(cls, node: Value, scale: float = 1.0) -> Problem:
         """One op of a graph on its own, at the numbers that it saw (times `scale`)."""
-        op, settings = node.op, access.settings(node)
+        op, settings = node.op, node.settings or {}
         assert op is not None
-        arguments, leaves = list(access.saved(node)[1:]), {}
+        arguments, leaves = list(node.saved[1:]), {}
         for i, (x, rule) in enumerate(zip(node.inputs, op.rules)):
             if x.requires_grad and rule is not None:
                 name = f"input {i + 1}" + (f" ({x.label})" if x.label else "")
@@ -64,7 +68,7 @@ class Problem:
         def run() -> Value:
             with tracking(True):
                 out = self.run()
-                found = backpropagate(out, upstream, read=saved_values) if out.requires_grad else {}
+                found = backpropagate_values(out, upstream) if out.requires_grad else {}
                 parts = [found[x] if x in found else np.zeros(x.shape) for x in self.leaves.values()]
                 return concatenate([as_value(part, "a gradient") for part in parts], axis=None)
 
@@ -88,12 +92,12 @@ class Problem:
         x = self.leaves[name]
         direction = np.zeros(x.shape)
         direction[place] = 1
-        return Finding(name, place, *self._along(x, gradient, direction, (abs(access.numbers(x)[place]) or 1.0, 1.0)))
+        return Finding(name, place, *self._along(x, gradient, direction, (abs(uncopied(x)[place]) or 1.0, 1.0)))
 
     def _along_random(self, name: str, gradient: Array) -> Finding:
         x = self.leaves[name]
-        typical = float(np.abs(access.numbers(x)).mean()) or 1.0
-        direction = self.rng.normal(size=x.shape) * np.where(access.numbers(x) == 0, typical, np.abs(access.numbers(x)))
+        typical = float(np.abs(uncopied(x)).mean()) or 1.0
+        direction = self.rng.normal(size=x.shape) * np.where(uncopied(x) == 0, typical, np.abs(uncopied(x)))
         scales = (1.0, 1 / typical)
         whole = Finding(name, None, *self._along(x, gradient, direction, scales))
         if whole.verdict.kind != "wrong":
@@ -109,8 +113,8 @@ class Problem:
 
     def _along(self, x: Value, gradient: Array, direction: Array, scales: Any) -> tuple[float, Verdict]:
         """The slope of `sum(upstream * output)` that the gradient claims in this direction, and the verdict on it."""
-        base, weights = access.as_computed(self.out), np.abs(self.upstream)
-        in_the_input = float(np.sum(np.abs(gradient * access.numbers(x))[direction != 0])) + self.hidden_noise
+        base, weights = as_computed(self.out), np.abs(self.upstream)
+        in_the_input = float(np.sum(np.abs(gradient * uncopied(x))[direction != 0])) + self.hidden_noise
 
         def sample(h: float) -> Sample:
             low, high = self.moved(x, -h * direction), self.moved(x, h * direction)
@@ -127,8 +131,8 @@ class Problem:
     def moved(self, x: Value, change: Array) -> Array:
         """The output when x is moved by `change`; NaN if that leaves the function's domain."""
         try:
-            with access.swapped({x: (access.numbers(x) + change)[()]}), tracking(False):
-                out = access.snapshot(self.run())
+            with swapped({x: (uncopied(x) + change)[()]}), tracking(False):
+                out = snapshot(self.run())
         except (ValueError, ArithmeticError):
             return math.nan
         return out if out.shape == self.out.shape else math.nan

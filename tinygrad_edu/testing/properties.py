@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Op, Value, checks
-from ..engine.support.arrays import quiet
+from ..engine import Op, Value, validate
+from ..engine.fast_numpy import quiet
 from ..extras import needs
 from .check import GradientError, Report, examine, with_notes
 
@@ -48,7 +48,7 @@ def check_op(
     if len(domains) not in (1, count):
         raise TypeError(f"give one domain, or one for each of the {count} inputs, but got {len(domains)}")
     shapes = strategies.broadcastable_shapes(count) if shapes is None else _strategy(shapes)
-    order, total = checks.whole("order", order), Report()
+    order, total = validate.whole("order", order), Report()
 
     @st.composite
     def cases(draw: st.DrawFn) -> tuple[list[Any], dict[str, Any]]:

@@ -7,14 +7,14 @@ from typing import Any
 
 from .. import losses
 from ..compiler.job import Job
-from ..engine import Value, checks
+from ..engine import Value, validate
 from ..nn import Module, Perceptron, fitted
 from ..optim import Adam, Optimizer
 from ..optim.tools import checked_norm
 
 
 def loss_function(loss: Any) -> Callable[..., Value]:
-    return loss if callable(loss) else getattr(losses, checks.choice("loss", loss, losses.__all__))
+    return loss if callable(loss) else getattr(losses, validate.choice("loss", loss, losses.__all__))
 
 
 def check_optimizer(optimizer: Any) -> None:
@@ -24,7 +24,7 @@ def check_optimizer(optimizer: Any) -> None:
 
 def first_epoch(model: Module, schedule: Any, start_epoch: int | None) -> int:
     if start_epoch is not None:
-        return checks.whole("start_epoch", start_epoch, 0)
+        return validate.whole("start_epoch", start_epoch, 0)
     if schedule and (done := fitted.progress(model)).loaded and done.scheduled:
         raise ValueError(
             f"this model was saved after {done.epochs} epochs of a schedule. Pass start_epoch={done.epochs} to go on "

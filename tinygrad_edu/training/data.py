@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.job import is_ours
-from ..engine import checks
+from ..engine import validate
 from ..nn import Embedding, Module, Sequential
 from ..nn.data import check_columns, column_names, dataset
 
@@ -28,7 +28,7 @@ def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Data, Data | None,
         check_columns(columns, validation[0], "the validation X")
         given["validation"] = dataset(validation[0], validation[1], ("the validation X", "the validation y"))
         return (X, y), given["validation"], given
-    count = round(checks.real("validation, a pair (X, y) or a fraction,", validation, below=1) * len(X))
+    count = round(validate.real("validation, a pair (X, y) or a fraction,", validation, below=1) * len(X))
     if not 0 < count < len(X):
         raise ValueError(f"validation={validation} of {len(X)} rows leaves no rows on one side of the split")
     held, kept = map(np.sort, np.split(rng.permutation(len(X)), [count]))

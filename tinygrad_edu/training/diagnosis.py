@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..engine.support.arrays import encodable
-from ..engine.support.slips import AllPairsError
+from ..engine.arrays import encodable
+from ..engine.mistakes.all_pairs import AllPairsError
 from ..nn import Module
 from ..optim import Optimizer
 from . import symptoms, trials

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..engine import Value, checks
-from ..engine.support.foreign import translating
-from ..engine.support.random import generator
+from ..engine import Value, validate
+from ..engine.mistakes.hints import translating
+from ..engine.random import generator
 from ..nn import Module, fitted
 from ..nn.data import check_columns, column_names
 from ..optim import Optimizer
@@ -89,9 +89,9 @@ def fit(
     2.00 1.00
     """
     job, rng = job_of(model, loss, optimizer, clip), generator(rng)
-    epochs, min_delta = checks.whole("epochs", epochs), checks.real("min_delta", min_delta)
-    patience = None if patience is None else checks.whole("patience", patience)
-    target_loss = None if target_loss is None else checks.real("target_loss", target_loss, least=-math.inf)
+    epochs, min_delta = validate.whole("epochs", epochs), validate.real("min_delta", min_delta)
+    patience = None if patience is None else validate.whole("patience", patience)
+    target_loss = None if target_loss is None else validate.real("target_loss", target_loss, least=-math.inf)
     for name, function in (("schedule", schedule), ("callback", callback)):
         if not (function is None or callable(function)):
             raise TypeError(f"{name} must be a function, but got {function!r}")

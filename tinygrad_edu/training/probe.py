@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from ..compiler.audit import refuse_all_pairs
 from ..compiler.reach import reachable
-from ..engine import Value, access
-from ..engine.backward import backpropagate
-from ..engine.support.arrays import Array
-from ..engine.support.random import generator
+from ..engine import Value
+from ..engine.arrays import Array
+from ..engine.backward import backpropagate, ones_like
+from ..engine.grad_mode import tracking
+from ..engine.graph import ancestry, is_result
+from ..engine.random import generator
 from ..nn import Module, fitted
 from ..nn.data import check_columns, dataset
 from ..nn.kinds import global_generators
@@ -29,10 +31,10 @@ class Run:
 
     def __init__(self, paths: dict[Value, str], out: Any, loss: Value, rows: int) -> None:
         self.paths, self.out, self.loss, self.rows = paths, out, loss, (rows,)
-        self.gradients = backpropagate(loss, access.ones_like(loss)) if loss.requires_grad else {}
+        self.gradients = backpropagate(loss, ones_like(loss)) if loss.requires_grad else {}
         outputs = [x for x in (out if isinstance(out, tuple | list) else [out]) if isinstance(x, Value)] or [loss]
-        inside = {node: None for x in outputs for node in access.ancestry(x) if access.is_result(node)}
-        self.nodes = sorted(inside, key=access.made_at)  # the model's own results
+        inside = {node: None for x in outputs for node in ancestry(x) if is_result(node)}
+        self.nodes = sorted(inside, key=attrgetter("order"))  # the model's own results
         self.weights = {p: p for p in paths}  # each parameter, and each reshaping of one
         self.uses: list[Value] = []  # the results that take a weight directly
         self._owners: dict[Value, Value] = {}  # for each result, the weight that was last used on the way to it
@@ -43,7 +45,7 @@ class Run:
             elif own:
                 self.uses.append(node)
             if earlier := own or [
-                self._owners[x] for x in sorted(node.inputs, key=access.made_at) if x in self._owners
+                self._owners[x] for x in sorted(node.inputs, key=attrgetter("order")) if x in self._owners
             ]:
                 self._owners[node] = earlier[0 if own else -1]
 
@@ -67,10 +69,9 @@ class Probe:
         return self.model.train(training)(X.copy())
 
     def scored(self, out: Any, y: Array) -> Value:
-        start, loss = next(access.clock), self.loss(out, y.copy())
+        loss = self.loss(out, y.copy())
         if not (isinstance(loss, Value) and loss.size == 1):
             raise TypeError("the loss must be a Value with one number, computed from the prediction without .data")
-        refuse_all_pairs(loss, start, len(y))
         return loss
 
     def run(self) -> Run:
@@ -87,5 +88,5 @@ def probed(model: Module, X: Any, y: Any, loss: Any) -> Iterator[Probe]:
     X, y = shaped(model, dataset(X, y))
     rows = np.sort(np.random.default_rng(0).choice(len(X), min(len(X), ROWS), replace=False))
     others = [place.thing for place in reachable({"loss": loss}) if isinstance(place.thing, Module)]
-    with left_as_found([model, *others]), access.tracking(True), np.errstate(all="ignore"):
+    with left_as_found([model, *others]), tracking(True), np.errstate(all="ignore"):
         yield Probe(model, X[rows], y[rows], loss_function(loss))

@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiler.audit import sloped
-from ..engine import Op, Value, access, ops
-from ..engine.support import shaping
-from ..engine.support.arrays import Array
+from ..engine import Op, Value, ops, shaping
+from ..engine.arrays import Array
+from ..engine.backward import ones_like
+from ..engine.graph import as_computed, behind_rearranging, downstream, notes
+from ..engine.mistakes.non_finite import fault, is_healthy
+from ..engine.ownership import uncopied
 from ..nn import BatchNorm
 from ..nn.module import Call
 from ..optim import Optimizer
@@ -40,7 +43,7 @@ def _layers(run: Run, nodes: list[Value]) -> Iterator[Units]:
             groups.setdefault((x.op, run.where(x), x.shape[-1]) if x.ndim > 1 else (x.op, "", x.size), []).append(x)
     for (op, where, width), members in groups.items():
         shape, axis = ((-1, width), 0) if where else ((-1, 1), 1)
-        reads = access.as_computed, run.gradients.__getitem__
+        reads = as_computed, run.gradients.__getitem__
         tables = (np.concatenate([read(x).reshape(shape) for x in members], axis) for read in reads)
         yield Units(op, where or run.where(members[0]), *tables)
 
@@ -71,15 +74,15 @@ def unreached(run: Run, optimizer: Optimizer | None) -> Found:
 
 
 def not_finite(run: Run) -> Found:
-    if not access.is_healthy(run.loss, (run.gradients[p] for p in run.paths if p in run.gradients)):
-        node, message = access.fault(run.loss, access.ones_like(run.loss))
+    if not is_healthy(run.loss, (run.gradients[p] for p in run.paths if p in run.gradients)):
+        node, message = fault(run.loss, ones_like(run.loss))
         yield "exploding", run.where(node) if node in set(run.nodes) or node in run.paths else "the loss", message
 
 
 def unscaled(run: Run, y: Array) -> Found:
     """The data is judged where it first meets a weight, for a model may scale it, or look it up, before that."""
     for node in _entries(run):
-        for x, numbers in zip(node.inputs, access.saved(node)[1:]):
+        for x, numbers in zip(node.inputs, node.saved[1:]):
             if node.op in _PRODUCTS and not (x.requires_grad or x in run.weights) and numbers.size > 1:
                 typical = np.sqrt(np.mean(np.square(numbers, dtype=float), axis=0)).max()
                 if typical > 30 or 0 < typical < 3e-3:
@@ -87,7 +90,7 @@ def unscaled(run: Run, y: Array) -> Found:
                     yield "unscaled", "X", f"{span}. Standardise: (X - X.mean(0)) / X.std(0), or for pixels X / 255."
     if (
         getattr(run.out, "size", 0) == y.size
-        and (size := np.abs(y).mean()) > 100 + 10 * np.abs(access.numbers(run.out)).mean()
+        and (size := np.abs(y).mean()) > 100 + 10 * np.abs(uncopied(run.out)).mean()
     ):
         yield (
             "unscaled",
@@ -98,7 +101,7 @@ def unscaled(run: Run, y: Array) -> Found:
 
 def out_of_reach(run: Run, y: Array) -> Found:
     if isinstance(out := run.out, Value) and out.size == y.size:
-        last = access.behind_rearranging(out)[0][0].op
+        last = behind_rearranging(out)[0][0].op
         low, high = _RANGES.get(last, (-np.inf, np.inf))
         if last and np.mean((y < low - 0.1) | (y > high + 0.1)) > 0.05:
             message = f"The output's {last.name} gives {low} to {high}, but y runs from {y.min():.3g} to {y.max():.3g}."
@@ -148,7 +151,7 @@ def _flow(run: Run) -> Found:
 
 def _huge(run: Run) -> Found:
     for node in run.uses:
-        if node.size and (size := np.abs(access.as_computed(node)).mean()) > 1000:
+        if node.size and (size := np.abs(as_computed(node)).mean()) > 1000:
             message = f"Its outputs are about {size:.2g}. Start afresh, with smaller weights or a lower learning rate."
             yield "exploding", run.where(node), message
 
@@ -157,12 +160,10 @@ def _linear(run: Run) -> Found:
     depth: dict[Value, int] = {}  # how many products with weights lie behind each result, one after another
     bent = False
     stacked = None
-    norms = [
-        (c.start, access.made_at(x)) for x in run.nodes for c in access.notes(x, Call) if type(c.module) is BatchNorm
-    ]
+    norms = [(c.start, x.order) for x in run.nodes for c in notes(x, Call) if type(c.module) is BatchNorm]
     for node in run.nodes:
         behind = [depth[x] for x in node.inputs if depth.get(x)]
-        if any(start < access.made_at(node) <= end for start, end in norms):  # it only shifts and scales each feature
+        if any(start < node.order <= end for start, end in norms):  # it only shifts and scales each feature
             depth[node] = max(behind, default=0)
             continue
         is_layer = node.op in _PRODUCTS and any(x in run.weights for x in node.inputs[:2])
@@ -179,7 +180,7 @@ def _linear(run: Run) -> Found:
 
 def _entries(run: Run) -> list[Value]:
     """The uses of a weight that have no other behind them."""
-    later = access.downstream(run.uses, run.nodes)
+    later = downstream(run.uses, run.nodes)
     return [node for node in run.uses if later.isdisjoint(node.inputs)]
 
 

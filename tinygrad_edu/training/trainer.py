@@ -12,9 +12,10 @@ import numpy as np
 
 from .. import losses
 from ..compiler import CompiledStep
-from ..compiler.audit import refuse_all_pairs
 from ..compiler.job import Job, is_ours
-from ..engine import NonFiniteError, Value, access, checks
+from ..engine import NonFiniteError, Value, validate
+from ..engine.grad_mode import tracking
+from ..engine.ownership import peek, uncopied
 from ..nn import BatchNorm, Dropout, Module, fitted
 from ..nn.module import learned_parameters, trained_in_this_thread
 from ..nn.snapshot import Change, Snapshot
@@ -37,7 +38,7 @@ class Trainer:
         self.job, self.shuffler = job, shuffler
         self.model, self.loss, self.optimizer, *_ = job
         self.data, rows = shaped(self.model, data), len(data[0])
-        self.batch_size = rows if batch_size is None else min(checks.whole("batch_size", batch_size), rows)
+        self.batch_size = rows if batch_size is None else min(validate.whole("batch_size", batch_size), rows)
         weights = sum(p.size for p in self.optimizer.params)
         # Batches are gathered a few megabytes at a time, and never so many that Ctrl-C has long to wait.
         batch_bytes = self.data[0][: self.batch_size].nbytes
@@ -119,14 +120,7 @@ class Trainer:
         return bool(learned_parameters(part) if self._progress.epochs else part.parameters())
 
     def validate(self, data: Data) -> float:
-        """The loss on held-out rows. Their first batch is checked as the training data's was."""
-        if not (self.settled or is_ours(self.loss)):
-            X, Y = next(blocks(shaped(self.model, data), np.arange(len(data[0])), max(self.batch_size, 2), 1))
-            before = self._last_finite.again()
-            with self.model.evaluating(), access.tracking(True):
-                out, start = self.model(X[0]), next(access.clock)
-                refuse_all_pairs(self.loss(out, Y[0]), start, X.shape[1])
-            before.restore()
+        """The loss on held-out rows."""
         if not math.isfinite(loss := self.evaluate(data)):
             raise _Complete(
                 NonFiniteError(
@@ -139,7 +133,7 @@ class Trainer:
     def choose(self, backend: str, epochs: int) -> None:
         """Settle how steps are run."""
         rows, job = len(self.data[0]), self.job
-        self._may_fall_back = checks.choice("backend", backend, ("auto", "eager", "numpy", "numba")) == "auto"
+        self._may_fall_back = validate.choice("backend", backend, ("auto", "eager", "numpy", "numba")) == "auto"
         backend = automatic(job, rows, self.batch_size, epochs) if self._may_fall_back else backend
         self._use(backend)
         # Shuffling ahead would take random numbers out of turn if dropout draws from the same stream.
@@ -192,7 +186,7 @@ class Trainer:
         """Train mode inside, eval mode afterwards, and a usable model however the run ends."""
         state = self.optimizer.state_dict()
         try:
-            with access.tracking(True), np.errstate(all="ignore"), trained_in_this_thread(self._modules):
+            with tracking(True), np.errstate(all="ignore"), trained_in_this_thread(self._modules):
                 self._train_mode()
                 try:
                     yield
@@ -246,13 +240,13 @@ class Trainer:
 
     def _is_finite(self) -> bool:
         """Not by a dot product: that would wake NumPy's BLAS threads, which then get in the way of ours."""
-        return all(np.isfinite(access.numbers(p)).all() for p in self.optimizer.params)
+        return all(np.isfinite(uncopied(p)).all() for p in self.optimizer.params)
 
 
 def _is_spoiled(change: Change) -> bool:
     """Whether something like a running mean has taken in a NaN."""
     now = change.place and change.place.get()
-    numbers = access.peek(now) if isinstance(now, Value) else now
+    numbers = peek(now) if isinstance(now, Value) else now
     return (
         isinstance(numbers, np.ndarray | np.floating) and numbers.dtype.kind == "f" and not np.isfinite(numbers).all()
     )

@@ -7,7 +7,10 @@ import math
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value, access
+from ..engine import NonFiniteError, Value
+from ..engine.graph import as_computed
+from ..engine.mistakes import all_pairs
+from ..engine.ownership import snapshot, swapped
 from ..optim import Optimizer
 from .probe import Probe, Run
 from .symptoms import Found
@@ -31,7 +34,8 @@ def batch_mixing(probe: Probe) -> Found:
     for rows in (X, X[[0] * len(X)], X[[0] + [-1] * (len(X) - 1)]):
         if not (isinstance(out := probe.output(rows, training=False), Value) and out.shape[:1] == (len(X),)):
             return
-        runs.append(Run(probe.paths, out, out.sum(), len(X)))
+        with all_pairs.unchecked():
+            runs.append(Run(probe.paths, out, out.sum(), len(X)))
     for other in runs[1:]:
         if change := _change(runs[0].out, other.out):
             pairs = zip(runs[0].nodes, other.nodes)
@@ -47,9 +51,9 @@ def batch_mixing(probe: Probe) -> Found:
 
 def _change(a: Value, b: Value) -> float:
     """By how much their first rows differ, if by more than rounding."""
-    first, second = access.as_computed(a)[0], access.as_computed(b)[0]
+    first, second = as_computed(a)[0], as_computed(b)[0]
     change = float(np.max(np.abs(first - second), initial=0))
-    return change if change > np.finfo(a.dtype).eps ** 0.4 * np.max(np.abs(access.as_computed(a)), initial=0) else 0
+    return change if change > np.finfo(a.dtype).eps ** 0.4 * np.max(np.abs(as_computed(a)), initial=0) else 0
 
 
 def rate(probe: Probe, optimizer: Optimizer, start: float, chance: float, may_be_low: bool) -> Found:
@@ -84,7 +88,7 @@ def _curve(probe: Probe, optimizer: Optimizer, factor: float) -> list[float]:
     pairs = list(zip(optimizer.params, twin.params))
     for _ in range(STEPS + 1):
         try:
-            with access.swapped({p: access.snapshot(own) for p, own in pairs}):
+            with swapped({p: snapshot(own) for p, own in pairs}):
                 run = probe.run()
         except NonFiniteError:
             break

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 
-from ..engine.support.arrays import encodable
+from ..engine.arrays import encodable
 
 _ASCII = str.maketrans(
     {"∂": "d", "×": "*", "−": "-", "ᵀ": ".T", "≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "⟨": "<", "⟩": ">", "…": "..."}

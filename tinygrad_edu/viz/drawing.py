@@ -16,7 +16,7 @@ from pathlib import Path
 
 import graphviz
 
-from ..engine import checks
+from ..engine import validate
 from ..extras import needs
 
 # Blue and orange from Okabe and Ito's palette, which readers with any colour blindness can tell apart.
@@ -54,7 +54,7 @@ class Drawing:
         >>> tg.draw(Value(1)).render("png")[1:4]
         b'PNG'
         """
-        if checks.choice("the format", format, FORMATS) == "dot":
+        if validate.choice("the format", format, FORMATS) == "dot":
             return self.source.encode()
         if sys.platform == "emscripten":  # in a browser Graphviz is Viz.js, which the page provides
             if format != "svg":
@@ -116,7 +116,7 @@ def _without_font_warnings() -> Iterator[None]:
 
 def ending(path: str | os.PathLike[str], formats: tuple[str, ...]) -> str:
     """Which of the formats a file's name asks for."""
-    return checks.choice("the ending", Path(path).suffix.lower(), [f".{name}" for name in formats])[1:]
+    return validate.choice("the ending", Path(path).suffix.lower(), [f".{name}" for name in formats])[1:]
 
 
 def write(path: str | os.PathLike[str], content: bytes) -> Path:

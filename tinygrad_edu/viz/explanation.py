@@ -9,7 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..engine import Value, access
+from ..engine import Value
+from ..engine.backward import first_gradient
 from . import pages
 from .console import Text, for_console
 from .drawing import FORMATS, Drawing, ending, write
@@ -30,7 +31,7 @@ def explain(root: Value, *, names: Mapping[str, Any] | None = None, grad: Any = 
     >>> [step.formula for step in explain((x - 1) ** 2).steps]
     ['∂L/∂L × 2 × e', '∂L/∂e']
     """
-    return Explanation(Story(root, names, access.first_gradient(root, grad) if isinstance(root, Value) else None))
+    return Explanation(Story(root, names, first_gradient(root, grad) if isinstance(root, Value) else None))
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..engine import Op
-from ..engine.support.arrays import Array, quiet
-from ..engine.support.shaping import take
-from ..engine.support.symbols import OPERATORS, Node, Symbol, astype, replaced, slice_text
+from ..engine.arrays import Array
+from ..engine.fast_numpy import quiet
+from ..engine.shaping import take
+from ..engine.symbols import OPERATORS, Node, Symbol, astype, replaced, slice_text
 from .numerals import constant, is_exact, number, rounded, same
 
 # How tightly each kind of expression binds. A part needs brackets inside anything that binds tighter.

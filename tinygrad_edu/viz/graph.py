@@ -11,8 +11,10 @@ from typing import Any, Literal, NamedTuple
 import graphviz
 import numpy as np
 
-from ..engine import Value, access, checks
-from ..engine.support.arrays import Array
+from ..engine import Value, validate
+from ..engine.arrays import Array
+from ..engine.mistakes.stale_gradients import is_set_by_hand
+from ..engine.ownership import held_gradient
 from .drawing import (
     ALARM,
     FAINT,
@@ -72,13 +74,13 @@ def draw(
     >>> "e = a − 1" in draw(e, names=locals()).source
     True
     """
-    by_hand = isinstance(root, Value) and access.is_set_by_hand(root)
-    story = Story(root, names, access.gradient(root) if isinstance(root, Value) and root.op and not by_hand else None)
+    by_hand = isinstance(root, Value) and is_set_by_hand(root)
+    story = Story(root, names, held_gradient(root) if isinstance(root, Value) and root.op and not by_hand else None)
     if gradients and not story.gradients:
         raise ValueError("there are no gradients to show; draw a single number that depends on a tracked Value")
     mode: Mode = "backward" if gradients else "forward"
     if gradients is None:
-        mode = "backward" if access.gradient(root) is not None and story.gradients and not by_hand else "by hand"
+        mode = "backward" if held_gradient(root) is not None and story.gradients and not by_hand else "by hand"
     return Picture(story, select(story, collapse), mode).drawing(direction)
 
 
@@ -97,7 +99,7 @@ class Picture:
 
     def drawing(self, direction: str | None = None, moment: Moment | None = None) -> Drawing:
         selection = self.selection
-        direction = checks.choice("direction", direction or ("LR" if selection.columns <= 8 else "TB"), ("LR", "TB"))
+        direction = validate.choice("direction", direction or ("LR" if selection.columns <= 8 else "TB"), ("LR", "TB"))
         effort = {"nslimit": "2", "mclimit": "0.3", "splines": "line"} if selection.span > 400 else {}
         # A tall picture of whole layers has each on one line, so that a model fits a slide.
         in_lines = direction == "TB" and 3 * len(selection.folded) >= selection.columns
@@ -141,8 +143,8 @@ class Picture:
         if node in self.gradients:
             gradient = self._gradient(node, in_line)
             lines += map(hidden, gradient) if moment and node not in moment.done else gradient
-        elif self.mode == "by hand" and access.is_set_by_hand(node):
-            lines.append(span(f".grad {stated(access.gradient(node))}, set by hand", FAINT))
+        elif self.mode == "by hand" and is_set_by_hand(node):
+            lines.append(span(f".grad {stated(held_gradient(node))}, set by hand", FAINT))
         if group:
             lines += self._weight_gradients(inside, in_line)
         if self.mode != "blank":
@@ -205,7 +207,7 @@ class Picture:
             if len(parts) > 1:
                 added = addition(parts, gradient).rsplit(" ", 2)[0] if len(parts) <= 4 else ""
                 lines.append(span(added if " " in added else count, colour, 13))
-        held = access.gradient(node)
+        held = held_gradient(node)
         if self.mode == "backward" and held is not None and not np.allclose(held, gradient, 1e-5, 0, equal_nan=True):
             now = brief(held) if held.size == 1 else "different"
             lines.append(span(f".grad is {now}, after other passes", FAINT, 12))

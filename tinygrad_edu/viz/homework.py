@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value, access
+from ..engine import Value
+from ..engine.arrays import Array, as_float
 from ..engine.backward import unbroadcast
-from ..engine.support.arrays import Array, as_float, quiet
+from ..engine.fast_numpy import quiet
+from ..engine.ownership import snapshot
 from .console import for_console
 from .numerals import is_exact, rounded
 from .story import Flow, Story, passed_back
@@ -67,7 +69,7 @@ class Marks:
 
 def carried(flow: Flow, upstream: Array) -> Array:
     """The part that a use would pass back, if its own gradient were `upstream`."""
-    x = access.saved(flow.node)[1 + flow.position]
+    x = flow.node.saved[1 + flow.position]
     return unbroadcast(passed_back(flow.node, flow.position, upstream), x)
 
 
@@ -100,7 +102,7 @@ def questions(story: Story) -> list[Question]:
 
 def _as_shown(story: Story, use: Flow, upstream: Array) -> Array:
     """A use's part, by the textbook's formula on values of three digits. Near saturation that is far from the truth."""
-    numbers, formula = access.saved(use.node), story.formula(use.node, use.position)
+    numbers, formula = use.node.saved, story.formula(use.node, use.position)
     if formula is None or max(x.size for x in numbers) > 16:
         return carried(use, upstream)
     shown = [np.reshape([rounded(entry) for entry in np.ravel(x)], x.shape)[()] for x in numbers]
@@ -206,9 +208,7 @@ def _given(story: Story, asked: list[Question], answers: Mapping[Any, Any]) -> d
             raise ValueError(
                 f"{key!r} names more than one Value, or one that is answered twice; give each its own label"
             )
-        numbers = as_float(
-            access.snapshot(answer) if isinstance(answer, Value) else answer, float, f"the answer for {key}"
-        )
+        numbers = as_float(snapshot(answer) if isinstance(answer, Value) else answer, float, f"the answer for {key}")
         if np.squeeze(numbers).shape != np.squeeze(story.gradients[x]).shape:
             raise ValueError(f"the answer for {story.name(x)} has shape {numbers.shape}, but its Value has {x.shape}")
         given[x] = numbers.reshape(x.shape)[()]

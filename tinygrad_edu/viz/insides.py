@@ -8,8 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value, access, checks, no_grad
-from ..engine.support.arrays import as_float, quiet
+from ..engine import NonFiniteError, Value, no_grad, validate
+from ..engine.arrays import as_float
+from ..engine.fast_numpy import quiet
+from ..engine.grad_mode import tracking
+from ..engine.graph import as_computed
+from ..engine.mistakes.non_finite import is_healthy
+from ..engine.ownership import snapshot
 from ..nn import Module
 from ..optim import Optimizer
 from ..training.probe import probed
@@ -31,7 +36,7 @@ def plot_histograms(model: Module, X: Any, y: Any, ax: Sequence[Axes] | None = N
     with probed(model, X, y, loss) as probe:
         run = probe.run()
     layers = [x for x in run.nodes if x in run.gradients and x.op and x.op.letter == "a"] or run.uses
-    if not layers or not access.is_healthy(run.loss):
+    if not layers or not is_healthy(run.loss):
         raise ValueError("there is nothing finite to plot, or no gradient reaches the model; tg.diagnose says why")
     by_place: dict[str, list[Value]] = {}
     for x in layers:
@@ -40,7 +45,7 @@ def plot_histograms(model: Module, X: Any, y: Any, ax: Sequence[Axes] | None = N
         (figure := axes(None).figure).clear()
         figure.set_size_inches(11, 4)  # type: ignore[union-attr]
         ax = figure.subplots(1, 2)
-    values = {x: access.as_computed(x) for x in layers}
+    values = {x: as_computed(x) for x in layers}
     for panel, name, arrays in zip(ax, ("value", "gradient"), (values, run.gradients), strict=True):
         everything = np.concatenate([arrays[x] for x in layers], axis=None).astype(float)
         edges = np.histogram_bin_edges(everything, 60 if np.ptp(everything) > 1e-12 * np.abs(everything).max() else 1)
@@ -70,7 +75,7 @@ def plot_descent(
     >>> len(plot_descent(lambda x, y: x**2 + 9 * y**2, [2, 1], {"SGD": lambda p: optim.SGD(p, 0.1)}).lines)
     1
     """
-    start = as_float(access.snapshot(start) if isinstance(start, Value) else start, float, "the start")
+    start = as_float(snapshot(start) if isinstance(start, Value) else start, float, "the start")
     if start.shape != (2,):
         raise ValueError(f"the start must be two numbers, but has shape {start.shape}")
     takes = [x for x in inspect.signature(f).parameters.values() if x.default is x.empty and x.kind < x.VAR_POSITIONAL]
@@ -81,7 +86,7 @@ def plot_descent(
         if not callable(make):
             raise TypeError(f"give each optimizer as a function, such as lambda p: optim.SGD(p, 0.1), not {make!r}")
         optimizer = make([point := Value(start)])
-        path, diverged = _path(height, point, optimizer, checks.whole("steps", steps))
+        path, diverged = _path(height, point, optimizer, validate.whole("steps", steps))
         label = f"{name or type(optimizer).__name__}{' (diverges)' if diverged else ''}"
         ax.plot(*path.T, ".-", color=colour_of(i), linewidth=1.2, markersize=4, label=as_label(label))
         paths += [] if diverged else [path]
@@ -99,8 +104,8 @@ def plot_descent(
 
 def _path(height: Callable[[Value], Value], point: Value, optimizer: Optimizer, steps: int) -> tuple[np.ndarray, bool]:
     """The points that it passes, and whether it flew off."""
-    path = [access.snapshot(point)]
-    with access.tracking(True):
+    path = [snapshot(point)]
+    with tracking(True):
         for _ in range(steps):
             optimizer.zero_grad()
             try:
@@ -110,7 +115,7 @@ def _path(height: Callable[[Value], Value], point: Value, optimizer: Optimizer, 
                     raise
                 return np.array(path), True
             optimizer.step()
-            path.append(access.snapshot(point))
+            path.append(snapshot(point))
             if np.abs(path[-1]).max() > 1e3 * (np.abs(path[0]).max() + 1):
                 return np.array(path), True
     return np.array(path), False

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..engine import Value, access
+from ..engine import Value
+from ..engine.graph import is_result, notes
 from ..losses.table import LOSSES
 from ..nn import Conv2d, Dropout, Layer, Module
 from ..nn.module import Call, Column
@@ -43,7 +44,7 @@ class Cast:
         if not isinstance(names, Mapping | None):
             raise TypeError(f"names must map names to Values, as locals() does, but got {type(names).__name__}")
         # Of a call's several results, the last stands for it.
-        latest = {call.start: Group(*call, node) for node in nodes for call in access.notes(node, Call)}
+        latest = {call.start: Group(*call, node) for node in nodes for call in notes(node, Call)}
         self.calls = [latest[start] for start in sorted(latest)]
         self.innermost = _nested(self.calls, nodes)  # the call that made each result
         outermost = [call for call in self.calls if not call.parent]
@@ -71,7 +72,7 @@ class Cast:
         """Each result is in the outermost of these calls that made it. So is a parameter or mask of its own."""
         members: dict[Value, Group] = {}
         users: dict[Value, set[Group | None]] = {}
-        for node in filter(access.is_result, nodes):
+        for node in filter(is_result, nodes):
             around = (
                 [call for call in self.innermost[node].outwards() if call in groups] if node in self.innermost else []
             )
@@ -86,7 +87,7 @@ class Cast:
 
     def is_constant(self, node: Value) -> bool:
         """A number such as the 1 in `a - 1`, which is written inline and gets no box."""
-        if access.notes(node, Column):
+        if notes(node, Column):
             return False
         return not (node.requires_grad or node.ndim or node.op or node in self.names or node in self.paths)
 
@@ -132,10 +133,10 @@ def _usable(name: Any, x: Any) -> bool:
 def _nested(calls: list[Group], nodes: list[Value]) -> dict[Value, Group]:
     """Tell each call which one it is inside, and find the innermost call round each result."""
     events: list[tuple[int, Any]] = [(call.start, call) for call in calls]
-    events += [(access.made_at(node), node) for node in nodes if calls and access.is_result(node)]
+    events += [(node.order, node) for node in nodes if calls and is_result(node)]
     innermost, current = {}, None
     for time, x in sorted(events, key=lambda event: event[0]):
-        while current and access.made_at(current.out) < time:
+        while current and current.out.order < time:
             current = current.parent
         if isinstance(x, Group):
             if current:
@@ -149,7 +150,5 @@ def _nested(calls: list[Group], nodes: list[Value]) -> dict[Value, Group]:
 def _twins(nodes: list[Value]) -> dict[Value, Value]:
     """Each neuron cuts its own inputs from the samples. One box stands for all the cuts of one column."""
     first: dict[Any, Value] = {}
-    keys = {
-        x: (cut.samples.shape, cut.samples.tobytes(), cut.position) for x in nodes for cut in access.notes(x, Column)
-    }
+    keys = {x: (cut.samples.shape, cut.samples.tobytes(), cut.position) for x in nodes for cut in notes(x, Column)}
     return {x: first[key] for x, key in keys.items() if first.setdefault(key, x) is not x}

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import access, checks, no_grad, stack
-from ..engine.support.arrays import Array
+from ..engine import no_grad, stack, validate
+from ..engine.arrays import Array
+from ..engine.ownership import snapshot
 from ..nn import MLP, Dropout, Layer, Module, Neuron, Perceptron, Sequential
 from ..nn.activations import activate, activation_name
 from ..nn.layers import samples
@@ -29,7 +30,7 @@ def draw_network(model: Module, x: Any = None, *, max_units: int = 8) -> Drawing
     >>> draw_network(MLP(2, [3, 1])).source.count("shape=circle")
     6
     """
-    checks.whole("max_units", max_units, 2)
+    validate.whole("max_units", max_units, 2)
     columns = _columns(model, x)
     few = sum(column.weight.size for column in columns[1:]) <= 12  # then every number is written out
     notes = {"positive weight": POSITIVE, "negative weight": NEGATIVE, "thicker is larger": FAINT}
@@ -81,7 +82,7 @@ def _columns(model: Module, x: Any) -> list[_Column]:
         x = samples(parts[0], x, nin, None)
         if x.size != nin:
             raise ValueError(f"draw_network shows one sample of {nin} numbers, but got shape {x.shape}")
-        columns[0].values = access.snapshot(x).ravel()
+        columns[0].values = snapshot(x).ravel()
     for part in parts:
         if isinstance(part, Module):
             columns.append(_layer(part))
@@ -89,7 +90,7 @@ def _columns(model: Module, x: Any) -> list[_Column]:
             columns[-1].title = activation_name(part)
         if x is not None:
             x = activate(part, x)
-            columns[-1].values = access.snapshot(x).ravel()
+            columns[-1].values = snapshot(x).ravel()
     return columns
 
 
@@ -105,8 +106,8 @@ def _parts(model: Any) -> list[Any]:
 def _layer(part: Any) -> _Column:
     weight, bias = (stack(part.w), part.b) if isinstance(part, Neuron) else (part.weight, part.bias)
     title = activation_name(getattr(part, "activation", "step"))  # a Perceptron has no other
-    weights = access.snapshot(weight).reshape(len(weight), -1)
-    return _Column(title, weights.shape[1], weights, None if bias is None else access.snapshot(bias).ravel())
+    weights = snapshot(weight).reshape(len(weight), -1)
+    return _Column(title, weights.shape[1], weights, None if bias is None else snapshot(bias).ravel())
 
 
 def _unit(column: _Column, unit: int, few: bool) -> dict[str, str]:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.support.arrays import Array, quiet
+from ..engine.arrays import Array
+from ..engine.fast_numpy import quiet
 
 
 def number(x: Any, digits: int = 3) -> str:

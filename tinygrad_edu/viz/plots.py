@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import metrics
-from ..engine import Value, access
+from ..engine import Value
+from ..engine.ownership import held_gradient
 from ..extras import needs
 from ..nn import Module
 from ..nn.activations import Activation, activate, activation_name, checked_activation
@@ -161,8 +162,8 @@ def plot_gradient_flow(model: Module, ax: Axes | None = None) -> Axes:
     """
     layers: dict[str, list[np.ndarray]] = {}
     for path, p in model.named_parameters():
-        if access.gradient(p) is not None:
-            layers.setdefault(path.rpartition(".")[0] or path, []).append(np.ravel(access.gradient(p)))
+        if held_gradient(p) is not None:
+            layers.setdefault(path.rpartition(".")[0] or path, []).append(np.ravel(held_gradient(p)))
     if not layers:
         raise ValueError("the model has no gradients yet; call loss.backward() first")
     sizes = [magnitude(np.concatenate(grads)) for grads in layers.values()]

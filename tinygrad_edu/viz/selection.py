@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, access, checks
-from ..engine.support.arrays import as_numbers
+from ..engine import Value, validate
+from ..engine.arrays import as_numbers
+from ..engine.graph import is_result, notes
+from ..engine.operand import has_values
+from ..engine.value import constant
 from ..nn import Dropout, Layer, Neuron, Sequential
 from ..nn.module import Column
 from ..nn.part import is_part
@@ -71,7 +74,7 @@ def _asked_for(calls: list[Group], collapse: Collapse) -> set[Group]:
         if unknown := paths - (known := {call.path for call in calls}):
             raise ValueError(f"there is no layer {unknown.pop()!r} to collapse; the layers are {sorted(known - {''})}")
         return whole | {call for call in calls if call.path in paths}
-    depth = 1 if collapse is True or collapse is np.True_ else checks.whole("collapse", collapse, 0)
+    depth = 1 if collapse is True or collapse is np.True_ else validate.whole("collapse", collapse, 0)
     return ours | {call for call in calls if call.level == depth or (collapse is True and not call.has_parts)}
 
 
@@ -105,7 +108,7 @@ def _selection(story: Story, groups: set[Group], only: Collection[Value] | None 
     crossing = [(x, node, i) for node in story.nodes for i, x in enumerate(inputs_of(node)) if box(x) is not box(node)]
     edges += [(box(x), box(node), node, i) for x, node, i in crossing if _has_an_arrow(story, x, node in members)]
     edges = list({edge[:2] if edge[1] in folded else edge: edge for edge in edges}.values())  # one arrow into a layer
-    others = list({x: None for x, _, _ in crossing if x in members and access.is_result(x) and box(x) is not x})
+    others = list({x: None for x, _, _ in crossing if x in members and is_result(x) and box(x) is not x})
 
     used = {story.root, *(source for source, *_ in edges)}
     boxes = [node for node in dict.fromkeys([*given.values(), *story.nodes]) if node in used]
@@ -123,7 +126,7 @@ def _has_an_arrow(story: Story, x: Value, into_a_layer: bool) -> bool:
 def _extent(boxes: list[Value], edges: list[Edge]) -> tuple[int, int]:
     """How many columns the picture has, and how many of them its edges cross in all."""
     column = dict.fromkeys(boxes, 0)  # the distance from the root, by the longest way
-    for source, target, _, _ in sorted(edges, key=lambda edge: -access.made_at(edge[1])):
+    for source, target, _, _ in sorted(edges, key=lambda edge: -edge[1].order):
         column[source] = max(column[source], column[target] + 1)
     return max(column.values()) + 1, sum(abs(column[source] - column[target]) for source, target, _, _ in edges)
 
@@ -136,10 +139,10 @@ def _data(story: Story, group: Group, nodes: list[Value], given: dict[Any, Value
         if isinstance(argument, Value):
             if argument.ndim and not argument.requires_grad:
                 found.append(given.setdefault(id(argument), argument))
-        elif not access.has_values(argument) and (array := _as_array(argument)).ndim:
+        elif not has_values(argument) and (array := _as_array(argument)).ndim:
             kept = (x for x in constants if x.size == array.size and _holds(story.numbers[x], array))
-            stand_in = access.constant(np.broadcast_to(0.0, array.shape))
-            for cut in (cut for x in constants for cut in access.notes(x, Column) if _holds(cut.samples, array)):
+            stand_in = constant(np.broadcast_to(0.0, array.shape))
+            for cut in (cut for x in constants for cut in notes(x, Column) if _holds(cut.samples, array)):
                 story.numbers[stand_in] = cut.samples
             found.append(given.setdefault((array.shape, array.tobytes()), next(kept, stand_in)))
     return found

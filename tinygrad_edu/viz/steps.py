@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Value, access
-from ..engine.support.arrays import Array, as_float, quiet
+from ..engine import Value
+from ..engine.arrays import Array, as_float
+from ..engine.fast_numpy import quiet
 from ..losses.table import PER_ROW
 from .drawing import printable
 from .formulas import Formula
@@ -77,8 +78,8 @@ def addition(parts: Sequence[Array], total: Array) -> str:
 def forward_line(story: Story, node: Value) -> str:
     """`e = a − 1 ≈ 0.622 − 1 = −0.378`."""
     value, worked = story.numbers[node], None
-    if inputs_of(node) and all(x.size == 1 for x in access.saved(node)) and (formula := story.formula(node)):
-        worked = equation(formula, access.saved(node)[1:], value)
+    if inputs_of(node) and all(x.size == 1 for x in node.saved) and (formula := story.formula(node)):
+        worked = equation(formula, node.saved[1:], value)
     return f"{story.expression(node)} {printable(worked or stated(value, _WIDTH), 400)}"
 
 
@@ -95,7 +96,7 @@ def step_of(story: Story, flow: Flow, explained: set[str]) -> Step:
         numbers = product[1] if product else PRODUCT.filled([brief(upstream), number(local)])
         lines = list(_scalar_lines(story, flow, local))
     else:
-        shown = [brief(array) for array in (upstream, *access.saved(node))]
+        shown = [brief(array) for array in (upstream, *node.saved)]
         numbers = rule.filled(shown) if rule else f"{shown[0]} × local derivative"
         if node.size > x.size and np.size(passed_back(node, i, upstream)) > x.size:
             over_rows = x.shape in (node.shape[1:], (1, *node.shape[1:]))
@@ -119,7 +120,7 @@ def _scalar_lines(story: Story, flow: Flow, local: Array) -> Iterator[str]:
         slope = _share(story, flow)
     else:
         yield f"{_share(story, flow)} = {story.derivative(node)} × {slope}"
-    parts, numbers = [slope, stated(local)], [np.ones_like(flow.upstream), *access.saved(node)]
+    parts, numbers = [slope, stated(local)], [np.ones_like(flow.upstream), *node.saved]
     for plain, most in ((True, _TEXTBOOK_DIGITS), (False, 17)):
         rule = story.formula(node, i, local=True, plain=plain)
         if rule and (worked := equation(rule, numbers, local, most)):

@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value, access, ops
-from ..engine.backward import backpropagate
-from ..engine.support.arrays import Array, all_finite, quiet
+from ..engine import Value, ops
+from ..engine.arrays import Array
+from ..engine.backward import backpropagate, ones_like
+from ..engine.fast_numpy import all_finite, quiet
+from ..engine.graph import ancestry, as_computed
+from ..engine.mistakes.non_finite import fault, is_healthy
 from . import formulas
 from .drawing import printable
 from .formulas import Formula
@@ -35,16 +38,16 @@ class Story:
     def __init__(self, root: Value, names: Mapping[str, Any] | None, seed: Any = None) -> None:
         if not isinstance(root, Value):
             raise TypeError(f"give a Value, such as the loss, but got {type(root).__name__}")
-        self.root, results = root, [node for node in access.ancestry(root) if inputs_of(node)]
+        self.root, results = root, [node for node in ancestry(root) if inputs_of(node)]
         leaves = {x: None for node in results for x in node.inputs if not inputs_of(x)}  # in order of use
         everything = [*leaves, *results] or [root]
         self.cast = Cast(everything, names)
         self.nodes = [x for x in everything if x is root or not (self.cast.is_constant(x) or x in self.cast.twins)]
         self.numbers: dict[Value, Array] = {}  # as the forward pass saw them
         for node in everything:
-            self.numbers[node] = access.as_computed(node)
-            self.numbers.update(zip(inputs_of(node), access.saved(node)[1:]))
-        self.seed = seed if seed is not None or root.size != 1 else access.ones_like(root)
+            self.numbers[node] = as_computed(node)
+            self.numbers.update(zip(inputs_of(node), node.saved[1:]))
+        self.seed = seed if seed is not None or root.size != 1 else ones_like(root)
         self.gradients: dict[Value, Array] = {}
         self.flows: dict[Value, list[Flow]] = {}  # into each node
         self.order: list[Flow] = []
@@ -52,8 +55,8 @@ class Story:
         self._formulas: dict[Any, Formula | None] = {}
         if self.seed is not None and root.requires_grad:
             self.gradients = backpropagate(root, self.seed, observe=self._note)
-        if not access.is_healthy(root, (self.gradients[x] for x in leaves if x in self.gradients)):
-            self.fault = access.fault(root, self.seed)
+        if not is_healthy(root, (self.gradients[x] for x in leaves if x in self.gradients)):
+            self.fault = fault(root, self.seed)
 
     def _note(self, node: Value, i: int, upstream: Array, contribution: Array, total: Array) -> None:
         earlier = self.flows.setdefault(node.inputs[i], [])
@@ -66,8 +69,7 @@ class Story:
     def words(self, node: Value) -> list[str]:
         """What its inputs are called in a formula: a constant by its number."""
         return [
-            constant(held) if self.cast.is_constant(x) else self.name(x)
-            for x, held in zip(node.inputs, access.saved(node)[1:])
+            constant(held) if self.cast.is_constant(x) else self.name(x) for x, held in zip(node.inputs, node.saved[1:])
         ]
 
     def place(self, flow: Flow) -> str:
@@ -100,7 +102,7 @@ class Story:
     def formula(self, node: Value, i: int | None = None, local: bool = False, plain: bool = True) -> Formula | None:
         """The formula of rule i, or of the op itself. Nodes that are alike share the work."""
         assert node.op is not None
-        op, settings, (out, *numbers) = node.op, access.settings(node), access.saved(node)
+        op, settings, (out, *numbers) = node.op, node.settings or {}, node.saved
         fixed = [k for k, x in enumerate(node.inputs) if self.cast.is_constant(x)]
         kinds = tuple(float(x) if k in fixed else x.shape for k, x in enumerate(numbers))
         key = (node if settings else op, i, local, plain, kinds)
@@ -144,4 +146,4 @@ def inputs_of(node: Value) -> tuple[Value, ...]:
 
 def passed_back(node: Any, i: int, upstream: Array) -> Array:
     """What the node's rule for input i gives, before any broadcasting is undone."""
-    return node.op.rules[i](upstream, *access.saved(node), **access.settings(node))
+    return node.op.rules[i](upstream, *node.saved, **node.settings or {})

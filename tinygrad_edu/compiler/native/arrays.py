@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.support.kernels import reduced_axes
-from ...engine.support.shaping import strided, take
-from ...engine.support.symbols import CompileError, Node, Symbol, astype, record
+from ...engine import CompileError
+from ...engine.fast_numpy import reduced_axes
+from ...engine.shaping import strided, take
+from ...engine.symbols import Node, Symbol, astype, record
 from ..program import Program, is_elementwise, store
 
 VIEWS = (np.reshape, np.transpose, np.broadcast_to, take, strided)

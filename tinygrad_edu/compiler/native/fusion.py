@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...engine.support.arrays import require
-from ...engine.support.random import draw
-from ...engine.support.symbols import Node
+from ...engine.random import draw
+from ...engine.symbols import Node, require
 from ..program import heading, report, stage, store
 from .arrays import VIEWS, Arrays, accumulate, blank, gather
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.support.arrays import require
-from ...engine.support.shaping import take
-from ...engine.support.symbols import Node, Symbol, record, replaced
+from ...engine.shaping import take
+from ...engine.symbols import Node, Symbol, record, replaced, require
 from ..program import store
 from .arrays import Arrays, accumulate, gather
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.support.symbols import Node
+from ...engine.symbols import Node
 
 Axes = Sequence[tuple[int, int]]  # the size and stride of each axis that an index runs over, the innermost last
 

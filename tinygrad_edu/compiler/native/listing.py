@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine.support.symbols import Node
+from ...engine.symbols import Node
 from ..program import Program, plain, stage
 from ..workspace import aligned_zeros
 from . import driver

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.support.arrays import require
-from ...engine.support.symbols import Node, astype
+from ...engine.symbols import Node, astype, require
 from ..program import report, store
 from .arithmetic import applied, cast, chosen, folded
 from .arrays import accumulate, gather, packed, start_of, unsupported

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.support.arrays import require
-from ...engine.support.kernels import reduced_axes
-from ...engine.support.shaping import add_at, add_strided, side_by_side, strided, take
-from ...engine.support.symbols import Node, Symbol, astype, record, replaced
+from ...engine.fast_numpy import reduced_axes
+from ...engine.shaping import add_at, add_strided, side_by_side, strided, take
+from ...engine.symbols import Node, Symbol, astype, record, replaced, require
 from ..program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
 from .arrays import VIEWS, Arrays, accumulate, unsupported
 from .indexing import indexing

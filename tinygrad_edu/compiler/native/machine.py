@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.support.ledger import Loan
+from ...engine.ownership import Loan
 from ...extras import needs
 
 with needs("fast", "The numba back end"):

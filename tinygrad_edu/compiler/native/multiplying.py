@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.support.symbols import Node, Symbol
+from ...engine.symbols import Node, Symbol
 from .arrays import Arrays, packed
 
 MOST_WITHOUT_BLAS = 2**24  # multiplications in a product

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.support.symbols import Node
+from ...engine.symbols import Node
 from .arithmetic import applied, folded, times_plus
 from .arrays import Arrays
 from .kernel import Axes, Kernel, Place, Vector, element, literal

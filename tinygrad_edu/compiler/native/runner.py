@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.support.random import draw, generator
+from ...engine.random import draw, generator
 from ..program import Program
 from . import driver, helpers, machine
 from .listing import Listing

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.support.symbols import Node
+from ...engine.symbols import Node
 from ..program import Program
 from ..workspace import aligned_zeros
 from . import driver

@@ -1,0 +1,119 @@
+"""A column of predictions, shape (n, 1), against flat targets, shape (n,), broadcasts to a square of all n² pairs.
+
+The rule: such a square may be made, but not boiled down to a loss. That is, put through elementwise ops and then
+nothing but sums, means and norms, down to one number. Each result on the way carries a mark, `_pairs`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .. import ops, shaping
+from ..arrays import Array
+from ..operand import Operand, is_value
+from ..parameters import registered_at
+from .checked_array import CheckedArray
+
+if TYPE_CHECKING:
+    from ..op import Op
+    from ..value import Value
+
+COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+_REDUCTIONS = {ops.total, ops.mean, ops.norm}
+_SAME_NUMBERS = {shaping.identity, shaping.cast, shaping.reshape, shaping.transpose}
+_is_checking = ContextVar("is_checking", default=True)
+
+
+class AllPairsError(TypeError):
+    """Every prediction has been paired with every target."""
+
+
+class Pairs(NamedTuple):
+    rows: int
+    reduced: bool = False  # whether the summing has begun
+
+
+def follow(op: Op, inputs: tuple[Value, ...], result: Value) -> None:
+    """Mark the result if it is such a square, or is on the way down from one. Raise if it has arrived."""
+    if not _is_checking.get():
+        return
+    marks = [x._pairs for x in inputs if x._pairs]
+    if marks and op in _REDUCTIONS:
+        if result.size == 1:
+            raise _error(marks[0].rows)
+        result._pairs = marks[0]._replace(reduced=True)
+    elif marks and op in _SAME_NUMBERS:
+        result._pairs = marks[0]
+    elif op.elementwise or not op.builtin:  # an op of the user's own counts as elementwise if it keeps the shape
+        squares = (x._pairs for x in inputs if x._pairs and not x._pairs.reduced and x.size <= result.size)
+        result._pairs = next(squares, None) or _new_square(op, inputs)
+
+
+def _new_square(op: Op, inputs: tuple[Value, ...]) -> Pairs | None:
+    """A computed column minus or over a flat vector of data, or times one of labels, in either order."""
+    if op not in (ops.sub, ops.div, ops.mul):
+        return None
+    vector, column = sorted(inputs, key=lambda x: x.ndim)
+    is_variable = registered_at(vector) or (vector._tracked and vector.order)  # a parameter, or that of `tg.grad`
+    if vector.op or is_variable or not _is_computed_column(column) or vector.shape != (len(column),):
+        return None
+    numbers = getattr(vector._numbers, "example", vector._numbers)  # a symbol has those of the first batch
+    return Pairs(len(column)) if op is not ops.mul or _are_labels(numbers) else None
+
+
+def _is_computed_column(x: Any) -> bool:
+    """A column that was made on purpose, as by x[:, None], is meant to give all pairs."""
+    return x.op is not None and not x.op.rearranges and x.ndim == 2 and x.shape[1] == 1 < x.shape[0]
+
+
+def _are_labels(x: Array) -> bool:
+    return len(x) > 3 and bool(np.isin(x, (-1, 0, 1)).all())  # [0, 1] is no list of labels
+
+
+@contextmanager
+def unchecked() -> Iterator[None]:
+    """For a backward pass that builds a graph. Its sums undo broadcasting, and are nobody's loss."""
+    token = _is_checking.set(False)
+    try:
+        yield
+    finally:
+        _is_checking.reset(token)
+
+
+def _error(rows: int) -> TypeError:
+    return AllPairsError(
+        f"this combines a column of shape ({rows}, 1) with a flat vector of shape ({rows},), which pairs every "
+        "prediction with every target. If each row has its own target, use target.reshape(prediction.shape). "
+        "If you do mean all the pairs, as for distances between points, say so with target[None]"
+    )
+
+
+# `(model(X) > 0.5) == y` would score a perfect model at about half. A comparison gives a plain array, which can carry
+# no mark, so there the square itself is refused.
+
+
+def compared(compare: np.ufunc, inputs: tuple[Any, ...], out: Any) -> Any:
+    """The plain booleans `out`, from a comparison of a Value, whichever side it was on and however it was spelled."""
+    column = next((x for x in inputs if is_value(x) and _is_computed_column(x)), None)
+    if column is None or type(out) is not np.ndarray:
+        return out
+    _refuse_equal_to_flat(column.shape, compare, inputs)
+    return out.view(_BooleanColumn) if out.shape == column.shape else out
+
+
+class _BooleanColumn(CheckedArray):
+    """The column `model(X) > 0.5`."""
+
+    def check(self, ufunc: np.ufunc, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+        _refuse_equal_to_flat(self.shape, ufunc, inputs)
+
+
+def _refuse_equal_to_flat(shape: tuple[int, ...], ufunc: np.ufunc, inputs: tuple[Any, ...]) -> None:
+    for x in inputs if ufunc in (np.equal, np.not_equal) else ():
+        if not isinstance(x, _BooleanColumn | Operand) and np.ndim(x) == 1 and shape == (len(x), 1) and _are_labels(x):
+            raise _error(shape[0])

@@ -1,0 +1,71 @@
+"""What Values and symbols have in common: an op that meets one hands its call over."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, overload
+
+if TYPE_CHECKING:
+    from .arrays import Numbers
+    from .op import Op
+    from .value import Value
+
+
+class Operand:
+    """A Value or a symbol. A Value may hold a symbol in place of its numbers, so it goes first."""
+
+    __slots__ = ()
+    _yields: ClassVar[bool] = False  # whether any Value among the inputs gets the call instead
+
+    def _apply(self, op: Op, inputs: tuple[Any, ...], settings: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+def first_operand(inputs: Iterable[Any]) -> Operand | None:
+    """The first Value among the inputs, or inside their lists. Failing that, a symbol."""
+    symbol = None
+    for x in inputs:
+        if type(x) is list or type(x) is tuple:
+            x = first_operand(x) if _may_hold_one(x) else None
+        if isinstance(x, Operand):
+            if not x._yields:
+                return x
+            symbol = x
+    return symbol
+
+
+def is_value(x: Any) -> bool:
+    return isinstance(x, Operand) and not x._yields
+
+
+def is_list_with_values(x: Any) -> bool:
+    """Whether x is a list, perhaps nested, with a Value in it."""
+    return isinstance(x, list | tuple) and _may_hold_one(x) and is_value(first_operand(x))
+
+
+def has_values(x: Any) -> bool:
+    """Whether x is a Value, or a list that holds one."""
+    return is_value(x) or is_list_with_values(x)
+
+
+def _may_hold_one(entries: Iterable[Any]) -> bool:
+    """A long list of numbers is ruled out by its types, without a loop in Python."""
+    kinds = set(map(type, entries))
+    return not kinds <= {float, int} and any(issubclass(kind, Operand | list | tuple) for kind in kinds)
+
+
+class OpCall(Protocol):
+    """For editors and type checkers: Values give a Value, and plain numbers give plain ones."""
+
+    @overload
+    def __call__(self, a: Value, /, *others: Any, **settings: Any) -> Value: ...
+    @overload
+    def __call__(self, a: Any, b: Value, /, *others: Any, **settings: Any) -> Value: ...
+    @overload
+    def __call__(self, a: Any, b: Any, c: Value, /, *others: Any, **settings: Any) -> Value: ...
+    @overload
+    def __call__(self, *inputs: Any, **settings: Any) -> Numbers: ...
+
+
+def typed_call(method: Callable[..., Any]) -> OpCall:
+    return method

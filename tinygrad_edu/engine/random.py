@@ -1,0 +1,93 @@
+"""The library's source of randomness. NumPy's global state is never changed."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from . import validate
+from .arrays import FLOAT64, Array, float_dtype
+from .symbols import CompileError, Node, Symbol, rehearsing
+from .value import Value, constant
+
+_shared: Any = None  # made on first use, because numpy.random is slow to import
+_unseeded_in = 0  # the process that made it without a seed: a fork must not repeat that one's numbers
+_numpys_then: Any = None  # NumPy's global state, as it was when `seed` was called
+
+
+def seed(n: int | None) -> None:
+    """Make initial weights, shuffling and dropout repeatable: the same seed gives the same run.
+
+    >>> from tinygrad_edu import nn
+    >>> seed(0); first = nn.Neuron(1).w[0].data
+    >>> seed(0); print(nn.Neuron(1).w[0].data == first)
+    True
+    """
+    global _shared, _unseeded_in, _numpys_then
+    _shared, _unseeded_in = np.random.default_rng(n), os.getpid() if n is None else 0
+    _numpys_then = _numpys_state()
+
+
+def was_seeded_after_numpy() -> bool:
+    """Whether `seed` is a later word than `np.random.seed`, for code that must honour both."""
+    if _shared is None or _unseeded_in:
+        return False
+    return _numpys().seed_seq is not None or _numpys_state() == _numpys_then
+
+
+def _numpys() -> Any:
+    return cast(Any, np.random).get_bit_generator()
+
+
+def _numpys_state() -> bytes:
+    return pickle.dumps(_numpys().state)
+
+
+def generator(rng: Any = None) -> Any:
+    """The generator that an `rng=` argument stands for: a seed, a generator, or None for the shared one."""
+    if rng is not None:
+        return np.random.default_rng(rng)
+    if rehearsing.on:
+        raise CompileError(
+            "forward builds a layer, or draws random numbers that a replay could not; build it in __init__"
+        )
+    if _shared is None or _unseeded_in not in (0, os.getpid()):
+        seed(None)
+    return _shared
+
+
+def uniform(shape: int | Sequence[int] = (), rng: Any = None, *, dtype: Any = None) -> Value:
+    """A constant with fresh numbers between 0 and 1. A compiled step draws them afresh too.
+
+    >>> uniform((2, 3)).shape
+    (2, 3)
+    """
+    return constant(draw("random", *_checked(shape, dtype), rng))
+
+
+def normal(shape: int | Sequence[int] = (), rng: Any = None, *, dtype: Any = None) -> Value:
+    """A constant with fresh numbers of mean 0 and variance 1. A compiled step draws them afresh too.
+
+    >>> print(f"{normal(100_000).std():.1f}")
+    1.0
+    """
+    return constant(draw("standard_normal", *_checked(shape, dtype), rng))
+
+
+def draw(method: str, shape: tuple[int, ...], dtype: np.dtype, rng: Any) -> Array:
+    """Numbers from one of a generator's methods. While a step is recorded, the draw itself is."""
+    if not rehearsing.on:
+        return getattr(generator(rng), method)(shape, dtype)[()]
+    example = np.random.default_rng(0).random(shape, dtype)[()]
+    if rehearsing.tape is None:
+        return example
+    return Symbol(Node(rehearsing.tape, example, draw, (method, shape, dtype, rng)), example)
+
+
+def _checked(shape: Any, dtype: Any) -> tuple[tuple[int, ...], np.dtype]:
+    sizes = shape if isinstance(shape, Sequence | np.ndarray) else (shape,)
+    return tuple(validate.whole("each size in shape", n, 0) for n in sizes), float_dtype(dtype or FLOAT64)

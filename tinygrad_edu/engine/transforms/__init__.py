@@ -1,0 +1,1 @@
+"""Functions of functions, as in JAX. `derivatives.py` has `grad` and its kin, which rest on `trace.py`."""
