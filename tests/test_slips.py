@@ -6,6 +6,7 @@ import copy
 import gc
 import multiprocessing
 import os
+import signal
 import stat
 import sys
 import threading
@@ -587,7 +588,9 @@ def test_a_schedule_after_loading(whole, tmp_path):
 def no_collector():
     """Python drops a Ctrl-C that comes while the collector runs a callback, such as the one that hypothesis adds."""
     gc.disable()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     yield
+    signal.signal(signal.SIGINT, handler)
     gc.enable()
 
 
@@ -659,6 +662,14 @@ def test_forked_workers_share_their_numbers_only_if_seeded(draw, seed, distinct)
         (worker := context.Process(target=lambda: queue.put(eval(draw)))).start()
         worker.join()
     assert len({queue.get() for _ in range(3)}) == distinct
+
+
+@forks
+def test_a_fork_while_another_thread_draws():
+    (thread := threading.Thread(target=lambda: [tg.normal(10**6) for _ in range(20)])).start()
+    (worker := multiprocessing.get_context("fork").Process(target=tg.normal, daemon=True)).start()
+    thread.join(), worker.join(60)
+    assert worker.exitcode == 0
 
 
 def test_a_thread_that_inherits_no_grad_tracks():

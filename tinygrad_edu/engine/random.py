@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import sys
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -17,6 +18,23 @@ from .value import Value, constant
 _shared: Any = None  # made on first use, because numpy.random is slow to import
 _unseeded_in = 0  # the process that made it without a seed: a fork must not repeat that one's numbers
 _numpys_then: Any = None  # NumPy's global state, as it was when `seed` was called
+_held_over_a_fork: list[Any] = []
+
+
+def _before_fork() -> None:
+    """NumPy locks a generator while it draws. A child that was forked just then would wait for it for ever."""
+    _held_over_a_fork[:] = [_shared.bit_generator.lock] if _shared else []
+    for lock in _held_over_a_fork:
+        lock.acquire()
+
+
+def _after_fork() -> None:
+    for lock in _held_over_a_fork:
+        lock.release()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 def seed(n: int | None) -> None:
