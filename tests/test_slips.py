@@ -1,11 +1,13 @@
 """Slips that would train something else than was meant. Each is refused, and the sound program beside it runs."""
 
 import _thread
+import collections
 import contextvars
 import copy
 import gc
 import multiprocessing
 import os
+import re
 import signal
 import stat
 import sys
@@ -324,6 +326,9 @@ def test_a_head_that_a_batch_does_not_use_and_losses_that_wait_their_turn():
         ("optimizer.weight_deacy = 0.1", "weight_decay"),
         ("model.layers[0].trainable = False", "requires_grad"),
         ("model.activation = 'tanh'", "MLP has no setting 'activation'"),
+        ("model.layers[0].actiavtion = 'tanh'", "it has activation"),
+        ("model.layers[0].stride = 2", "Layer has no setting 'stride'"),
+        ("optimizer.beta = 0.8", "it has betas"),
         ("model.dropout.rate = 0.2", r"\.p = "),
         ("model.layers[0].weights = np.ones((2, 3))", r"\.weight\.data"),
     ],
@@ -332,6 +337,15 @@ def test_a_setting_that_nothing_reads(slip, message):
     model = nn.MLP(2, [3, 1])
     with pytest.raises(AttributeError, match=message):
         run(slip, model=model, optimizer=optim.Adam(model.parameters()))
+
+
+def test_new_attributes_that_are_no_settings_and_any_on_a_subclass():
+    model = nn.Neuron(2)
+    optimizer = optim.Adam(model.parameters())
+    optimizer.initial_lr, optimizer.steps, model.z, model.output = 0.1, 0, 1, 2
+    for mine in (type("Mine", (optim.Adam,), {})(model.parameters()), type("Mine", (nn.Layer,), {})(1, 1)):
+        mine.learning_rate = mine.momentum = mine.trainable = mine.weigth = 0.5
+        assert mine.learning_rate == 0.5
 
 
 def test_settings_that_are_read_and_freezing_a_module():
@@ -348,21 +362,14 @@ def test_settings_that_are_read_and_freezing_a_module():
     assert [p.requires_grad for p in model.parameters()] == [True, True, False, True, True]
 
 
-class Misspelt(optim.Optimizer):
+def remember(state, grad):
+    state.velocity = 0.9 * state.velocity + grad
+
+
+class Helped(optim.Optimizer):
     def update(self, weight, grad, state):
-        state.vel = 0.9 * state.velocity + grad
-        return weight - self.lr * state.vel
-
-
-class Unkept(optim.Optimizer):
-    def update(self, weight, grad, state):
-        velocity = 0.9 * state.velocity + grad
-        return weight - self.lr * velocity
-
-
-class Counting(optim.Optimizer):
-    def update(self, weight, grad, state):
-        return weight - self.lr * grad / (1 + state.step)
+        remember(state, grad * 0)
+        return weight - self.lr * (grad + state.velocity)
 
 
 class Lookahead(optim.Optimizer):
@@ -375,14 +382,10 @@ class Lookahead(optim.Optimizer):
 
 
 @BACKENDS
-@pytest.mark.parametrize("kind", [Misspelt, Unkept, Counting])
-def test_state_that_is_read_and_never_written(kind, backend):
+@pytest.mark.parametrize("kind", [Helped, Lookahead])
+def test_an_update_may_write_its_state_as_it_likes(kind, backend):
     model = nn.Layer(2, 1)
-    optimizer, before = kind(model.parameters(), 0.1), model.state_dict()
-    with pytest.raises(ValueError, match=r"reads state\.\w+ but never writes it"):
-        tg.fit(model, X, Y, optimizer=optimizer, backend=backend)
-    assert_equal((model.state_dict(), optimizer.state_dict()["state"]), (before, [{"t": 0}] * 2))
-    assert tg.fit(model, X, Y, optimizer=Lookahead(model.parameters(), 0.1), epochs=2, backend=backend).epochs == 2
+    assert tg.fit(model, X, Y, optimizer=kind(model.parameters(), 0.1), epochs=2, backend=backend).epochs == 2
 
 
 @pytest.mark.parametrize("make", [iter, lambda params: (p for p in params), lambda params: filter(len, params)])
@@ -944,3 +947,110 @@ def test_an_update_by_a_tracked_gradient_is_refused_and_a_new_value_is_not():
     with pytest.raises(TypeError, match=r"p\.data -="):
         p -= 0.1 * gradient
     assert (p - 0.1 * gradient).requires_grad
+
+
+# Rules, and no guesses
+
+
+def test_images_as_wide_as_they_are_deep():
+    assert nn.Sequential(nn.Conv2d(1, 8, 3), nn.MaxPool2d(2))(np.zeros((2, 5, 10, 1))).shape == (2, 1, 4, 8)
+
+
+def test_a_step_with_everything_frozen_does_nothing():
+    optimizer = optim.Adam((model := nn.Layer(2, 1)).parameters())
+    losses.mse(model(X), Y).backward()
+    model.requires_grad, before = False, model.state_dict()
+    optimizer.step()
+    assert_equal(model.state_dict(), before)
+
+
+@pytest.mark.parametrize("start", [1.0, [1.0, 1.0]])
+def test_an_update_by_a_constant_value(start):
+    p = Value(start)
+    p.data += -0.5 * Value(start, requires_grad=False)
+    with pytest.raises(TypeError, match=r"v\.data on the right|use its \.data"):
+        p.data += -0.5 * Value(start)
+    assert np.all(p.data == 0.5)
+
+
+def test_a_gradient_by_a_named_tuple():
+    Line = collections.namedtuple("Line", "slope offset")
+    found = tg.grad(lambda line: line.slope * 3 + line.offset)(Line(1.0, 2))
+    assert (type(found), found) == (Line, (3, 1))
+
+
+@pytest.mark.parametrize("update", ["W *= 0.1", "W -= np.ones(2)", "W /= np.linalg.norm(W)"])
+def test_initialising_an_array_under_no_grad(update):
+    with pytest.raises(TypeError, match=r"simulation, write p = p .*training or initialising p, write p\.data"):
+        run(f"with tg.no_grad(): {update}", W=Value([1.0, 2.0]))
+
+
+def test_a_running_total_under_no_grad_is_no_parameter():
+    with tg.no_grad():
+        total, outputs = Value(0), Value(np.zeros(1))
+        total += 2
+        outputs += nn.Layer(2, 1)(X[0])
+    with pytest.raises(ValueError, match="must be a leaf"):
+        optim.SGD([total], 0.1)
+
+
+def keep(module, x):
+    module.last, module.x = np.array(x), Value(x)
+
+
+@pytest.mark.parametrize("copied", [lambda state: state, dict])
+def test_what_a_helper_keeps_on_a_module_loads(copied):
+    model, fresh, used = (Forward(lambda self, x: keep(self, x) or self.layer(x), layer=nn.Layer(2, 1)) for _ in "abc")
+    model(X), used(X[::-1])
+    for other in (fresh, used):
+        other.load_state_dict(copied(model.state_dict()))
+        assert_equal([other.last, other(X).data], [X, model(X).data])
+
+
+def test_a_parameter_that_the_model_lacks_does_not_load():
+    with pytest.raises(ValueError, match=r"unexpected \['gain'\]"):
+        Forward(None, w=Value(1)).load_state_dict(Forward(None, w=Value(1), gain=Value(2)).state_dict())
+
+
+@pytest.mark.parametrize(
+    ("body", "other"),
+    [
+        ("np.tanh(x) * 2", "np.tanh(x) * 3"),
+        ("np.tanh(x) if x.ndim else np.sin(x)", "np.sin(x) if x.ndim else np.tanh(x)"),
+        ("np.sum([x * k for k in (1, 2)], axis=0)", "np.sum([x + k for k in (1, 2)], axis=0)"),
+    ],
+)
+def test_a_lambda_is_the_same_in_a_script_and_in_a_notebook(body, other, tmp_path):
+    tg.save(tmp_path / "model", nn.Layer(2, 1, run(f"import numpy as np; f = lambda x: {body}")["f"]))
+    tg.load(tmp_path / "model", nn.Layer(2, 1, run(f"f = lambda x: {body}")["f"]))
+    with pytest.raises(ValueError, match="another lambda"):
+        tg.load(tmp_path / "model", nn.Layer(2, 1, run(f"f = lambda x: {other}")["f"]))
+
+
+@pytest.mark.parametrize(
+    ("slip", "said", "unsaid"),
+    [
+        ("optim.SGD([v], 0.1).step()", "idle head, skip its step", "$^"),
+        ("(v * 2)[0] = 1", "For a new one", r"\.data"),
+        ("v[0] = 1", r"of a leaf, outside the graph, write v\.data", "$^"),
+        ("Value(-1).sqrt().backward()", "negative", "small constant"),
+        ("Value(0).sqrt().backward()", "small constant", "negative"),
+        ("from matplotlib import pyplot; pyplot.plot((v * 2)[0], (v * 2)[1])", r"\.data", "pickl"),
+        ("from matplotlib import pyplot; pyplot.plot(v[:, 0] * 2)", r"\.data", "pickl"),
+        ("v.size(0)", r"\.shape\[axis\]", "'int'"),
+        ("np.add.at(v, 0, 1)", r"np\.add\.at changes an array in place", "no derivative"),
+        ("np.add.at(np.zeros(2), [0, 1], v[0])", r"np\.add\.at, which", "$^"),
+        ("tg.fit(nn.Layer(2, 1), (X, X), Y)", "takes one input", "has 2 rows"),
+        ("tg.fit(nn.Layer(2, 1), [X, X[:, :1]], Y)", "takes one input", "ragged"),
+    ],
+)
+def test_advice_that_applies(slip, said, unsaid):
+    with pytest.raises(Exception, match=said) as error:
+        run(slip, v=Value(X))
+    assert not re.search(unsaid, str(error.value))
+
+
+def test_size_is_an_int_in_every_other_way():
+    v = Value([1, 2], dtype=np.float32)
+    assert (v.data / v.size).dtype == (v / v.size).dtype == (v.data[0] * v.size).dtype == np.float32
+    assert (repr(v.size), type(copy.deepcopy(v.size)), np.zeros(v.size).shape) == ("2", int, (2,))

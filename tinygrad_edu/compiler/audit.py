@@ -8,8 +8,7 @@ from ..engine.parameters import is_optimized, registered_at
 from ..nn import Module
 from ..nn.walk import walk
 from ..optim import Optimizer
-from ..optim.access import made_from
-from ..optim.base import newcomer
+from ..optim.late_layers import late_layer, refuse_late_layers
 from .reach import reachable
 
 
@@ -21,8 +20,7 @@ def reachable_tensors(model: Module) -> dict[Value, str]:
 
 def audit(model: Module, optimizer: Optimizer, out: object, loss: Value, start: int, outside: dict[Value, str]) -> None:
     """`out` is what the model returned, and `start` the time at which it was called."""
-    places = walk(model)
-    paths = {x.thing: x.path for x in reversed(places) if isinstance(x.thing, Value)}
+    paths = {x.thing: x.path for x in reversed(walk(model)) if isinstance(x.thing, Value)}
     held, nodes = set(optimizer.params), ancestry(loss)
     for node in ancestry(loss, since=start):
         if is_result(node) and node.order < start:
@@ -31,13 +29,12 @@ def audit(model: Module, optimizer: Optimizer, out: object, loss: Value, start: 
     for x in (x for output in outputs for x in ancestry(output) if x.op is None and x.requires_grad):
         if x not in paths and (registered_at(x) or x in outside) and not is_optimized(x):
             _refuse_stranger(x, start, outside.get(x, ""))
-    untrained = [x for x in nodes if x.op is None and x.requires_grad and x in paths and x not in held]
-    untrained = [x for x in untrained if 0 < registered_at(x) < start]  # not a Value(x) that forward has kept
+    # Not a Value(x) that forward has kept: that has become a parameter since the start, if at all.
+    untrained = [x for x in nodes if x.requires_grad and x in paths and x not in held and 0 < registered_at(x) < start]
+    refuse_late_layers(optimizer, lambda place: place.thing in set(untrained))
     replaced = not held.isdisjoint(nodes) and any(p.requires_grad and p not in paths for p in held.difference(nodes))
-    whose = {id(place.thing): f"{place.path}." if place.path else "" for place in places}.get(id(made_from(optimizer)))
-    for x in untrained:
-        if replaced or (whose is not None and paths[x].startswith(whose) and not is_optimized(x)):
-            raise newcomer(paths[x])
+    if untrained and replaced:  # the optimizer holds a parameter that has left the model
+        raise late_layer(paths[untrained[0]])
 
 
 def _refuse_old_result(node: Value, path: str | None, held: set[Value]) -> None:

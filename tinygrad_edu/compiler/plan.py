@@ -10,8 +10,8 @@ import numpy as np
 from ..engine.arrays import Array
 from ..engine.fast_numpy import is_long_product
 from ..engine.symbols import Node
+from .buffers import BufferPool, aligned_zeros
 from .program import EFFECTS, is_elementwise, is_reduction, may_be_an_input, may_be_view, store
-from .workspace import aligned_zeros
 
 LARGE = 32 * 1024  # bytes. Below this, a fresh array costs next to nothing and formulas read better.
 
@@ -36,20 +36,19 @@ class Plan:
             for x in filter(self._readers.__contains__, node.inputs):
                 self._readers[x].append(node)
         self.targets = {value: node.args[0] for node in stores for value in self._going_straight(node)}
-        # The buffers of each kind, by the node that last filled each.
-        self._pools: dict[object, dict[Node, np.ndarray]] = {}
+        self._pool = BufferPool()
 
     def buffer(self, node: Node) -> np.ndarray:
         """An array that nothing needs any more, best of all one of this node's own inputs."""
         in_place = is_elementwise(node) and not any(map(may_be_view, node.inputs))
         now = self._time[node] + in_place
         order = np.argsort(np.negative(node.strides), kind="stable")  # laid out as NumPy would lay it out
-        pool = self._pools.setdefault((node.shape, node.dtype, tuple(order)), {})
-        if free := [x for x in pool if self._last_use[x] < now]:
-            pool[node] = pool.pop(max(free, key=self._last_use.__getitem__))
-        else:
-            pool[node] = aligned_zeros(tuple(node.shape[i] for i in order), node.dtype).transpose(np.argsort(order))
-        return pool[node]
+        return self._pool.take(
+            (node.shape, node.dtype, tuple(order)),
+            now,
+            self._last_use[node],
+            lambda: aligned_zeros(tuple(node.shape[i] for i in order), node.dtype).transpose(np.argsort(order)),
+        )
 
     def _reads_until(self, node: Node) -> int:
         """An inline result runs when its user does, and a view reads its input for as long as it is used."""

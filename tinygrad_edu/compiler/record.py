@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -19,8 +20,7 @@ from ..engine.graph import ancestry, as_computed
 from ..engine.ownership import Loan, peek, swapped, uncopied
 from ..engine.symbols import Node, Symbol, rehearsal
 from ..optim import Optimizer
-from ..optim.access import at_rate, bundled
-from ..optim.bundle import State, refuse_unwritten
+from ..optim.bundle import State
 from ..optim.tools import clipped
 from .carry import accumulated, carrying
 from .job import Job, is_ours
@@ -60,7 +60,7 @@ def _record(
 
     program.effect(stage, "Forward")
     with COMPILING.lock, swapped(symbols, COMPILING), tracking(True), rehearsal(program.nodes):
-        with carrying(program, watch, carried) as program.carries, at_rate(optimizer, lr):
+        with carrying(program, watch, carried) as program.carries, _at_rate(optimizer, lr):
             value = job.forward(x, y, first=True)
         for p, node in sources.items():
             if getattr(uncopied(p), "node", None) is not node:
@@ -74,7 +74,7 @@ def _record(
     if job.clip is not None:
         grads = clipped(grads, job.clip)[1]
 
-    stepped, bundles = set(trained), bundled(optimizer, trained)
+    stepped, bundles = set(trained), optimizer.bundled({p: p for p in trained})
     workspaces[:] = [space for space in workspaces if space.bundles is bundles]
     if not workspaces:
         workspaces.append(Workspace(optimizer, trained, [p for p in values if p not in stepped]))
@@ -104,6 +104,16 @@ def _record(
         program.effect(stage, _update_title(optimizer, [plain(sources[p].name) for p in bundles[k].params]))
         _update(program, optimizer, k, grad, lr)
     return program
+
+
+@contextmanager
+def _at_rate(optimizer: Optimizer, lr: Symbol) -> Iterator[None]:
+    """For a block, a stand-in takes the place of the learning rate."""
+    before, optimizer.lr = optimizer.lr, lr
+    try:
+        yield
+    finally:
+        optimizer.lr = before
 
 
 def _backward(program: Program, loss: Value, sources: dict[Value, Node]) -> dict[Value, Any]:
@@ -142,7 +152,7 @@ def _update(program: Program, optimizer: Optimizer, k: int, grad: Symbol, lr: Sy
         return targets[name].copy()
 
     state = State(remembered, t)
-    with rehearsal(program.nodes), at_rate(optimizer, lr):
+    with rehearsal(program.nodes), _at_rate(optimizer, lr):
         new = optimizer.update(weight.copy(), Symbol(grad.node).copy(), state)
     results = [("weight", weight, new), *((name, remembered(name), x) for name, x in vars(state).items())]
     for name, target, value in results:
@@ -150,7 +160,6 @@ def _update(program: Program, optimizer: Optimizer, k: int, grad: Symbol, lr: Sy
             raise CompileError(f"to be compiled, an update must give {name} the parameter's shape, {target.shape}")
         if type(value) is Symbol and value.node.function:
             program.comments.setdefault(value.node, f"the new {plain(name)}")
-    refuse_unwritten(optimizer.update, [name for name, x, new in results[1:] if getattr(new, "node", 0) is x.node])
     copies = [np.positive(value) for _, _, value in results]  # in case one of them is another's target
     for (_, target, _), value in zip(results, copies):
         program.effect(store, target, value)

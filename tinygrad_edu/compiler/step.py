@@ -18,7 +18,6 @@ from ..nn.data import check_columns, check_rows
 from ..nn.fitted import columns
 from ..nn.snapshot import Snapshot, is_large
 from ..optim import Optimizer
-from ..optim.access import bundled
 from ..optim.tools import checked_norm
 from .job import Job
 from .numpy_backend import NumpyRunner
@@ -149,10 +148,10 @@ class CompiledStep:
 
     def _prepare(self, x: np.ndarray, y: np.ndarray) -> Any:
         """Find or make the recording for things as they are now, and copy the present weights into it."""
-        watch, optimizer = self.job.watch(self._carried), self.job.optimizer
+        watch = self.job.watch(self._carried)
         _, runners, workspaces = _kept(self._recordings, watch.signature, lambda: _Recordings(watch, {}, []))
         key = (x.shape, x.dtype, y.shape, y.dtype)
-        if key in runners and bundled(optimizer, runners[key].workspace.trained) is not runners[key].workspace.bundles:
+        if key in runners and not runners[key].workspace.suits_the_optimizer():
             del runners[key]
         try:
             # A large array is given a stand-in too. If the step only asks its size, it need not be looked through.

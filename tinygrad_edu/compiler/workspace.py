@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from operator import attrgetter, is_
 
 import numpy as np
 
 from ..engine import Value
+from ..engine.graph import clock
 from ..engine.ownership import Loan, has_writer, lend, set_gradients, snapshot, uncopied
 from ..optim import Optimizer
-from ..optim.access import bundled, latest_bundles, note_a_step, rate
+from .buffers import aligned_zeros
 
 _count = attrgetter("t")
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a page, so that vector loads never straddle two cache lines."""
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.zeros(size + 4096, np.uint8)
-    start = -memory.ctypes.data % 4096
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class Workspace:
@@ -33,7 +25,7 @@ class Workspace:
 
     def __init__(self, optimizer: Optimizer, trained: list[Value], others: list[Value]) -> None:
         self.optimizer, self.trained, self.others = optimizer, trained, others
-        self.bundles = bundled(optimizer, trained)
+        self.bundles = optimizer.bundled({p: p for p in trained})
         self.weights = [aligned_zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
         self.grads = [aligned_zeros(bundle.shape, bundle.dtype) for bundle in self.bundles]
         self.states: list[dict[str, np.ndarray]] = [{} for _ in self.bundles]
@@ -49,15 +41,18 @@ class Workspace:
     def state(self, k: int, name: str) -> np.ndarray:
         return self.states[k].setdefault(name, aligned_zeros(self.bundles[k].shape, self.bundles[k].dtype))
 
+    def suits_the_optimizer(self) -> bool:
+        return self.optimizer.bundled({p: p for p in self.trained}) is self.bundles
+
     def attached(self) -> bool:
         same_numbers = all(map(is_, map(uncopied, self._values), self._expected))
-        return same_numbers and latest_bundles(self.optimizer) is self.bundles
+        return same_numbers and self.optimizer.bundles is self.bundles
 
     def attach(self, loan: Loan) -> None:
         """Copy the present weights and optimizer state in, and lend the arrays out."""
         for p in self.trained:
             lend(loan, p, self.view_of[p])
-        note_a_step(self.optimizer)
+        self.optimizer.stepped_at = next(clock)  # the gradients that the steps leave count as used
         for x in self.others:
             self.view_of[x][...] = snapshot(x)
         steady = (uncopied(x) if not has_writer(x) else None for x in self.others)  # or else copied each time
@@ -72,7 +67,7 @@ class Workspace:
         """Take steps, and leave things as eager ones would: counted, and with the last gradients in `.grad`."""
         counts = [*map(_count, self.bundles)]
         try:
-            done = steps(x, y, losses, rate(self.optimizer), *counts)
+            done = steps(x, y, losses, self.optimizer.lr, *counts)
             for bundle in self.bundles:
                 bundle.t += done
         except BaseException:  # Ctrl-C. The steps that were taken have replaced the NaNs in `losses`.

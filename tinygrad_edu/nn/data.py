@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,12 @@ from ..engine.ownership import snapshot
 def dataset(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> tuple[np.ndarray, np.ndarray]:
     """Inputs and targets as finite arrays, with the same number of rows."""
     check_rows(X, y, names)
+    rows = length_hint(y)
+    if isinstance(X, tuple | list) and 1 < len(X) != rows and all(length_hint(x, -1) == rows for x in X):
+        raise ValueError(
+            f"{names[0]} has {len(X)} parts, each with a row for each target, but a model takes one input; "
+            "join them with np.column_stack, and if need be, cut them apart again in forward"
+        )
     X, y = table(X, names[0]), table(y, names[1])
     if len(X) != len(y):
         raise ValueError(f"{names[0]} has {len(X)} rows but {names[1]} has {len(y)}; each row needs a target")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-BOOKKEEPING = ("training", "_columns", "_progress")  # attributes of a module that are not its own
+BOOKKEEPING = ("training", "_columns", "_progress", "_declared")  # attributes of a module that are not its own
 
 
 @dataclass

@@ -176,10 +176,7 @@ def _images(layer: Part, x: Data, dtype: Any = None, channels: int | None = None
     shape, fix = images.shape, ""
     if len(shape) != 4:
         fix = "add the channels with x[..., None], or the batch with x[None], or reshape flat rows"
-    elif channels is None:  # a pool takes any number, but nobody means an image 3 high and as wide as it is deep
-        first = shape[1] in (1, 3) and shape[2] == shape[3] > 4 and _pair("size", vars(layer)["size"])[0] > 1
-        fix = "the channels seem to come first: use x.transpose(0, 2, 3, 1)" if first else ""
-    elif shape[3] != channels:
+    elif channels not in (None, shape[3]):
         first = shape[1] == channels
         fix = "the channels seem to come first: use x.transpose(0, 2, 3, 1)" if first else f"set cin to {shape[3]}"
     if fix:

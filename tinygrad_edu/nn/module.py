@@ -16,15 +16,13 @@ import numpy as np
 from ..engine import Value, no_grad, shaping
 from ..engine.arrays import Numbers
 from ..engine.graph import clock, notes
-from ..engine.mistakes import hints
 from ..engine.mistakes.lost_updates import depends_on_no_other
 from ..engine.operand import is_list_with_values
 from ..engine.ownership import clear_gradients
 from ..engine.parameters import register, registered_at
 from . import walk
 from .data import check_columns
-from .kinds import Holder
-from .settings import refuse_unread
+from .kinds import Holder, package
 from .state import Carried, is_the_librarys, load_state_dict, state_dict
 
 P = ParamSpec("P")
@@ -86,6 +84,8 @@ class _Checked(ABCMeta):
         module = super().__call__(*args, **keywords)
         if vars(cls).get("__hash__", True) is None:  # @dataclass has taken that away
             cls.__hash__ = object.__hash__  # type: ignore[assignment, method-assign]
+        if package(cls) != "tinygrad_edu":  # what it is given later, as by `self.last = h`, another may not have yet
+            vars(module)["_declared"] = tuple(name for name, x in vars(module).items() if x is not None)
         register(x for base in cls.__mro__ for x in vars(base).values() if isinstance(x, Value) and x.op is None)
         for place in walk.walk(module):
             if place.is_parameter:
@@ -145,8 +145,6 @@ class Module(Holder, metaclass=_Checked):
                 new.notes += (Carried(),)
                 if old.op is None and not new.requires_grad:
                     new = new.detach()  # so that it keeps its place among the frozen parameters
-        elif name in hints.OURS["a setting"] or name in getattr(type(self), "arguments", ()):
-            refuse_unread(self, name)  # `layer.trainable = False` would freeze nothing
         super().__setattr__(name, new)
 
     @property

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from ..engine import Value
 from ..engine.arrays import Data
 from .module import Module
+from .settings import refuse_misspelt
 
 PARTS: dict[str, type[Part]] = {}
 
@@ -27,6 +28,12 @@ class Part(Module):
                 PARTS[cls.__name__] = cls
             cls.fields = (*cls.fields, *inspect.get_annotations(cls))
             cls.arguments = tuple(inspect.signature(cls.__init__).parameters)[1:]
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        if name not in self.fields and is_part(self):
+            siblings = (x for kind in PARTS.values() for x in kind.arguments if x in kind.fields)
+            refuse_misspelt(self, name, (*self.fields, "training", "requires_grad"), (*self.arguments, *siblings))
+        super().__setattr__(name, new)
 
     def forward(self, x: Data) -> Value:
         raise NotImplementedError

@@ -11,8 +11,8 @@ from ..engine import Value
 from ..engine.arrays import Array, as_float, as_numbers
 from ..engine.graph import ancestry, is_result, notes
 from ..engine.ownership import assign, peek
+from ..engine.parameters import is_optimized
 from .kinds import Kind, entries, fields_of, is_mapping
-from .settings import assigned_later
 from .snapshot import all_or_nothing
 from .walk import Place, by_path, parameters, walk, with_entry
 
@@ -22,7 +22,7 @@ class Carried:
 
 
 class StateDict(dict[str, Any]):
-    """Arrays by path. `extras` has the shape of each that is no parameter, which a fresh model may not have yet."""
+    """Arrays by path. `extras` has the shape of each that is not trained, which a fresh model may not have yet."""
 
     extras: Mapping[str, tuple[int, ...]] = {}
     labelled: Mapping[str, Any] = {}  # the pandas objects, of which the dict itself has only the numbers
@@ -32,7 +32,7 @@ def state_dict(model: Any) -> dict[str, Any]:
     places = walk(model)
     held = _numbers(places)
     state = StateDict({path: _read(place) for path, place in held.items()})
-    state.extras = {path: state[path].shape for path, place in held.items() if not place.is_parameter}
+    state.extras = {path: state[path].shape for path, place in held.items() if not _is_trained(place)}
     state.labelled = {path: place.thing.copy() for path, place in held.items() if place.kind is Kind.TABLE}
     return state
 
@@ -40,9 +40,10 @@ def state_dict(model: Any) -> dict[str, Any]:
 def load_state_dict(model: Any, state: Mapping[str, Any]) -> None:
     places = walk(model)
     own, extras, labelled = _numbers(places), getattr(state, "extras", {}), getattr(state, "labelled", {})
-    targets = {path: own.get(path) or _vacancy(places, path, path in extras) for path in state}
+    is_plain = not isinstance(state, StateDict)  # then it does not say which arrays are parameters
+    targets = {path: own.get(path) or _vacancy(places, path, path in extras, is_plain) for path in state}
     needed = {path for path, place in own.items() if place.is_parameter or is_the_librarys(place)}
-    if not (isinstance(state, StateDict) or state.keys() <= parameters(places).keys()):
+    if is_plain and not state.keys() <= parameters(places).keys():
         needed |= {path for path, place in own.items() if not _comes_later(place)}  # all of the rest, or none
     demand_paths(places, needed, state.keys(), [path for path, place in targets.items() if place is None])
     with all_or_nothing(model):
@@ -64,10 +65,15 @@ def false_parameters(places: list[Place]) -> list[Place]:
     return [place for place in results if is_the_librarys(place) or not is_only_kept(place)]
 
 
+def _is_trained(place: Place) -> bool:
+    """A parameter, but not an input that `forward` has kept as `self.x = Value(x)`."""
+    return place.is_parameter and (not _comes_later(place) or is_optimized(place.thing))
+
+
 def _comes_later(place: Place) -> bool:
-    """Whether it is an attribute that the module's own methods assign once it is built, such as `self.last`."""
-    holder = place.parent
-    return bool(holder and holder.kind is Kind.MODULE and place.key in assigned_later(type(holder.thing)))
+    """Whether it is an attribute of a user's module, such as `self.last`, that `__init__` left unset or None."""
+    holder = place.parent.thing if place.parent and place.parent.kind is Kind.MODULE else None
+    return place.key not in getattr(holder, "_declared", [place.key])
 
 
 def _put_apart(place: Place, new: Any, places: list[Place]) -> None:
@@ -126,7 +132,7 @@ def is_the_librarys(place: Place) -> bool:
     return place.parent is not None and place.key in fields_of(type(place.parent.thing))
 
 
-def _vacancy(places: list[Place], path: str, is_extra: bool) -> Place | None:
+def _vacancy(places: list[Place], path: str, is_extra: bool, is_plain: bool) -> Place | None:
     """Where an array can go that the model does not hold yet: it has None or a number there, or is unfitted."""
     for holder in reversed(places):
         start = f"{holder.path}." if holder.path else ""
@@ -138,7 +144,7 @@ def _vacancy(places: list[Place], path: str, is_extra: bool) -> Place | None:
         if there and not (is_extra and there.kind is Kind.VALUE and not there.is_parameter):
             return None
         place = there or Place(holder, drawer, keys[0] if keys else name, None, Kind.PLAIN)
-        may_be_new = is_extra or holder.kind is Kind.OBJECT or _comes_later(place)
+        may_be_new = is_extra or holder.kind is Kind.OBJECT or (is_plain and _comes_later(place))
         if keys or (is_mapping(drawer) and "." not in name and may_be_new):
             return None if is_the_librarys(place) else place
         if is_extra and isinstance(drawer, list) and name.isdigit():  # the end of a list that has grown

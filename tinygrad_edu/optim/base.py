@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import numbers
+import inspect
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -15,14 +15,15 @@ from ..engine.fast_numpy import quiet
 from ..engine.graph import clock
 from ..engine.mistakes.stale_gradients import unused_gradients
 from ..engine.ownership import clear_gradients, held_gradient
-from ..engine.parameters import is_optimized, register
-from ..nn.settings import refuse_unread
+from ..engine.parameters import register
+from ..engine.symbols import Symbol
+from ..nn.settings import refuse_misspelt
 from ..nn.state import is_the_librarys
-from ..nn.walk import walk
 from .bundle import Bundle, Memory, State, bundled
+from .late_layers import refuse_late_layers
 
-Parameters = Iterable[Value]
 _dtype = attrgetter("dtype")
+_SETTINGS: dict[type, list[str]] = {}  # of each of the library's own optimizers
 
 
 def elementwise(update: F) -> F:
@@ -31,7 +32,7 @@ def elementwise(update: F) -> F:
     return update
 
 
-def distinct(params: Parameters) -> list[Value]:
+def distinct(params: Iterable[Value]) -> list[Value]:
     """The parameters as a list, each once."""
     if isinstance(params, Value) or not isinstance(params, Iterable):
         raise TypeError(f"give a list of Values, such as model.parameters(), but got {type(params).__name__}")
@@ -39,16 +40,9 @@ def distinct(params: Parameters) -> list[Value]:
     for p in params:
         if not isinstance(p, Value):
             raise TypeError(f"parameters must be Values, but got {type(p).__name__}; use model.parameters()")
-        if p.op is not None and p.requires_grad:
+        if p.op is not None:
             raise ValueError(f"a parameter must be a leaf, but one is the result of {p.op.name}; use Value(p.data)")
     return list(dict.fromkeys(params))
-
-
-def newcomer(path: str) -> TypeError:
-    return TypeError(
-        f"{path} gets a gradient, but the optimizer was made before it joined the model, and would never move it; "
-        "make the optimizer again from model.parameters(), or freeze what is not to be trained"
-    )
 
 
 class Optimizer:
@@ -66,35 +60,30 @@ class Optimizer:
     """
 
     # Attributes that are not listed here, such as `momentum`, are the optimizer's settings.
-    __slots__ = (
-        "__dict__",
-        "_active",
-        "_bundles",
-        "_compiled",
-        "_lr",
-        "_made_from",
-        "_resting",
-        "_stepped_at",
-        "params",
-    )
+    __slots__ = ("__dict__", "_active", "_lr", "_resting", "bundles", "compiled", "made_from", "params", "stepped_at")
 
-    def __init__(self, params: Parameters, lr: float) -> None:
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if cls.__module__.startswith(f"{__package__}."):
+            _SETTINGS[cls] = list(inspect.signature(cls).parameters)
+
+    def __init__(self, params: Iterable[Value], lr: float) -> None:
         self.params = distinct(params)
         if not self.params:
             raise ValueError("the optimizer got no parameters; pass model.parameters(), or a list of Values")
         register(self.params, optimized=True)
         self.lr = lr
         whole = isinstance(params, list) and len(params) == getattr(params, "count_then", None)
-        self._made_from = getattr(params, "owner", None) if whole else None  # the module, if it got all of one
-        self._stepped_at = 0  # on the engine's clock
-        self._active: list[Any] = []  # which parameters the bundles were made for
-        self._bundles: list[Bundle] = []
-        self._resting: dict[Value, Memory] = {}  # the state of those that are in no bundle
-        self._compiled: Any = None  # the step that `fit` last compiled, kept for its next call
+        self.made_from = getattr(params, "owner", None) if whole else None  # the module, if it got all of one
+        self.stepped_at = 0  # on the graph's clock
+        self.compiled: Any = None  # the step that `fit` last compiled, kept for its next call
+        self.bundles: list[Bundle] = []
+        self._active: list[Any] = []  # which parameters those were made for
+        self._resting: dict[Value, Memory] = {}  # the state of those that are in none
 
     def _checked_setattr(self, name: str, new: Any) -> None:
-        if name[0] != "_" and isinstance(new, numbers.Number | tuple | np.ndarray):
-            refuse_unread(self, name)
+        if not hasattr(self, name) and (own := _SETTINGS.get(type(self))):
+            refuse_misspelt(self, name, own, [setting for others in _SETTINGS.values() for setting in others])
         super().__setattr__(name, new)
 
     if not TYPE_CHECKING:  # or a type checker would let every misspelt name through
@@ -110,8 +99,8 @@ class Optimizer:
         return self._lr
 
     @lr.setter
-    def lr(self, lr: float) -> None:
-        self._lr = validate.real("the learning rate", lr)
+    def lr(self, lr: float | Symbol) -> None:
+        self._lr = lr if type(lr) is Symbol else validate.real("the learning rate", lr)
 
     def update(self, weight: Array, grad: Array, state: State) -> Array:
         """Return one parameter's new weights. `state.t` counts its steps from 1; the rest of `state` is yours.
@@ -131,19 +120,22 @@ class Optimizer:
         >>> w.item()
         -1.0
         """
-        grads = unused_gradients(self.params, self._stepped_at)
+        grads = unused_gradients(self.params, self.stepped_at)
         if not grads:
+            if not any(p.requires_grad for p in self.params):  # all are frozen
+                return
             problem = "a gradient holds what an earlier step used" if grads is None else "no parameter has a gradient"
             raise RuntimeError(
                 f"{problem}. Each round must call zero_grad(), compute the loss afresh from this optimizer's "
                 "parameters, call loss.backward() and then step(). Is one of those missing, or outside the loop, or is "
-                "the optimizer left over from an earlier model? What is kept from round to round needs .detach()."
+                "the optimizer left over from an earlier model? What is kept from round to round needs .detach(). "
+                "If this round's loss does not use its parameters, as with an idle head, skip its step()."
             )
         # All new weights are worked out before any is handed out, in case an update fails.
-        stepped = [(bundle, bundle.stepped(self.update, grads)) for bundle in self._bundled(grads)]
+        stepped = [(bundle, bundle.stepped(self.update, grads)) for bundle in self.bundled(grads)]
         for bundle, weights in stepped:
             bundle.hand_out(weights)
-        _set_stepped_at(self, next(clock))
+        object.__setattr__(self, "stepped_at", next(clock))  # quicker than our own `__setattr__`
 
     def zero_grad(self) -> None:
         """Clear every parameter's gradient.
@@ -152,27 +144,24 @@ class Optimizer:
         """
         clear_gradients(self.params)
 
-    def _bundled(self, active: Mapping[Value, Array]) -> list[Bundle]:
-        """These parameters, each with an array of its dtype, sorted into the groups that one `update` can serve."""
+    def bundled(self, active: Mapping[Value, Array]) -> list[Bundle]:
+        """These parameters, each with an array of its dtype, sorted into the groups that one `update` can serve.
+
+        >>> len(optim.SGD([a := Value(1), b := Value(2)], 0.1).bundled({a: a, b: b}))
+        1
+        """
         key = [*map(id, active), *map(_dtype, active.values())]
         if key != self._active:
             register(self.params, optimized=True)
-            self._refuse_newcomers()
+            # A module of the user's own may keep an input as a Value, so only the library's layers are sure signs.
+            refuse_late_layers(self, lambda place: is_the_librarys(place) and held_gradient(place.thing) is not None)
             memories = self._memories()
-            self._bundles = bundled(active, memories, hasattr(self.update, "elementwise"))
+            self.bundles = bundled(active, memories, hasattr(self.update, "elementwise"))
             self._active, self._resting = key, memories
-        return self._bundles
-
-    def _refuse_newcomers(self) -> None:
-        """It was given all of a module's parameters. A layer that has joined since would never move."""
-        module = self._made_from and self._made_from()
-        for place in walk(module) if module is not None else ():
-            p = place.thing if place.is_parameter and is_the_librarys(place) else None
-            if p is not None and p.requires_grad and not is_optimized(p) and held_gradient(p) is not None:
-                raise newcomer(place.path)
+        return self.bundles
 
     def _memories(self) -> dict[Value, Memory]:
-        return self._resting | {p: memory for bundle in self._bundles for p, memory in bundle.memories()}
+        return self._resting | {p: memory for bundle in self.bundles for p, memory in bundle.memories()}
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings, and of what is remembered about each parameter.
@@ -210,22 +199,18 @@ class Optimizer:
         settings = dict(state["settings"])
         self.lr = settings.pop("lr")
         vars(self).update(settings)
-        self._active, self._bundles, self._resting = [], [], resting
+        self._active, self.bundles, self._resting = [], [], resting
 
     def __getstate__(self) -> Any:
-        """A copy has other parameters, so it must sort them into bundles afresh."""
-        slots = {"params": self.params, "_lr": self._lr, "_resting": self._memories()}
-        return vars(self), slots | {"_active": [], "_bundles": [], "_compiled": None}
+        return vars(self), {"params": self.params, "_lr": self._lr, "_resting": self._memories()}
 
     def __setstate__(self, state: Any) -> None:
+        """A copy has other parameters, so it must sort them into bundles afresh."""
         settings, slots = state
         vars(self).update(settings or {})
-        for name, x in (slots | {"_made_from": None, "_stepped_at": 0}).items():
-            setattr(self, name, x)
+        self.params, self._lr, self._resting = slots["params"], slots["_lr"], slots["_resting"]
+        self._active, self.bundles, self.compiled, self.made_from, self.stepped_at = [], [], None, None, 0
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={x!r}" for name, x in {"lr": self.lr, **vars(self)}.items())
         return f"{type(self).__name__}({settings})"
-
-
-_set_stepped_at = vars(Optimizer)["_stepped_at"].__set__  # which goes round the check in `__setattr__`

@@ -12,7 +12,6 @@ import numpy as np
 from ..engine import Value
 from ..engine.arrays import Array, as_float
 from ..engine.ownership import assign, uncopied
-from ..nn.settings import mentioned
 
 Memory = dict[str, Any]  # one parameter's state, by name
 
@@ -37,16 +36,6 @@ class State:
         def __setattr__(self, name: str, value: Any) -> None: ...
 
 
-def refuse_unwritten(update: Any, still_zero: list[str]) -> None:
-    """What an update has read and left at zero, and nowhere assigns, will be zero for ever."""
-    for name in still_zero:
-        if name not in mentioned(getattr(update, "__self__", update).__class__, only_assigned=True):
-            raise ValueError(
-                f"update reads state.{name} but never writes it, so it would stay 0; "
-                f"assign state.{name} = ..., and check its spelling"
-            )
-
-
 class Bundle:
     """Parameters that are updated together. If `flat`, they are laid end to end; if not, there is just one."""
 
@@ -58,7 +47,6 @@ class Bundle:
         self._cuts = [(span if shape else span.start, shape if shape[1:] else None) for _, span, shape in self.places]
         self.shape = (ends[-1],) if flat else params[0].shape
         self._whole: Array = None  # the weights that it last made, and each parameter's part of them
-        self._proven = False  # whether a user's update has been seen to keep its state
         self._handed_out: list[Array] = [None]
         names = [name for name in memories[0] if name != "t"]
         self.remember({name: self.join([memory[name] for memory in memories]) for name in names})
@@ -89,28 +77,14 @@ class Bundle:
     def stepped(self, update: Callable[[Array, Array, State], Array], grads: Mapping[Value, Array]) -> Array:
         """The new weights, in a new array: a graph may still be reading the old ones."""
         self.state.t = self.t + 1
-        if self.flat:
-            new = update(*self._weight_and_grad(grads), self.state)
-        else:  # a user's own update
-            new = self._checked(update, *self._weight_and_grad(grads))
-        self.t += 1
-        return new.astype(self.dtype, copy=False)
-
-    def _checked(self, update: Callable[[Array, Array, State], Array], weight: Array, grad: Array) -> Array:
-        before = None if self._proven else self.recall()
-        try:
-            new = update(weight, grad, self.state)
+        new = update(*self._weight_and_grad(grads), self.state)
+        if not self.flat:  # it may be a user's own
             if new is None or np.shape(new) != self.shape:
                 got = "nothing" if new is None else f"shape {np.shape(new)}"
                 raise ValueError(f"update must return the new weights, of shape {self.shape}, but returned {got}")
-            if not self._proven and grad.any():
-                refuse_unwritten(update, [name for name, x in vars(self.state).items() if not np.any(x)])
-                self._proven = True
-            return as_float(new, self.dtype, "the result of update")
-        except Exception:
-            if before is not None:
-                self.remember(before)
-            raise
+            new = as_float(new, self.dtype, "the result of update")
+        self.t += 1
+        return new.astype(self.dtype, copy=False)
 
     def _weight_and_grad(self, grads: Mapping[Value, Array]) -> tuple[Array, Array]:
         if len(self.params) == 1 and self.flat:

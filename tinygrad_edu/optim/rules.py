@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from ..engine import validate
+from ..engine import Value, validate
 from ..engine.arrays import Array
-from .base import Optimizer, Parameters, elementwise
+from .base import Optimizer, elementwise
 from .bundle import State
 
 
@@ -22,7 +24,7 @@ class SGD(Optimizer):
     """
 
     def __init__(
-        self, params: Parameters, lr: float, momentum: float = 0, nesterov: bool = False, weight_decay: float = 0
+        self, params: Iterable[Value], lr: float, momentum: float = 0, nesterov: bool = False, weight_decay: float = 0
     ) -> None:
         super().__init__(params, lr)
         self.momentum = validate.real("momentum", momentum)
@@ -56,7 +58,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        params: Parameters,
+        params: Iterable[Value],
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -97,7 +99,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        params: Parameters,
+        params: Iterable[Value],
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -123,7 +125,7 @@ class RMSProp(Optimizer):
 
     def __init__(
         self,
-        params: Parameters,
+        params: Iterable[Value],
         lr: float = 1e-2,
         alpha: float = 0.99,
         eps: float = 1e-8,

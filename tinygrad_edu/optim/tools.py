@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ..engine import NonFiniteError, validate
+from ..engine import NonFiniteError, Value, validate
 from ..engine.arrays import Array
 from ..engine.fast_numpy import quiet
 from ..engine.ownership import held_gradient, set_gradients
 from ..engine.symbols import holds
-from .base import Parameters, distinct
+from .base import distinct
 
 
-def clip_grad_norm(params: Parameters, max_norm: float) -> float:
+def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
     """Scale the gradients down together, so that their length is at most `max_norm`. Returns the old length.
 
     >>> from tinygrad_edu import Value

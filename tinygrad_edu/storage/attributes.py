@@ -35,7 +35,7 @@ class Describer:
 
     def attributes(self, place: Place) -> dict[str, Entry]:
         held = (item for drawer in place.drawers for item in entries(drawer))
-        ours = ("training", "_progress") if place.kind is Kind.MODULE else ()  # the header has these elsewhere
+        ours = ("training", "_progress", "_declared") if place.kind is Kind.MODULE else ()  # in the header, or no state
         return {name: self._inner(place, name, x) for name, x in held if name not in ours}
 
     def _inner(self, holder: Place, key: Any, x: Any) -> Entry:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copyreg
+import dis
 import enum
 import hashlib
 import inspect
@@ -11,7 +12,7 @@ import sys
 from collections.abc import Container, Set
 from contextlib import suppress
 from operator import methodcaller
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ from ..nn.walk import modules, walk
 from .archive import Unstorable
 
 _BUILT_IN = {id(function): name for name, function in ACTIVATIONS.items()}
+_PYTHON = sys.implementation.cache_tag
+_CALL_SET_UP = {"RESUME", "PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP"}
 
 
 def is_activation(x: Any) -> bool:
@@ -46,9 +49,7 @@ def entry(x: Any, saved: Container[int] = ()) -> dict[str, Any]:
         found["numbers"] = _digest(numbers)
     found["data"] = _digest([_data(y) for y in held])
     if f.__name__ == "<lambda>":  # which is no name to go by. Each version of Python has its own bytecode.
-        body = f.__code__
-        constants = [c for c in body.co_consts if isinstance(c, int | float | str)]
-        found["body"] = {sys.implementation.cache_tag: _digest([body.co_code, body.co_names, constants])}
+        found["steps"] = {_PYTHON: _digest(_steps(f.__code__))}
     return found
 
 
@@ -62,7 +63,8 @@ def difference(saved: dict[str, Any], x: Any, parameters: Container[int]) -> str
         return f"holds something else than the {saved['code']} that was saved" if "value" in saved else ""
     if own["code"] != saved["code"]:
         return f"is {own['code']}, where the file has {saved['code']}"
-    if any(saved.get("body", {}).get(python, body) != body for python, body in own.get("body", {}).items()):
+    steps, body = (saved.get(key, {}).get(_PYTHON) for key in ("steps", "body"))
+    if (steps and steps != own["steps"][_PYTHON]) or (body and body != _body(inspect.unwrap(x).__code__)):
         return "is another lambda than the one that was saved"
     if own.get("numbers") != saved.get("numbers") or ("data" in saved and own.get("data") != saved["data"]):
         return "closes over other numbers or text than the function that was saved; keep such data in attributes"
@@ -75,6 +77,23 @@ def _name(x: Any) -> str:
     if kind_of(x.__class__) is not Kind.CODE:
         return type(x).__name__
     return repr(x) if isinstance(x, range | slice | enum.Enum) else str(activation_name(x))
+
+
+def _steps(code: CodeType) -> list[Any]:
+    """What the code does. How it sets up a call such as np.tanh(x) depends on where `np` was imported."""
+    steps: list[Any] = []
+    for step in dis.get_instructions(code):
+        operand = step.argval
+        if isinstance(operand, CodeType | frozenset):
+            operand = _steps(operand) if isinstance(operand, CodeType) else sorted(map(repr, operand))
+        if step.opname not in _CALL_SET_UP:
+            steps.append((step.opname.replace("METHOD", "ATTR"), None if step.opcode in dis.hasjrel else operand))
+    return steps
+
+
+def _body(code: CodeType) -> str:
+    """The digest of a lambda in a file from before 0.4.0."""
+    return _digest([code.co_code, code.co_names, [x for x in code.co_consts if isinstance(x, int | float | str)]])
 
 
 def _constituents(x: Any) -> Any:

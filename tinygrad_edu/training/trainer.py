@@ -19,7 +19,6 @@ from ..engine.ownership import peek, uncopied
 from ..nn import BatchNorm, Dropout, Module, fitted
 from ..nn.module import learned_parameters, trained_in_this_thread
 from ..nn.snapshot import Change, Snapshot
-from ..optim.access import keep_step, kept_step
 from .choice import automatic
 from .data import Data, blocks, shaped
 from .failures import divergence, name_the_row
@@ -143,12 +142,12 @@ class Trainer:
             self._epochs_at_once = max(1, steps * self.batch_size // rows)
 
     def _use(self, backend: str) -> None:
-        self.backend, self._step = backend, kept_step(self.optimizer)  # that of the last fit
+        self.backend, self._step = backend, self.optimizer.compiled  # that of the last fit
         if backend == "eager" or (self._step and (self._step.job, self._step.backend) == (self.job, backend)):
             return
         try:
-            self._step = CompiledStep(self.job, backend)
-            return keep_step(self.optimizer, self._step)
+            self._step = self.optimizer.compiled = CompiledStep(self.job, backend)
+            return
         except Exception:
             if not self._may_fall_back:
                 raise
@@ -169,8 +168,7 @@ class Trainer:
 
     def _fall_back(self) -> None:
         """Call it outside the `except`, whose traceback holds on to all that the failed attempt had made."""
-        self._step = None
-        keep_step(self.optimizer, None)
+        self._step = self.optimizer.compiled = None
         gc.collect()  # a recording is full of cycles
         self._use("numpy" if self.backend == "numba" else "eager")
 

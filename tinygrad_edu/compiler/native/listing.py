@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ...engine.symbols import Node
+from ..buffers import BufferPool, aligned_zeros
 from ..program import Program, plain, stage
-from ..workspace import aligned_zeros
 from . import driver
 from .fusion import Schedule
 from .kernel import Place
@@ -62,20 +63,18 @@ class Listing:
         self.source = "\n".join([*notes, "", self.code])
 
     def scratch(self, given: set[Node]) -> dict[Node, np.ndarray]:
-        """Memory for each array that is not `given`. When one is no longer needed, a later one takes its place."""
-        roots = [[x.root for x in task.places if isinstance(x, Place)] for task in self.tasks]
-        own = [[x for x in dict.fromkeys(xs) if isinstance(x, Node) and x not in given] for xs in roots]
-        last_use = {x: k for k, xs in enumerate(own) for x in xs}
-        spans: dict[Node, tuple[int, int]] = {}
-        free: dict[int, list[int]] = {}
-        end = 0
-        for k, xs in enumerate(own):
-            for x in (x for x in xs if x not in spans):
-                size = math.ceil(math.prod(x.shape) * x.dtype.itemsize / 64) * 64  # each starts on a cache line
-                if not free.get(size):
-                    free[size], end = [end], end + size + 320 * (size >= 4096)  # and not all at one place in a page
-                spans[x] = free[size].pop(), size
-            for x in (x for x in xs if last_use[x] == k):
-                free[spans[x][1]].append(spans[x][0])
-        memory = aligned_zeros((end + 64,), np.dtype(np.uint8))
-        return {x: memory[start:] for x, (start, _) in spans.items()}
+        """Memory for each array that is not `given`."""
+        roots = [(k, x.root) for k, task in enumerate(self.tasks) for x in task.places if isinstance(x, Place)]
+        uses = [(k, x) for k, x in roots if isinstance(x, Node) and x not in given]
+        last_use, pool, memory = {x: k for k, x in uses}, BufferPool(), dict[Node, np.ndarray]()
+        for k, x in uses:
+            if x not in memory:
+                size = math.prod(x.shape) * x.dtype.itemsize
+                memory[x] = pool.take(size, k, last_use[x], partial(_bytes, size, len(memory)))
+        return memory
+
+
+def _bytes(size: int, k: int) -> np.ndarray:
+    """The kth array. It starts on a cache line, but not at the same place in a page as the others."""
+    start = k * 320 % 4096
+    return aligned_zeros((start + size + 64,), np.dtype(np.uint8))[start:]

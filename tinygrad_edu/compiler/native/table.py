@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ...engine.symbols import Node
+from ..buffers import aligned_zeros
 from ..program import Program
-from ..workspace import aligned_zeros
 from . import driver
 from .kernel import Place
 from .listing import Listing
