@@ -1,4 +1,4 @@
-"""The package as a whole: its floors, its imports, its extras and its installation."""
+"""The package as a whole: its packages, its imports, its extras and its installation."""
 
 import ast
 import graphlib
@@ -17,8 +17,8 @@ import pytest
 import tinygrad_edu as tg
 
 ROOT = Path(__file__).parents[1]
-FLOORS = {"engine": 1, "extras": 1, "nn": 2, "losses": 2, "optim": 2, "metrics": 2, "compiler": 3}
-FLOORS |= {"training": 4, "storage": 4, "estimators": 5, "viz": 6, "testing": 6}
+LEVELS = {"engine": 1, "extras": 1, "nn": 2, "losses": 2, "optim": 2, "metrics": 2, "compiler": 3}
+LEVELS |= {"training": 4, "storage": 4, "estimators": 5, "viz": 6, "testing": 6}
 
 
 def python(code, executable=sys.executable, cwd=None, **environment):
@@ -44,11 +44,11 @@ def imports(file, at_run_time=False):
 @pytest.mark.parametrize(
     "file", sorted(set(ROOT.glob("tinygrad_edu/**/*.py")) - {ROOT / "tinygrad_edu/__init__.py"}), ids=lambda f: f.name
 )
-def test_a_floor_imports_only_from_below(file):
+def test_a_package_imports_only_from_below(file):
     own = file.relative_to(ROOT / "tinygrad_edu").parts[0].removesuffix(".py")
     for package, *inside in imports(file):
         if package == "tinygrad_edu" and inside[0] != own:
-            assert FLOORS[inside[0]] <= min(FLOORS[own], 5), inside
+            assert LEVELS[inside[0]] <= min(LEVELS[own], 5), inside
         elif own == "engine":
             assert package in {"tinygrad_edu", "numpy", *sys.stdlib_module_names}
 
@@ -88,15 +88,15 @@ def private_names(source):
     return ({name for name in names if re.fullmatch("_[^_].*", name)} for names in (defined, used))
 
 
-def test_no_floor_uses_anothers_private_names():
+def test_no_package_uses_anothers_private_names():
     defined, used = defaultdict(set), defaultdict(set)
     for file in FILES:
-        floor = file.relative_to(ROOT / "tinygrad_edu").parts[0]
+        package = file.relative_to(ROOT / "tinygrad_edu").parts[0]
         for table, names in zip((defined, used), private_names(file.read_text(encoding="utf-8"))):
-            table[floor] |= names
+            table[package] |= names
     assert {"_numbers", "_writer"} <= defined["engine"] & used["engine"]
     documented = {"_fields", "_replace", "_resolve_dtypes_and_context", "_get_strided_loop"}  # Python's and NumPy's
-    assert {floor: foreign for floor in used if (foreign := used[floor] - defined[floor] - documented)} == {}
+    assert {package: foreign for package in used if (foreign := used[package] - defined[package] - documented)} == {}
 
 
 def files_run(program, **names):

@@ -1,4 +1,4 @@
-"""A mistaken call to any floor gets a message that names the cause."""
+"""A mistaken call to any package gets a message that names the cause."""
 
 import re
 

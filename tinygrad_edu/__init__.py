@@ -96,7 +96,7 @@ _ON_FIRST_USE = {
 
 
 def _on_first_use(name: str) -> Any:
-    """The upper floors load on first use, so that importing the package costs little more than NumPy."""
+    """The upper packages load on first use, so that importing the package costs little more than NumPy."""
     if name in ("viz", "testing", "estimators"):
         return import_module(f".{name}", __name__)
     if name in _ON_FIRST_USE:

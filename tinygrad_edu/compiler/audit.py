@@ -6,10 +6,10 @@ from ..engine import Value
 from ..engine.graph import ancestry, is_result
 from ..engine.parameters import is_optimized, registered_at
 from ..nn import Module
-from ..nn.walk import walk
+from ..nn.state.walk import walk
 from ..optim import Optimizer
 from ..optim.late_layers import late_layer, refuse_late_layers
-from .reach import reachable
+from .reachable import reachable
 
 
 def reachable_tensors(model: Module) -> dict[Value, str]:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from .. import nn, optim
 from ..engine import Op, Value
 from ..engine.graph import clock
-from ..nn.kinds import Kind
-from ..nn.part import is_part
-from ..nn.walk import Place, walk
+from ..nn.builtin import is_builtin
+from ..nn.state.kinds import Kind
+from ..nn.state.walk import Place, walk
 from .audit import audit, reachable_tensors, refuse_flat
 from .watch import Route, Watch
 
@@ -63,7 +63,7 @@ def is_ours(x: Any) -> bool:
 def _is_ours(place: Place) -> bool:
     x = place.thing
     if isinstance(x, nn.Module | optim.Optimizer):
-        return is_part(x) or type(x).__module__ == optim.SGD.__module__
+        return is_builtin(x) or type(x).__module__ == optim.SGD.__module__
     if isinstance(x, FunctionType):
         return x.__globals__.get("__name__", "").startswith("tinygrad_edu.") and not x.__closure__
     return x.builtin if isinstance(x, Op) else place.kind is Kind.WRAPPER or not callable(x)

@@ -12,7 +12,7 @@ from ..engine.fast_numpy import is_long_product, long_product, quiet, suits_dot,
 from ..engine.random import draw, generator
 from ..engine.shaping import add_at, take
 from ..engine.symbols import OPERATORS, CheckFailed, Node, astype, require, slice_text
-from .plan import Plan, has_out, is_product, is_sum, needs_buffer
+from .memory_plan import Plan, has_out, is_product, is_sum, needs_buffer
 from .program import Names, Program, heading, is_reduction, may_be_an_input, report, require_finite, stage, store
 
 INLINE = 50  # characters. A longer expression gets a line of its own.

@@ -15,7 +15,7 @@ from ..engine.random import draw
 from ..engine.symbols import CheckFailed, Node, Symbol, replaced, require
 
 if TYPE_CHECKING:
-    from .carry import Carry
+    from .mutable_state import Carry
     from .workspace import Workspace
 
 

@@ -21,11 +21,11 @@ from ..engine.ownership import Loan, peek, swapped, uncopied
 from ..engine.symbols import Node, Symbol, rehearsal
 from ..optim import Optimizer
 from ..optim.bundle import State
-from ..optim.tools import clipped
-from .carry import accumulated, carrying
+from ..optim.clipping import clipped
 from .job import Job, is_ours
+from .mutable_state import accumulated, carrying
 from .program import Program, heading, plain, report, require_finite, stage, store
-from .verify import MoreToCarry, carried_by_our_parts, verified
+from .verify import MoreToCarry, carried_by_our_layers, verified
 from .watch import Route, Watch
 from .workspace import Workspace
 
@@ -42,7 +42,7 @@ def recorded(
 ) -> Program:
     """The program of one step."""
     record = partial(_record, job, batch, watch, carried, workspaces)
-    if not (ours := carried_by_our_parts(watch)).keys() <= carried.keys():
+    if not (ours := carried_by_our_layers(watch)).keys() <= carried.keys():
         raise MoreToCarry(ours)
     return record() if is_ours(job) else verified(record, job, batch, watch, carried)
 

@@ -16,9 +16,9 @@ from ..engine.ownership import Loan
 from ..nn import Module
 from ..nn.data import check_columns, check_rows
 from ..nn.fitted import columns
-from ..nn.snapshot import Snapshot, is_large
+from ..nn.state.snapshot import Snapshot, is_large
 from ..optim import Optimizer
-from ..optim.tools import checked_norm
+from ..optim.clipping import checked_norm
 from .job import Job
 from .numpy_backend import NumpyRunner
 from .record import COMPILING, recorded

@@ -15,11 +15,11 @@ from ..engine import CompileError
 from ..engine.grad_mode import tracking
 from ..engine.ownership import snapshot
 from ..engine.symbols import rehearsal
-from ..nn.kinds import global_generators
-from ..nn.part import is_part
-from ..nn.snapshot import Change, Layout, Snapshot
-from .carry import numbers_of
+from ..nn.builtin import is_builtin
+from ..nn.state.kinds import global_generators
+from ..nn.state.snapshot import Change, Layout, Snapshot
 from .job import Job
+from .mutable_state import numbers_of
 from .program import Program, report
 from .simplify import fingerprints
 from .watch import Route, Watch, can_be_carried
@@ -32,8 +32,8 @@ class MoreToCarry(Exception):
         self.routes = routes
 
 
-def carried_by_our_parts(watch: Watch) -> dict[Route, bool]:
-    held = (x for x in watch.places if x.parent and is_part(x.parent.thing) and isinstance(x.thing, np.ndarray))
+def carried_by_our_layers(watch: Watch) -> dict[Route, bool]:
+    held = (x for x in watch.places if x.parent and is_builtin(x.parent.thing) and isinstance(x.thing, np.ndarray))
     return {place.route: True for place in held if place.key in place.parent.thing.fields}  # type: ignore[union-attr]
 
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..engine import Value
-from ..nn.kinds import Kind, entries, kind_of
-from ..nn.snapshot import Layout, Roots, Snapshot
-from ..nn.walk import Place
-from .reach import reachable
+from ..nn.state.kinds import Kind, entries, kind_of
+from ..nn.state.snapshot import Layout, Roots, Snapshot
+from ..nn.state.walk import Place
+from .reachable import reachable
 
 Route = tuple[Any, ...]
 
@@ -62,7 +62,7 @@ def _mark(place: Place, contents: Mapping[Place, Any]) -> Any:
         return contents.get(place.first or place) or (id(x) if x.ndim else (type(x), x.item()))
     held = tuple(
         (key, type(inner), inner if kind_of(type(inner)) is Kind.PLAIN else None)  # type: ignore[arg-type]
-        for drawer in place.drawers
-        for key, inner in entries(drawer)
+        for container in place.containers
+        for key, inner in entries(container)
     )
     return (place.first and place.first.path) if place.kind in (Kind.CONTAINER, Kind.WRAPPER) else id(x), held

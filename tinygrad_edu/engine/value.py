@@ -26,7 +26,9 @@ from .shaping import stack
 from .symbols import Symbol, refuse_symbol
 
 if TYPE_CHECKING:
-    Booleans = np.typing.NDArray[np.bool_]
+    from numpy.typing import NDArray
+
+    Booleans = NDArray[np.bool_]
 
 
 class Value(Methods):
@@ -42,17 +44,15 @@ class Value(Methods):
     keeps if a gradient can flow back to them.
     """
 
-    __slots__ = (
-        *("_numbers", "_grad", "label", "op", "inputs", "saved", "settings", "_tracked", "order"),
-        *("notes", "_writer", "_grad_log", "_pairs"),
-    )
+    # fmt: off
+    __slots__ = ("_numbers", "_grad", "label", "op", "inputs", "saved", "settings", "_tracked", "order",  # noqa: RUF023
+                 "notes", "_writer", "_grad_log", "_pairs")
+    # fmt: on
     _numbers: Array  # a NumPy scalar or array; see `.data`. (np.ma would take a `_data` for the whole Value.)
     _grad: Array  # None until a backward pass reaches it; see `.grad`
     op: Op | None  # None for a leaf
     inputs: tuple[Value, ...]
-    saved: tuple[
-        Array, ...
-    ]  # for the op's rules: the result and the inputs' numbers, as they were. Do not change them.
+    saved: tuple[Array, ...]  # for the op's rules, and not to be changed: the result and the inputs, as they were
     settings: dict[str, Any] | None  # the op's keywords, such as `axis`
     _tracked: bool  # whether gradients flow into it; see `.requires_grad`
     order: int  # when it was made: an input is always older than its uses

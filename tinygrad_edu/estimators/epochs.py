@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 
 from ..compiler.job import Job
 from ..engine import Value, validate
-from ..nn.snapshot import Snapshot
+from ..nn.state.snapshot import Snapshot
 from ..optim import Optimizer
 from ..optim.rules import ScikitAdam, ScikitSGD
 from ..training import History

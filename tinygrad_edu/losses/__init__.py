@@ -11,7 +11,7 @@ from ..engine.ops import sigmoid, softmax
 from ..engine.ownership import uncopied
 from ..engine.symbols import holds
 from ..engine.value import as_value
-from . import table
+from . import ops
 from .logits import Bypassed, logits_behind
 from .targets import binary_pair, classes, demand, pair
 
@@ -24,7 +24,7 @@ def mse(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     >>> mse(Value([1, 2]), [1, 4])
     Value(2.0)
     """
-    return table.applied(table.mse, *pair("mse", prediction, target), reduction)
+    return ops.applied(ops.mse, *pair("mse", prediction, target), reduction)
 
 
 def mae(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -33,7 +33,7 @@ def mae(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     >>> mae(Value([1, 2]), [1, 4])
     Value(1.0)
     """
-    return table.applied(table.mae, *pair("mae", prediction, target), reduction)
+    return ops.applied(ops.mae, *pair("mae", prediction, target), reduction)
 
 
 def hinge(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -44,7 +44,7 @@ def hinge(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     """
     score, y = pair("hinge", prediction, target)
     demand(abs(uncopied(y)) == 1, uncopied(y), "hinge needs labels of -1 and +1", "for 0 and 1, pass 2 * y - 1")
-    return table.applied(table.hinge, score, y, reduction)
+    return ops.applied(ops.hinge, score, y, reduction)
 
 
 def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -58,13 +58,13 @@ def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") 
     p, y = binary_pair("binary_cross_entropy", prediction, target)
     logits = logits_behind(p, sigmoid)
     if logits is not None:
-        loss = table.applied(table.sigmoid_bce, logits, y, reduction)
+        loss = ops.applied(ops.sigmoid_bce, logits, y, reduction)
         if p.requires_grad and loss.requires_grad:
             loss.notes += (Bypassed(p),)
         return loss
     needed = "binary_cross_entropy needs probabilities from 0 to 1"
     demand(~((p < 0) | (p > 1)), uncopied(p), needed, "for logits, use binary_cross_entropy_with_logits")
-    return table.applied(table.bce, p, y, reduction)
+    return ops.applied(ops.bce, p, y, reduction)
 
 
 def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -79,7 +79,7 @@ def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: st
             "binary_cross_entropy_with_logits applies sigmoid itself, but got a sigmoid's output; "
             "pass the logits, or use binary_cross_entropy"
         )
-    return table.applied(table.bce_with_logits, logits, y, reduction)
+    return ops.applied(ops.bce_with_logits, logits, y, reduction)
 
 
 def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -98,7 +98,7 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Valu
         )
     if logits_behind(logits, softmax) is not None:
         raise ValueError("cross_entropy applies softmax itself, but got a softmax's output; pass the logits")
-    loss = table.applied(table.cross_entropy, logits, classes(target, logits), reduction)
+    loss = ops.applied(ops.cross_entropy, logits, classes(target, logits), reduction)
     is_nan = not holds(uncopied(loss) == uncopied(loss))
     if is_nan and (logits == -np.inf).all(axis=-1).any():
         raise NonFiniteError("cross_entropy got a row of logits that is all -inf; leave one class unmasked")

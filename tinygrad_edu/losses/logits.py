@@ -11,7 +11,7 @@ from ..engine.graph import behind_rearranging, notes
 from ..engine.ownership import uncopied
 from ..engine.transforms.higher_order import as_it_was
 from ..nn.module import Call
-from . import table
+from . import ops
 
 
 def logits_behind(p: Value, squash: Op) -> Value | None:
@@ -43,7 +43,7 @@ class Bypassed(NamedTuple):
 
 def _bypassed_gradients(loss: Value, upstream: Array) -> dict[Value, Array]:
     """The gradients of those probabilities, and of any reshaping since the sigmoid."""
-    bypassed, rule = notes(loss, Bypassed), table.bce.rules[0]
+    bypassed, rule = notes(loss, Bypassed), ops.bce.rules[0]
     if not (bypassed and rule):
         return {}
     p, y = bypassed[0].p, loss.saved[2]
@@ -52,4 +52,4 @@ def _bypassed_gradients(loss: Value, upstream: Array) -> dict[Value, Array]:
     return backpropagate(p, gradient, within={*sources, *steps})
 
 
-table.sigmoid_bce.bypassed = _bypassed_gradients
+ops.sigmoid_bce.bypassed = _bypassed_gradients

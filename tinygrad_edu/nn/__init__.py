@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from ..engine.mistakes import hints
+from .convolution import AvgPool2d, Conv2d, Flatten, MaxPool2d
 from .embedding import Embedding
-from .images import AvgPool2d, Conv2d, Flatten, MaxPool2d
 from .layers import MLP, Dropout, Layer, Neuron, Sequential
 from .module import Module
 from .normalisation import BatchNorm, LayerNorm

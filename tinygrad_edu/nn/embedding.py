@@ -13,10 +13,10 @@ from ..engine.ownership import snapshot
 from ..engine.random import generator
 from ..engine.symbols import holds
 from ..engine.value import as_value
-from .part import Part
+from .builtin import BuiltinLayer
 
 
-class Embedding(Part):
+class Embedding(BuiltinLayer):
     """weight[token], for whole numbers from 0 to `count` − 1 in any shape. The weights start standard normal.
 
     >>> Embedding(27, 8)([[0, 5, 26]]).shape

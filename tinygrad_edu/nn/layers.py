@@ -17,9 +17,9 @@ from ..engine.ownership import uncopied
 from ..engine.random import generator
 from ..engine.value import as_value, constant, forward
 from .activations import Activation, activate, activation_name, checked_activation, refuse_lone_softmax
+from .builtin import BuiltinLayer, is_builtin
 from .init import Init, initial_weights
 from .module import Column, Module
-from .part import Part, is_part
 from .rows import in_chunks
 
 
@@ -44,7 +44,7 @@ def affine(a: Value, b: Value, bias: Value | None) -> Value:
     return forward(ops.matmul, (a, b)) if bias is None else forward(ops.linear, (a, b, bias))
 
 
-class Neuron(Part):
+class Neuron(BuiltinLayer):
     """activation(w₀x₀ + w₁x₁ + … + b), with a scalar Value for each weight, so that pictures show them all.
 
     >>> neuron = Neuron(2, "tanh")
@@ -83,7 +83,7 @@ class Neuron(Part):
         return f"Neuron({len(self.w)}, {activation_name(self.activation)})"
 
 
-class Layer(Part):
+class Layer(BuiltinLayer):
     """`nout` neurons side by side: activation(x @ weight + bias), with `weight` of shape (nin, nout).
 
     >>> Layer(3, 2, "relu")([[1, 2, 3], [4, 5, 6]]).shape
@@ -128,7 +128,7 @@ class Layer(Part):
         return f"Layer({self.weight.shape[0]}, {self.weight.shape[1]}, {activation_name(self.activation)})"
 
 
-class Dropout(Part):
+class Dropout(BuiltinLayer):
     """In training, zero each number with probability `p` and scale up the rest. In eval mode, do nothing.
 
     >>> Dropout(0.5, rng=0)(Value([1, 1, 1, 1]))
@@ -160,7 +160,7 @@ class Dropout(Part):
         return f"Dropout({self.p:g})"
 
 
-class Sequential(Part):
+class Sequential(BuiltinLayer):
     """Modules, functions or activation names, applied one after another.
 
     >>> Sequential(Layer(2, 8), "tanh", Dropout(0.1), Layer(8, 1))([0.5, 1.0]).shape
@@ -219,7 +219,7 @@ class Sequential(Part):
         return f"Sequential({', '.join(parts)})"
 
 
-class MLP(Part):
+class MLP(BuiltinLayer):
     """A multilayer perceptron. `sizes` are the widths of its layers, and the last is the output's.
 
     `activation` is for the hidden layers (one for all, or a list), and `output` for the last.
@@ -278,13 +278,13 @@ class MLP(Part):
 def _treats_each_row_alone(layer: Any) -> bool:
     if type(layer) in (Sequential, MLP):
         return all(_treats_each_row_alone(x) for x in (*layer.layers, getattr(layer, "dropout", None)))
-    if is_part(layer):
+    if is_builtin(layer):
         return not (layer.training and layer.has_modes) and _treats_each_row_alone(getattr(layer, "activation", None))
     return layer is None or isinstance(layer, str)
 
 
 def _outline(layers: list[Any]) -> list[str]:
-    """Each of the library's parts once, and then the functions between them."""
-    parts = dict.fromkeys(layer for layer in layers if is_part(layer))
+    """Each of the library's layers once, and then the functions between them."""
+    parts = dict.fromkeys(layer for layer in layers if is_builtin(layer))
     functions = [activation_name(layer) for layer in layers if layer is not None and not isinstance(layer, Module)]
     return [word for part in parts for word in part.outline()] + functions

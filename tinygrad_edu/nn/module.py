@@ -20,10 +20,10 @@ from ..engine.mistakes.lost_updates import depends_on_no_other
 from ..engine.operand import is_list_with_values
 from ..engine.ownership import clear_gradients
 from ..engine.parameters import register, registered_at
-from . import walk
 from .data import check_columns
-from .kinds import Holder, package
-from .state import Carried, is_the_librarys, load_state_dict, state_dict
+from .state import walk
+from .state.kinds import ModuleBase, package
+from .state.state_dict import Carried, is_builtin_field, load_state_dict, state_dict
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -50,7 +50,7 @@ class Column(NamedTuple):
     position: int
 
 
-class Parameters(list[Value]):
+class ParameterList(list[Value]):
     """What `parameters()` returns. An optimizer that is given all of it knows whose they were."""
 
     owner: Any = None  # a weak reference to the module
@@ -98,7 +98,7 @@ class _Checked(ABCMeta):
         return module
 
 
-class Module(Holder, metaclass=_Checked):
+class Module(ModuleBase, metaclass=_Checked):
     """A model, or a part of one. Subclass it and write `forward`.
 
     Its parameters are the Values in its attributes, also inside lists, dicts, other modules and plain objects.
@@ -194,7 +194,7 @@ class Module(Holder, metaclass=_Checked):
         >>> len(nn.Neuron(2).parameters())
         3
         """
-        found = Parameters([parameter for _, parameter in self.named_parameters()])
+        found = ParameterList([parameter for _, parameter in self.named_parameters()])
         found.owner, found.count_then = weakref.ref(self), len(found)
         return found
 
@@ -299,4 +299,4 @@ def learned_parameters(module: Module) -> list[Value]:
     """Its parameters, frozen or not, without those that are constants by nature, such as a mask or a running mean."""
     places = walk.parameters(walk.walk(module)).values()
     register(place.thing for place in places)
-    return [place.thing for place in places if registered_at(place.thing) or is_the_librarys(place)]
+    return [place.thing for place in places if registered_at(place.thing) or is_builtin_field(place)]

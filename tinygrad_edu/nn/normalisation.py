@@ -10,11 +10,11 @@ from ..engine import Value, validate
 from ..engine.arrays import Data, Numbers
 from ..engine.ownership import uncopied
 from ..engine.value import as_value
+from .builtin import BuiltinLayer
 from .layers import samples
-from .part import Part
 
 
-class _Norm(Part):
+class _Norm(BuiltinLayer):
     weight: Value
     bias: Value
     eps: float

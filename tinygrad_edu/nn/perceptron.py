@@ -9,12 +9,12 @@ import numpy as np
 from ..engine import Value, no_grad, validate
 from ..engine.arrays import Numbers, position
 from ..engine.random import generator
+from .builtin import BuiltinLayer
 from .data import check_columns, column_names, dataset, table
 from .layers import samples
-from .part import Part
 
 
-class Perceptron(Part):
+class Perceptron(BuiltinLayer):
     """Outputs 1 if x·weight + bias > 0, otherwise 0. Weights and bias start uniform in ±1.
 
     After `fit`, `.errors` counts the mistakes of each epoch, and `.converged` says if the last had none.

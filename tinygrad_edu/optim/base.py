@@ -17,8 +17,8 @@ from ..engine.mistakes.stale_gradients import unused_gradients
 from ..engine.ownership import clear_gradients, held_gradient
 from ..engine.parameters import register
 from ..engine.symbols import Symbol
-from ..nn.settings import refuse_misspelt
-from ..nn.state import is_the_librarys
+from ..nn.misspelt_settings import refuse_misspelt
+from ..nn.state.state_dict import is_builtin_field
 from .bundle import Bundle, Memory, State, bundled
 from .late_layers import refuse_late_layers
 
@@ -154,7 +154,7 @@ class Optimizer:
         if key != self._active:
             register(self.params, optimized=True)
             # A module of the user's own may keep an input as a Value, so only the library's layers are sure signs.
-            refuse_late_layers(self, lambda place: is_the_librarys(place) and held_gradient(place.thing) is not None)
+            refuse_late_layers(self, lambda place: is_builtin_field(place) and held_gradient(place.thing) is not None)
             memories = self._memories()
             self.bundles = bundled(active, memories, hasattr(self.update, "elementwise"))
             self._active, self._resting = key, memories

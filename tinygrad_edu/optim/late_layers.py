@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..engine.parameters import is_optimized
-from ..nn.walk import Place, walk
+from ..nn.state.walk import Place, walk
 
 
 def refuse_late_layers(optimizer: Any, gets_a_gradient: Callable[[Place], bool]) -> None:

@@ -14,9 +14,9 @@ from ..engine.arrays import as_text
 from ..engine.mistakes.checked_array import CheckedArray
 from ..engine.ownership import peek
 from ..nn import Module
-from ..nn.kinds import Kind, entries, generator_state, is_mapping, package
-from ..nn.walk import Place, walk
-from . import code, tables
+from ..nn.state.kinds import Kind, entries, generator_state, is_mapping, package
+from ..nn.state.walk import Place, walk
+from . import digests, tables
 from .archive import ARRAY_KINDS, Unstorable
 
 Entry = dict[str, Any]
@@ -34,7 +34,7 @@ class Describer:
         self._shared = 0
 
     def attributes(self, place: Place) -> dict[str, Entry]:
-        held = (item for drawer in place.drawers for item in entries(drawer))
+        held = (item for container in place.containers for item in entries(container))
         ours = ("training", "_progress", "_declared") if place.kind is Kind.MODULE else ()  # in the header, or no state
         return {name: self._inner(place, name, x) for name, x in held if name not in ours}
 
@@ -57,7 +57,7 @@ class Describer:
             return {"same": self._done[place].setdefault("id", self._shared)}
         try:
             if place.kind in (Kind.CODE, Kind.OPAQUE):
-                return code.entry(x, self.parameters)
+                return digests.entry(x, self.parameters)
             entry = self._done[place] = {}
             entry |= self._described(place)
         except Unstorable:

@@ -8,13 +8,14 @@ from typing import Any, TypeVar, overload
 
 from ..engine import Value, validate
 from ..engine.ownership import peek, uncopied
-from ..nn import Module, fitted, state
-from ..nn.kinds import Kind
-from ..nn.part import PARTS, Part, is_part
-from ..nn.snapshot import all_or_nothing
-from ..nn.walk import Place, modules, parameters, walk
+from ..nn import Module, fitted
+from ..nn.builtin import BUILTIN_LAYERS, BuiltinLayer, is_builtin
+from ..nn.state.kinds import Kind
+from ..nn.state.snapshot import all_or_nothing
+from ..nn.state.state_dict import demand_paths, false_parameters, fill
+from ..nn.state.walk import Place, modules, parameters, walk
 from ..optim import Optimizer
-from . import archive, code, optimizers
+from . import archive, digests, optimizers
 from .attributes import Describer, is_skipped
 from .migration import upgraded
 from .restoring import Restorer
@@ -40,7 +41,7 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None, *, skip:
         raise TypeError(f"save needs an nn.Module, not a {type(model).__name__}; for an estimator, use pickle")
     places, skip = walk(model), _paths(skip)
     named = parameters(places)
-    for place in state.false_parameters(places):
+    for place in false_parameters(places):
         if not is_skipped(place.path, skip):
             raise ValueError(
                 f"cannot save {place.path}: it is the result of {place.thing.op.name}, so it is no parameter and is "
@@ -56,7 +57,7 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None, *, skip:
         ],
         "modules": {
             place.path: {
-                "part": type(place.thing).__name__ if is_part(place.thing) else None,
+                "part": type(place.thing).__name__ if is_builtin(place.thing) else None,
                 "training": place.thing.training,
                 "attributes": describer.attributes(place),
             }
@@ -70,7 +71,7 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None, *, skip:
 
 
 @overload
-def load(path: Path, *, max_bytes: int = ...) -> Part: ...
+def load(path: Path, *, max_bytes: int = ...) -> BuiltinLayer: ...
 @overload
 def load(
     path: Path, model: Model, optimizer: Optimizer | None = None, *, skip: Collection[str] = (), max_bytes: int = ...
@@ -85,7 +86,7 @@ def load(
 ) -> Module:
     """Read what `save` wrote, and return the model. If anything is wrong with the file, nothing is changed.
 
-    A model made of the library's parts is rebuilt from the file alone. For any other, and to resume an
+    A model made of the library's layers is rebuilt from the file alone. For any other, and to resume an
     optimizer, pass them in to be filled; `skip` lists the paths of attributes to leave as they are.
     A file whose arrays come to more than `max_bytes` is refused.
 
@@ -113,7 +114,10 @@ def load(
 def _rebuilt(header: dict[str, Any], arrays: dict[str, Any]) -> Module:
     if not header["whole"]:
         raise ValueError(f"it holds a {header['class']} with code of your own; build one, and call load(path, model)")
-    kinds = {path: PARTS[validate.choice("a part", saved["part"], PARTS)] for path, saved in header["modules"].items()}
+    kinds = {
+        path: BUILTIN_LAYERS[validate.choice("a part", saved["part"], BUILTIN_LAYERS)]
+        for path, saved in header["modules"].items()
+    }
     parts = {path: object.__new__(kind) for path, kind in kinds.items()}  # a constructor would draw weights
     restorer = Restorer(arrays, parts | _made_parameters(header, arrays), ())
     for path, saved in header["modules"].items():
@@ -132,21 +136,21 @@ def _fill(
     places, made = walk(model), _made_parameters(header, arrays)
     frozen = {path: p for path, p in made.items() if not p.requires_grad}  # these may be constants in the model
     trained = [path for path, place in parameters(places).items() if place.thing.requires_grad]
-    state.demand_paths(places, trained, made, sorted(made.keys() - frozen.keys() - parameters(places).keys()))
+    demand_paths(places, trained, made, sorted(made.keys() - frozen.keys() - parameters(places).keys()))
     _check_outlines(header, places, skip)
     restorer = Restorer(arrays, frozen, skip, {id(x.thing) for x in places if x.is_parameter})
     for place in modules(places):
         if (saved := header["modules"].get(place.path)) and not is_skipped(place.path, skip):
             if fitted.columns(place.thing):
                 fitted.set_columns(place.thing, ())
-            if is_part(place.thing) and saved["part"] == type(place.thing).__name__:
+            if is_builtin(place.thing) and saved["part"] == type(place.thing).__name__:
                 _demand_fields(place.thing, saved["attributes"])
             restorer.fill(place, saved["attributes"])
             place.thing.training = bool(saved["training"])
     own = parameters(places := walk(model))
-    state.demand_paths(places, own, made, sorted(made.keys() - own.keys()))
+    demand_paths(places, own, made, sorted(made.keys() - own.keys()))
     for path, p in made.items():
-        state.fill(path, own[path].thing, uncopied(p))
+        fill(path, own[path].thing, uncopied(p))
     if optimizer is not None:  # the last thing that can fail; it too changes all or nothing
         for path in frozen:  # training is to go on as it was
             own[path].thing.requires_grad = False
@@ -154,7 +158,7 @@ def _fill(
     _resume(header, model)
 
 
-def _demand_fields(part: Part, present: Collection[str]) -> None:
+def _demand_fields(part: BuiltinLayer, present: Collection[str]) -> None:
     if lacking := [name for name in part.fields if name not in present]:
         raise ValueError(f"it is damaged: a {type(part).__name__} has no {lacking[0]}")
 
@@ -174,15 +178,15 @@ def _resume(header: dict[str, Any], model: Module) -> None:
 def _can_be_rebuilt(place: Place) -> bool:
     x = place.thing
     if place.kind is Kind.MODULE:
-        return is_part(x) and vars(x).keys() - fitted.BOOKKEEPING == set(x.fields)
+        return is_builtin(x) and vars(x).keys() - fitted.BOOKKEEPING == set(x.fields)
     if place.kind is Kind.CODE:
-        return code.is_activation(x)
+        return digests.is_activation(x)
     return place.kind not in (Kind.OBJECT, Kind.WRAPPER, Kind.TOOL, Kind.OPAQUE) or place.key in fitted.BOOKKEEPING
 
 
 def _outlines(places: list[Place]) -> dict[str, str]:
     """Weights of the right shapes mean something else under other activations. This says what they mean."""
-    parts = (place for place in modules(places) if is_part(place.thing))
+    parts = (place for place in modules(places) if is_builtin(place.thing))
     return {place.path: ", ".join(place.thing.outline()) or type(place.thing).__name__ for place in parts}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..nn import Module
-from ..nn.walk import walk
+from ..nn.state.walk import walk
 from ..optim import Optimizer
 
 

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, validate
-from ..nn.kinds import Kind, entries, fields_of, generator_state, is_mapping, set_generator_state
-from ..nn.part import is_part
-from ..nn.snapshot import ABSENT
-from ..nn.state import as_constant, of_shape
-from ..nn.walk import Place, rebuilt, walk, with_entry
-from . import code, tables
+from ..nn.builtin import is_builtin
+from ..nn.state.kinds import Kind, entries, fields_of, generator_state, is_mapping, set_generator_state
+from ..nn.state.snapshot import ABSENT
+from ..nn.state.state_dict import as_constant, of_shape
+from ..nn.state.walk import Place, rebuilt, walk, with_entry
+from . import digests, tables
 from .attributes import CONTAINERS, SCALARS, Entry, inner_entries, is_data, is_skipped
 
 _SCALARS = {np.dtype(char).name: np.dtype(char).type for char in SCALARS}
@@ -40,7 +40,7 @@ class Restorer:
         holder = place.thing
         for name, entry in attributes.items():
             own = _inner(place, name)
-            is_setting = is_part(holder) and name in holder.fields and name not in holder.learned
+            is_setting = is_builtin(holder) and name in holder.fields and name not in holder.learned
             if is_setting and own.thing is not ABSENT and _is_setting(entry, own):
                 continue  # a layer of the library's keeps its own
             new = self.restored(entry, own)
@@ -123,7 +123,7 @@ class Restorer:
         if isinstance(x, str) and x == entry["code"]:
             return x
         difference = f"is {x!r:.40}, where the file has {entry['code']}"
-        if own.kind not in (Kind.CODE, Kind.OPAQUE) or (difference := code.difference(entry, x, self.own)):
+        if own.kind not in (Kind.CODE, Kind.OPAQUE) or (difference := digests.difference(entry, x, self.own)):
             raise _mismatch(own, difference)
         return x
 
@@ -184,12 +184,12 @@ def _inner(place: Place, key: Any) -> Place:
     """The place under a key. If it holds something that was met before, then with that thing's insides."""
     inner = place.inside.get(key)
     if inner is None:
-        drawer = next((x for x in place.drawers if not is_mapping(x) or key in x), None)
-        if drawer is None:
-            return Place(place, place.drawers[-1], key, ABSENT, Kind.PLAIN)
-        return Place(place, drawer, key, drawer[key] if hasattr(drawer, "__getitem__") else None, Kind.PLAIN)
+        container = next((x for x in place.containers if not is_mapping(x) or key in x), None)
+        if container is None:
+            return Place(place, place.containers[-1], key, ABSENT, Kind.PLAIN)
+        return Place(place, container, key, container[key] if hasattr(container, "__getitem__") else None, Kind.PLAIN)
     if inner.first:
-        inner.drawers, inner.inside = inner.first.drawers, inner.first.inside
+        inner.containers, inner.inside = inner.first.containers, inner.first.inside
     return inner
 
 
@@ -232,7 +232,7 @@ def _is_setting(entry: Entry, own: Place) -> bool:
 
 def _in_a_part(own: Place) -> bool:
     holder = own.parent.parent if own.parent and own.parent.kind is not Kind.MODULE else own.parent
-    return holder is not None and is_part(holder.thing)
+    return holder is not None and is_builtin(holder.thing)
 
 
 def _has_data(entry: Entry) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..nn.kinds import package
+from ..nn.state.kinds import package
 from .archive import Unstorable
 
 

@@ -10,7 +10,7 @@ from ..engine import Value
 from ..engine.arrays import Array
 from ..engine.graph import ancestry, is_result
 from ..engine.ownership import uncopied
-from .problem import ONE_BY_ONE, Finding, Problem
+from .problem import ONE_BY_ONE, Comparison, Problem
 
 
 def culprit(out: Value, order: int) -> tuple[str | None, bool]:
@@ -28,7 +28,7 @@ def culprit(out: Value, order: int) -> tuple[str | None, bool]:
     return None, kinked
 
 
-def comparison(problem: Problem, finding: Finding) -> str:
+def comparison(problem: Problem, finding: Comparison) -> str:
     """Both numbers, and the point at which they were found."""
     x = uncopied(problem.leaves[finding.name])
     where = "along a random direction" if finding.element is None else f"= {x[finding.element]:.6g}"
@@ -40,7 +40,7 @@ def comparison(problem: Problem, finding: Finding) -> str:
     )
 
 
-def _accusation(node: Value, problem: Problem, finding: Finding, order: int) -> str:
+def _accusation(node: Value, problem: Problem, finding: Comparison, order: int) -> str:
     assert node.op is not None
     if order > 1:
         slip = "the rule leaves the graph, with .data or .item(); write it in NumPy notation throughout"

@@ -12,7 +12,7 @@ from ..engine import Value
 from ..engine.arrays import Array, as_float
 from ..engine.ownership import snapshot
 from .blame import alike, both, constant_factor, is_transposed
-from .problem import Finding, Problem
+from .problem import Comparison, Problem
 
 
 @dataclass
@@ -51,7 +51,7 @@ def claims(answer: Any, leaves: dict[str, Value]) -> dict[Value, Array]:
     return found
 
 
-def accusation(problem: HandProblem, finding: Finding) -> str:
+def accusation(problem: HandProblem, finding: Comparison) -> str:
     x = problem.leaves[finding.name]
     mine, true = both(problem, finding.name)
     slip = ""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.reach import reachable
+from ..compiler.reachable import reachable
 from ..engine import Value, concatenate, validate
 from ..engine.arrays import as_float
 from ..engine.fast_numpy import quiet
@@ -22,10 +22,10 @@ from ..engine.ownership import snapshot, swapped, uncopied
 from ..engine.random import generator
 from ..engine.value import as_value
 from ..nn import Module
-from ..nn.snapshot import Snapshot, left_as_found
+from ..nn.state.snapshot import Snapshot, left_as_found
 from . import by_hand
 from .blame import comparison, culprit
-from .problem import Finding, Problem
+from .problem import Comparison, Problem
 
 
 class GradientError(AssertionError):
@@ -180,7 +180,7 @@ def _judged_by_hand(problem: by_hand.HandProblem) -> Report:
     return report
 
 
-def _count(finding: Finding, report: Report) -> None:
+def _count(finding: Comparison, report: Report) -> None:
     if finding.verdict.kind == "right":
         report.agreed += 1
     else:

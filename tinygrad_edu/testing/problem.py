@@ -24,7 +24,7 @@ DIRECTIONS = 4
 ROUNDING = 2 * float(np.finfo(float).eps)
 
 
-class Finding(NamedTuple):
+class Comparison(NamedTuple):
     name: str
     element: tuple[int, ...] | None  # None for a random direction
     claimed: float
@@ -80,7 +80,7 @@ class Problem:
         found = backpropagate(self.out, upstream) if self.out.requires_grad else {}
         return {x: np.zeros(x.shape) for x in self.leaves.values()} | found
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Comparison]:
         gradients = self.gradients(self.upstream)
         for name, x in self.leaves.items():
             if x.size <= ONE_BY_ONE:
@@ -88,18 +88,18 @@ class Problem:
             else:
                 yield from (self._along_random(name, gradients[x]) for _ in range(DIRECTIONS))
 
-    def at_element(self, name: str, gradient: Array, place: tuple[int, ...]) -> Finding:
+    def at_element(self, name: str, gradient: Array, place: tuple[int, ...]) -> Comparison:
         x = self.leaves[name]
         direction = np.zeros(x.shape)
         direction[place] = 1
-        return Finding(name, place, *self._along(x, gradient, direction, (abs(uncopied(x)[place]) or 1.0, 1.0)))
+        return Comparison(name, place, *self._along(x, gradient, direction, (abs(uncopied(x)[place]) or 1.0, 1.0)))
 
-    def _along_random(self, name: str, gradient: Array) -> Finding:
+    def _along_random(self, name: str, gradient: Array) -> Comparison:
         x = self.leaves[name]
         typical = float(np.abs(uncopied(x)).mean()) or 1.0
         direction = self.rng.normal(size=x.shape) * np.where(uncopied(x) == 0, typical, np.abs(uncopied(x)))
         scales = (1.0, 1 / typical)
-        whole = Finding(name, None, *self._along(x, gradient, direction, scales))
+        whole = Comparison(name, None, *self._along(x, gradient, direction, scales))
         if whole.verdict.kind != "wrong":
             return whole
         suspects = np.arange(x.size)

@@ -10,7 +10,7 @@ from ..compiler.job import Job
 from ..engine import Value, validate
 from ..nn import Module, Perceptron, fitted
 from ..optim import Adam, Optimizer
-from ..optim.tools import checked_norm
+from ..optim.clipping import checked_norm
 
 
 def loss_function(loss: Any) -> Callable[..., Value]:

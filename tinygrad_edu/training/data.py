@@ -12,10 +12,10 @@ from ..engine import validate
 from ..nn import Embedding, Module, Sequential
 from ..nn.data import check_columns, column_names, dataset
 
-Data = tuple[np.ndarray, np.ndarray]
+Dataset = tuple[np.ndarray, np.ndarray]
 
 
-def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Data, Data | None, dict[str, Data]]:
+def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Dataset, Dataset | None, dict[str, Dataset]]:
     """The training rows, the validation rows, and the data as it was given, for messages that number a row."""
     columns = column_names(X)
     X, y = dataset(X, y)
@@ -35,7 +35,7 @@ def split(X: Any, y: Any, validation: Any, rng: Any) -> tuple[Data, Data | None,
     return (X[kept], y[kept]), (X[held], y[held]), given
 
 
-def shaped(model: Module, data: Data) -> Data:
+def shaped(model: Module, data: Dataset) -> Dataset:
     """For the library's own models, a flat X is a column: a batch must not pass for one wide sample."""
     if data[0].ndim > 1 or not is_ours(model):
         return data
@@ -44,7 +44,7 @@ def shaped(model: Module, data: Data) -> Data:
     return data if isinstance(model, Embedding) else (data[0][:, None], data[1])
 
 
-def blocks(data: Data, order: np.ndarray, size: int, most: int, no_lone_row: bool = False) -> Iterator[Data]:
+def blocks(data: Dataset, order: np.ndarray, size: int, most: int, no_lone_row: bool = False) -> Iterator[Dataset]:
     """Copies of the rows in `order`, as arrays of up to `most` batches each. A short last batch comes on its own.
 
     With `no_lone_row`, a last batch of one row joins the one before it.

@@ -8,10 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ..engine import NonFiniteError
-from .data import Data
+from .data import Dataset
 
 
-def name_the_row(evaluate: Callable[[Data], float], data: Data, kind: str) -> None:
+def name_the_row(evaluate: Callable[[Dataset], float], data: Dataset, kind: str) -> None:
     """Raise the error of the first row that fails alone, unless the fault is in all rows alike."""
     X, y = data
 
@@ -33,7 +33,7 @@ def name_the_row(evaluate: Callable[[Data], float], data: Data, kind: str) -> No
         raise ValueError(f"the validation data: {error}") from None
 
 
-def divergence(epoch: int, data: Data, lr: float, detail: str) -> NonFiniteError:
+def divergence(epoch: int, data: Dataset, lr: float, detail: str) -> NonFiniteError:
     cause = f"the learning rate, {lr:g}: try a tenth of it, or clip=1"
     for name, array in (("y", data[1]), ("X", data[0])):
         if (largest := np.abs(array).max()) > 100:

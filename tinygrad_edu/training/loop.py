@@ -17,7 +17,7 @@ from ..nn.data import check_columns, column_names
 from ..optim import Optimizer
 from .arguments import first_epoch, job_of
 from .data import split
-from .patience import Patience
+from .early_stopping import Patience
 from .trainer import Trainer
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.reach import reachable
+from ..compiler.reachable import reachable
 from ..engine import Value
 from ..engine.arrays import Array
 from ..engine.backward import backpropagate, ones_like
@@ -18,8 +18,8 @@ from ..engine.graph import ancestry, is_result
 from ..engine.random import generator
 from ..nn import Module, fitted
 from ..nn.data import check_columns, dataset
-from ..nn.kinds import global_generators
-from ..nn.snapshot import Snapshot, left_as_found
+from ..nn.state.kinds import global_generators
+from ..nn.state.snapshot import Snapshot, left_as_found
 from .arguments import loss_function
 from .data import shaped
 

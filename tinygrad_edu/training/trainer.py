@@ -18,9 +18,9 @@ from ..engine.grad_mode import tracking
 from ..engine.ownership import peek, uncopied
 from ..nn import BatchNorm, Dropout, Module, fitted
 from ..nn.module import learned_parameters, trained_in_this_thread
-from ..nn.snapshot import Change, Snapshot
-from .choice import automatic
-from .data import Data, blocks, shaped
+from ..nn.state.snapshot import Change, Snapshot
+from .auto_backend import automatic
+from .data import Dataset, blocks, shaped
 from .failures import divergence, name_the_row
 
 _GROWTH = 1e6  # a loss that ends this many times higher than it began has diverged
@@ -33,7 +33,7 @@ class _Complete(Exception):
 class Trainer:
     """`epoch()` trains on all of the data once. `session()` wraps a whole run of epochs."""
 
-    def __init__(self, job: Job, data: Data, batch_size: int | None, shuffler: Any) -> None:
+    def __init__(self, job: Job, data: Dataset, batch_size: int | None, shuffler: Any) -> None:
         self.job, self.shuffler = job, shuffler
         self.model, self.loss, self.optimizer, *_ = job
         self.data, rows = shaped(self.model, data), len(data[0])
@@ -84,7 +84,7 @@ class Trainer:
         self._last_finite = self._last_finite.again(but_large_arrays=True)
         return np.add.reduce((np.concatenate(sums) if sums[1:] else sums[0]).reshape(count, -1), 1).tolist()
 
-    def evaluate(self, data: Data) -> float:
+    def evaluate(self, data: Dataset) -> float:
         """The mean loss in eval mode. A loss of your own sees batches of the usual size, in case it sums."""
         averages = any(self.loss is getattr(losses, name) for name in losses.__all__)
         size = max(self.batch_size, 1024) if averages else self.batch_size
@@ -118,7 +118,7 @@ class Trainer:
         """After an earlier `fit` everything is in eval mode, and constants alone must not keep it so."""
         return bool(learned_parameters(part) if self._progress.epochs else part.parameters())
 
-    def validate(self, data: Data) -> float:
+    def validate(self, data: Dataset) -> float:
         """The loss on held-out rows."""
         if not math.isfinite(loss := self.evaluate(data)):
             raise _Complete(
@@ -176,7 +176,7 @@ class Trainer:
     def session(
         self,
         history: Any,
-        given: dict[str, Data],
+        given: dict[str, Dataset],
         columns: tuple[str, ...] = (),
         scheduled: bool = False,
         first_epoch: int = 0,

@@ -1,10 +1,10 @@
 """Pictures of a computation, its backward pass step by step, and the usual plots of training."""
 
+from .diagnostic_plots import plot_descent, plot_histograms
 from .drawing import Drawing
 from .explanation import Explanation, Worksheet, explain
 from .graph import draw
 from .homework import Marks
-from .insides import plot_descent, plot_histograms
 from .network import draw_network
 from .plots import plot_activations, plot_confusion_matrix, plot_decision_boundary, plot_gradient_flow, plot_loss
 from .steps import Step

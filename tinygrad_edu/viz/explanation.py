@@ -99,7 +99,7 @@ class Explanation:
 
     def __init__(self, story: Story) -> None:
         self._story = story
-        story.cast.name_the_rest(story.nodes)
+        story.naming.name_the_rest(story.nodes)
         explained: set[str] = set()
         self._steps = [step_of(story, flow, explained) for flow in story.order]
 

@@ -89,7 +89,7 @@ class Picture:
 
     def __init__(self, story: Story, selection: Selection, mode: Mode) -> None:
         self.story, self.selection, self.mode = story, selection, mode
-        story.cast.name_the_rest([*selection.others, *selection.boxes])
+        story.naming.name_the_rest([*selection.others, *selection.boxes])
         self.ids = {node: f"n{k}" for k, node in enumerate(selection.boxes)}
         self.gradients = {} if mode in ("forward", "by hand") else story.gradients
         wanted = {(node, i) for _, _, node, i in selection.edges if self.gradients}
@@ -109,7 +109,7 @@ class Picture:
         graph.attr(newrank="true")
         frames: dict[Any, graphviz.Digraph] = {}
         for node in selection.boxes:
-            group = None if in_lines else self.story.cast.groups.get(node)
+            group = None if in_lines else self.story.naming.groups.get(node)
             group = None if group and group is selection.folded.get(node) else group
             if group and group not in frames:
                 frames[group] = _frame(group, len(frames), direction)
@@ -128,7 +128,7 @@ class Picture:
     def _role(self, node: Value) -> str:
         if inputs_of(node):
             return "loss" if node is self.story.root else "result"
-        paths = self.story.cast.paths
+        paths = self.story.naming.paths
         return "parameter" if node in paths or (node.requires_grad and not paths) else "input"
 
     def _box(self, node: Value, in_line: bool, moment: Moment | None) -> dict[str, str]:
@@ -161,7 +161,7 @@ class Picture:
 
     def _weight_gradients(self, inside: list[Value], in_line: bool) -> Iterator[str]:
         """The size of the gradient of each parameter in a collapsed layer, or of all together."""
-        paths = self.story.cast.paths
+        paths = self.story.naming.paths
         weights = [x for x in inside if x in self.gradients and x in paths]
         if weights and (in_line or len(weights) > 4):
             named = {"weights": np.concatenate([self.gradients[p] for p in weights], axis=None)}
@@ -185,7 +185,7 @@ class Picture:
             return [f"{', '.join(results)} = {group.path or 'model'}({sources})", repr(group.module), *shows]
         lines = [story.expression(node), *story.remarks(node)]
         if self.selection.left_out and any(
-            x not in self.ids and not story.cast.is_constant(x) for x in inputs_of(node)
+            x not in self.ids and not story.naming.is_constant(x) for x in inputs_of(node)
         ):
             lines.append("inputs not shown")
         return lines

@@ -195,7 +195,7 @@ def _given(story: Story, asked: list[Question], answers: Mapping[Any, Any]) -> d
         raise ValueError('give the answers as a dict from name to gradient, such as {"w": -0.35}')
     named: dict[Any, set[Value]] = {}
     for x in (question.node for question in asked):
-        for key in (x, story.name(x), story.cast.paths.get(x, x)):
+        for key in (x, story.name(x), story.naming.paths.get(x, x)):
             named.setdefault(key, set()).add(x)
     given = {}
     for key, answer in answers.items():

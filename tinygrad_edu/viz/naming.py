@@ -9,10 +9,10 @@ from typing import Any
 
 from ..engine import Value
 from ..engine.graph import is_result, notes
-from ..losses.table import LOSSES
+from ..losses.ops import LOSSES
 from ..nn import Conv2d, Dropout, Layer, Module
 from ..nn.module import Call, Column
-from ..nn.walk import walk
+from ..nn.state.walk import walk
 from .drawing import printable
 
 
@@ -37,7 +37,7 @@ class Group:
             group = group.parent
 
 
-class Cast:
+class Naming:
     """The names and groups of a graph's nodes, which come oldest first and end with the root."""
 
     def __init__(self, nodes: list[Value], names: Mapping[str, Any] | None) -> None:

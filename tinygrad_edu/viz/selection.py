@@ -15,8 +15,8 @@ from ..engine.graph import is_result, notes
 from ..engine.operand import has_values
 from ..engine.value import constant
 from ..nn import Dropout, Layer, Neuron, Sequential
+from ..nn.builtin import is_builtin
 from ..nn.module import Column
-from ..nn.part import is_part
 from .naming import Group
 from .story import Story, inputs_of
 
@@ -46,8 +46,8 @@ class Selection:
 
 def select(story: Story, collapse: Collapse) -> Selection:
     """What is asked for, if it fits; or else with the layers collapsed; or else just the last few boxes."""
-    chosen = _selection(story, _asked_for(story.cast.calls, collapse))
-    layers = _asked_for(story.cast.calls, True)
+    chosen = _selection(story, _asked_for(story.naming.calls, collapse))
+    layers = _asked_for(story.naming.calls, True)
     if not chosen.fits and layers:
         chosen = _selection(story, layers)
     return chosen if chosen.fits else _selection(story, layers, _nearest(story.root, chosen))
@@ -65,7 +65,7 @@ def everything(story: Story) -> Selection:
 
 def _asked_for(calls: list[Group], collapse: Collapse) -> set[Group]:
     """The calls to draw as one box. A convolution or its like always is: its inside is mostly reshaping."""
-    ours = {call for call in calls if is_part(call.module) and not call.has_parts}
+    ours = {call for call in calls if is_builtin(call.module) and not call.has_parts}
     whole = {call for call in ours if not isinstance(call.module, Layer | Neuron | Dropout | Sequential)}
     if collapse is False or collapse is np.False_:
         return whole
@@ -93,7 +93,7 @@ def _nearest(root: Value, selection: Selection) -> Collection[Value]:
 
 
 def _selection(story: Story, groups: set[Group], only: Collection[Value] | None = None) -> Selection:
-    members, twins = story.cast.members(story.nodes, groups), story.cast.twins
+    members, twins = story.naming.members(story.nodes, groups), story.naming.twins
     folded = {group.out: group for group in members.values()}
     inside: dict[Value, list[Value]] = {out: [] for out in folded}
     for node, group in members.items():
@@ -119,8 +119,8 @@ def _selection(story: Story, groups: set[Group], only: Collection[Value] | None 
 
 def _has_an_arrow(story: Story, x: Value, into_a_layer: bool) -> bool:
     """A plain number is written inline. Into a collapsed layer, any other constant needs a name of the user's."""
-    is_named = x in story.cast.names and x not in story.cast.paths
-    return not story.cast.is_constant(x) and (x.requires_grad or is_named or not into_a_layer)
+    is_named = x in story.naming.names and x not in story.naming.paths
+    return not story.naming.is_constant(x) and (x.requires_grad or is_named or not into_a_layer)
 
 
 def _extent(boxes: list[Value], edges: list[Edge]) -> tuple[int, int]:
@@ -133,7 +133,7 @@ def _extent(boxes: list[Value], edges: list[Edge]) -> tuple[int, int]:
 
 def _data(story: Story, group: Group, nodes: list[Value], given: dict[Any, Value]) -> list[Value]:
     """A box for each constant array that a module was called with. If the graph has not kept it, it is a shape."""
-    constants = [x for node in nodes for x in inputs_of(node) if not (x.requires_grad or x in story.cast.paths)]
+    constants = [x for node in nodes for x in inputs_of(node) if not (x.requires_grad or x in story.naming.paths)]
     found = []
     for argument in group.arguments:
         if isinstance(argument, Value):

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine import Value
 from ..engine.arrays import Array, as_float
 from ..engine.fast_numpy import quiet
-from ..losses.table import PER_ROW
+from ..losses.ops import PER_ROW
 from .drawing import printable
 from .formulas import Formula
 from .numerals import brief, in_full, number, stated

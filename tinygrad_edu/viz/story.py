@@ -16,7 +16,7 @@ from ..engine.mistakes.non_finite import fault, is_healthy
 from . import formulas
 from .drawing import printable
 from .formulas import Formula
-from .naming import Cast
+from .naming import Naming
 from .numerals import constant, stated
 
 
@@ -41,8 +41,8 @@ class Story:
         self.root, results = root, [node for node in ancestry(root) if inputs_of(node)]
         leaves = {x: None for node in results for x in node.inputs if not inputs_of(x)}  # in order of use
         everything = [*leaves, *results] or [root]
-        self.cast = Cast(everything, names)
-        self.nodes = [x for x in everything if x is root or not (self.cast.is_constant(x) or x in self.cast.twins)]
+        self.naming = Naming(everything, names)
+        self.nodes = [x for x in everything if x is root or not (self.naming.is_constant(x) or x in self.naming.twins)]
         self.numbers: dict[Value, Array] = {}  # as the forward pass saw them
         for node in everything:
             self.numbers[node] = as_computed(node)
@@ -64,12 +64,13 @@ class Story:
         self.order.append(earlier[-1])
 
     def name(self, node: Value) -> str:
-        return self.cast.names.get(self.cast.twins.get(node, node), "…")
+        return self.naming.names.get(self.naming.twins.get(node, node), "…")
 
     def words(self, node: Value) -> list[str]:
         """What its inputs are called in a formula: a constant by its number."""
         return [
-            constant(held) if self.cast.is_constant(x) else self.name(x) for x, held in zip(node.inputs, node.saved[1:])
+            constant(held) if self.naming.is_constant(x) else self.name(x)
+            for x, held in zip(node.inputs, node.saved[1:])
         ]
 
     def place(self, flow: Flow) -> str:
@@ -103,7 +104,7 @@ class Story:
         """The formula of rule i, or of the op itself. Nodes that are alike share the work."""
         assert node.op is not None
         op, settings, (out, *numbers) = node.op, node.settings or {}, node.saved
-        fixed = [k for k, x in enumerate(node.inputs) if self.cast.is_constant(x)]
+        fixed = [k for k, x in enumerate(node.inputs) if self.naming.is_constant(x)]
         kinds = tuple(float(x) if k in fixed else x.shape for k, x in enumerate(numbers))
         key = (node if settings else op, i, local, plain, kinds)
         if key not in self._formulas:
@@ -129,7 +130,7 @@ class Story:
         return found
 
     def remarks(self, node: Value) -> list[str]:
-        found, path = [], self.cast.paths.get(node)
+        found, path = [], self.naming.paths.get(node)
         if path is not None and path != self.name(node):
             found.append(path)
         if path is not None and not node.requires_grad:

@@ -14,7 +14,7 @@ from ...engine.symbols import Node
 Axes = Sequence[tuple[int, int]]  # the size and stride of each axis that an index runs over, the innermost last
 
 
-class Place(NamedTuple):
+class Address(NamedTuple):
     """An address that is known only when the memory has been laid out: so many bytes into an array."""
 
     root: Node | str
@@ -84,7 +84,7 @@ class Kernel:
         self.declarations.add(f"declare {result} @llvm.{name}({types})")
         return self.let(f"call {result} @llvm.{name}({', '.join(map(str, arguments))})")
 
-    def address(self, place: Place | int) -> str:
+    def address(self, place: Address | int) -> str:
         if place not in self.addresses:
             slot = self.let(f"getelementptr ptr, ptr %table, i64 {len(self.addresses)}", first=True)
             self.addresses[place] = self.let(f"load ptr, ptr {slot}", first=True)

@@ -13,7 +13,7 @@ from ..buffers import BufferPool, aligned_zeros
 from ..program import Program, plain, stage
 from . import driver
 from .fusion import Schedule
-from .kernel import Place
+from .kernel import Address
 from .loops import LoopWriter
 from .lowering import lowered
 from .products import ProductWriter
@@ -25,7 +25,7 @@ WORTH_SHARING, WORTH_THREADS = 30_000, 4_000_000
 class Task(NamedTuple):
     kernel: str | None  # None to stop here if a check has failed
     is_shared: bool = False
-    places: tuple[Place | int, ...] = ()
+    places: tuple[Address | int, ...] = ()
 
 
 class Listing:
@@ -55,7 +55,7 @@ class Listing:
             name = names.setdefault(kernel.body(), f"kernel{len(names)}")
             self.tasks.append(Task(name, kernel.is_shared, tuple(kernel.addresses)))
             declarations |= kernel.declarations
-            named = (x.root for x in kernel.addresses if isinstance(x, Place) and isinstance(x.root, Node))
+            named = (x.root for x in kernel.addresses if isinstance(x, Address) and isinstance(x.root, Node))
             notes.append(f";   {name}({', '.join(plain(x.name) if x.name else '_' for x in named)})")
         heading = "define void @{}(ptr %table, i64 %share, i64 %shares) nounwind {{\n{}\n}}\n"
         kernels = [heading.format(name, body) for body, name in names.items()]
@@ -64,7 +64,7 @@ class Listing:
 
     def scratch(self, given: set[Node]) -> dict[Node, np.ndarray]:
         """Memory for each array that is not `given`."""
-        roots = [(k, x.root) for k, task in enumerate(self.tasks) for x in task.places if isinstance(x, Place)]
+        roots = [(k, x.root) for k, task in enumerate(self.tasks) for x in task.places if isinstance(x, Address)]
         uses = [(k, x) for k, x in roots if isinstance(x, Node) and x not in given]
         last_use, pool, memory = {x: k for k, x in uses}, BufferPool(), dict[Node, np.ndarray]()
         for k, x in uses:

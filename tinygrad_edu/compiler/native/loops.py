@@ -13,9 +13,9 @@ from ..program import report, store
 from .arithmetic import applied, cast, chosen, folded
 from .arrays import accumulate, gather, packed, start_of, unsupported
 from .fusion import Loop, Schedule
-from .kernel import Kernel, Place, Vector, literal
+from .kernel import Address, Kernel, Vector, literal
 
-FAILED, LOSS = Place("failed"), Place("losses")
+FAILED, LOSS = Address("failed"), Address("losses")
 _BOOL, _FLOAT = np.dtype(bool), np.dtype(float)
 
 
@@ -49,7 +49,7 @@ class LoopWriter:
 
     def written(self, may_share: bool) -> Kernel:
         k, split = self.kernel, self._free_axes[0] if may_share and self._free_axes else None
-        self.rows = {x: k.address(Place(*self.schedule.arrays.place(x))) for x in self.strides}
+        self.rows = {x: k.address(Address(*self.schedule.arrays.place(x))) for x in self.strides}
         with ExitStack() as loops:
             for axis, size in enumerate(self.sizes[:-1]):
                 i = loops.enter_context(k.loop(size, shared=axis == split))
@@ -148,7 +148,7 @@ class LoopWriter:
     def _picked(self, flat: Node, position: Node) -> str:
         k = self.kernel
         index = k.let(f"extractelement {self._read(position, np.dtype(np.int64))}, i32 0")
-        return k.moved(k.address(Place(*self.schedule.arrays.place(flat))), flat.dtype, (index, 1))
+        return k.moved(k.address(Address(*self.schedule.arrays.place(flat))), flat.dtype, (index, 1))
 
 
 def _is_indexed(node: Node) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from ...engine.symbols import Node
 from .arithmetic import applied, folded, times_plus
 from .arrays import Arrays
-from .kernel import Axes, Kernel, Place, Vector, element, literal
+from .kernel import Address, Axes, Kernel, Vector, element, literal
 from .machine import REGISTERS, VECTOR_BYTES, blas_address
 from .multiplying import blas_layout
 
@@ -40,7 +40,7 @@ class ProductWriter:
 
     def written(self, may_share: bool) -> Kernel:
         k, stack, matrices = self.kernel, self.stack, (*self.operands, *(self.target or [self.node]))
-        pointers = [k.address(Place(*self.arrays.place(x))) for x in matrices]
+        pointers = [k.address(Address(*self.arrays.place(x))) for x in matrices]
         with ExitStack() as loops:
             for axis, size in enumerate(stack):
                 i = loops.enter_context(k.loop(size, shared=may_share and size > 1 and not k.is_shared))

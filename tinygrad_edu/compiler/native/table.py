@@ -12,7 +12,7 @@ from ...engine.symbols import Node
 from ..buffers import aligned_zeros
 from ..program import Program
 from . import driver
-from .kernel import Place
+from .kernel import Address
 from .listing import Listing
 
 _WORD = np.dtype(np.int64)
@@ -55,7 +55,7 @@ class Table:
         for kernel, is_shared, places in listing.tasks:
             words += [address_of(kernel) if kernel else 0, is_shared, 3 + len(places)]
             for place in places:
-                if not isinstance(place, Place):
+                if not isinstance(place, Address):
                     words.append(place)
                 elif place.root in starts:
                     to = _address(self.rows, len(words))

@@ -16,9 +16,9 @@ from ..engine.arrays import Data
 from ..engine.random import generator
 from ..engine.value import as_value, forward
 from .activations import Activation, activate, activation_name, checked_activation, refuse_lone_softmax
+from .builtin import BuiltinLayer
 from .init import Init, initial_weights
 from .layers import affine
-from .part import Part
 from .rows import in_chunks
 
 Pair = tuple[int, int]
@@ -26,7 +26,7 @@ _SWAP_BATCH_AND_CHANNELS = (3, 1, 2, 0)
 _WINDOWS = shaping.named_view("windows", packed=True)
 
 
-class Conv2d(Part):
+class Conv2d(BuiltinLayer):
     """out[i, j] = activation(Σ image[i + di, j + dj] @ weight[di, dj] + bias): one small Layer, slid over the image.
 
     `weight` has shape (height, width, cin, cout). `kernel`, `stride` and `padding` are each a number or a pair.
@@ -90,7 +90,7 @@ class Conv2d(Part):
         return f"Conv2d({cin}, {cout}, {_short((height, width))}, {activation_name(self.activation)}{more})"
 
 
-class _Pool(Part):
+class _Pool(BuiltinLayer):
     size: Pair
     stride: Pair
 
@@ -132,7 +132,7 @@ class AvgPool2d(_Pool):
         return patches.mean(axis=(0, 1))
 
 
-class Flatten(Part):
+class Flatten(BuiltinLayer):
     """All of each sample's numbers in one row.
 
     >>> Flatten()(np.zeros((5, 4, 4, 2))).shape
@@ -146,7 +146,7 @@ class Flatten(Part):
         return x.reshape(len(x), math.prod(x.shape[1:]))
 
 
-def _windows(layer: Part, images: Value, size: tuple[int, ...], stride: Pair, padding: Any) -> Value:
+def _windows(layer: BuiltinLayer, images: Value, size: tuple[int, ...], stride: Pair, padding: Any) -> Value:
     """Every window of every image, with the axes (row in it, column in it, channel, its row, its column, image)."""
     x = images.transpose(_SWAP_BATCH_AND_CHANNELS)
     if padding == "same":  # as in Keras, for any stride. An odd zero goes at the far end, as in PyTorch too.
@@ -171,7 +171,7 @@ def _windows(layer: Part, images: Value, size: tuple[int, ...], stride: Pair, pa
     return forward(_WINDOWS, (x,), {"shape": shape, "strides": strides, "start": 0})
 
 
-def _images(layer: Part, x: Data, dtype: Any = None, channels: int | None = None) -> Value:
+def _images(layer: BuiltinLayer, x: Data, dtype: Any = None, channels: int | None = None) -> Value:
     images = as_value(x, "the input", dtype)
     shape, fix = images.shape, ""
     if len(shape) != 4:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.arrays import Array, as_float, as_numbers
-from ..engine.graph import ancestry, is_result, notes
-from ..engine.ownership import assign, peek
-from ..engine.parameters import is_optimized
+from ...engine import Value
+from ...engine.arrays import Array, as_float, as_numbers
+from ...engine.graph import ancestry, is_result, notes
+from ...engine.ownership import assign, peek
+from ...engine.parameters import is_optimized
 from .kinds import Kind, entries, fields_of, is_mapping
 from .snapshot import all_or_nothing
 from .walk import Place, by_path, parameters, walk, with_entry
@@ -42,14 +42,14 @@ def load_state_dict(model: Any, state: Mapping[str, Any]) -> None:
     own, extras, labelled = _numbers(places), getattr(state, "extras", {}), getattr(state, "labelled", {})
     is_plain = not isinstance(state, StateDict)  # then it does not say which arrays are parameters
     targets = {path: own.get(path) or _vacancy(places, path, path in extras, is_plain) for path in state}
-    needed = {path for path, place in own.items() if place.is_parameter or is_the_librarys(place)}
+    needed = {path for path, place in own.items() if place.is_parameter or is_builtin_field(place)}
     if is_plain and not state.keys() <= parameters(places).keys():
         needed |= {path for path, place in own.items() if not _comes_later(place)}  # all of the rest, or none
     demand_paths(places, needed, state.keys(), [path for path, place in targets.items() if place is None])
     with all_or_nothing(model):
         for path, place in targets.items():
             assert place is not None
-            free = (extras.get(path) == np.shape(state[path]) or _comes_later(place)) and not is_the_librarys(place)
+            free = (extras.get(path) == np.shape(state[path]) or _comes_later(place)) and not is_builtin_field(place)
             if (new := _taking(place, state[path], free, labelled.get(path))) is not None:
                 _put_apart(place, new, places)
 
@@ -62,7 +62,7 @@ def false_parameters(places: list[Place]) -> list[Place]:
         return bool(notes(place.thing, Carried) or _comes_later(place) or own & {*ancestry(place.thing)})
 
     results = (place for place in places if place.kind is Kind.VALUE and is_result(place.thing))
-    return [place for place in results if is_the_librarys(place) or not is_only_kept(place)]
+    return [place for place in results if is_builtin_field(place) or not is_only_kept(place)]
 
 
 def _is_trained(place: Place) -> bool:
@@ -125,7 +125,7 @@ def _read(place: Place) -> Array:
     return numbers.astype(np.uint8) if numbers.dtype == bool else numbers  # so that two can be averaged
 
 
-def is_the_librarys(place: Place) -> bool:
+def is_builtin_field(place: Place) -> bool:
     """Whether it is one of the fields of one of the library's layers."""
     while place.parent and place.parent.kind is Kind.CONTAINER:
         place = place.parent
@@ -136,37 +136,37 @@ def _vacancy(places: list[Place], path: str, is_extra: bool, is_plain: bool) -> 
     """Where an array can go that the model does not hold yet: it has None or a number there, or is unfitted."""
     for holder in reversed(places):
         start = f"{holder.path}." if holder.path else ""
-        if not (holder.drawers and path.startswith(start)):
+        if not (holder.containers and path.startswith(start)):
             continue
-        drawer, name = holder.drawers[0], path.removeprefix(start)
-        keys = [key for key, _ in entries(drawer) if str(key) == name]
+        container, name = holder.containers[0], path.removeprefix(start)
+        keys = [key for key, _ in entries(container) if str(key) == name]
         there = holder.inside.get(keys[0]) if keys else None
         if there and not (is_extra and there.kind is Kind.VALUE and not there.is_parameter):
             return None
-        place = there or Place(holder, drawer, keys[0] if keys else name, None, Kind.PLAIN)
+        place = there or Place(holder, container, keys[0] if keys else name, None, Kind.PLAIN)
         may_be_new = is_extra or holder.kind is Kind.OBJECT or (is_plain and _comes_later(place))
-        if keys or (is_mapping(drawer) and "." not in name and may_be_new):
-            return None if is_the_librarys(place) else place
-        if is_extra and isinstance(drawer, list) and name.isdigit():  # the end of a list that has grown
-            return Place(holder, drawer, int(name), None, Kind.PLAIN)
+        if keys or (is_mapping(container) and "." not in name and may_be_new):
+            return None if is_builtin_field(place) else place
+        if is_extra and isinstance(container, list) and name.isdigit():  # the end of a list that has grown
+            return Place(holder, container, int(name), None, Kind.PLAIN)
     return None
 
 
 def _taking(place: Place, given: Any, any_shape: bool, table: Any) -> Any:
     """What the place is to hold from now on, or None if it has those numbers already or has taken them."""
     own, numbers = place.thing, np.array(as_numbers(given, place.path))
-    grows = own is None or (own.size == 1 and not is_the_librarys(place))  # as a running mean that starts at 0 does
+    grows = own is None or (own.size == 1 and not is_builtin_field(place))  # as a running mean that starts at 0 does
     if place.is_parameter and (own.requires_grad or own.shape == numbers.shape or not (any_shape or grows)):
         return fill(place.path, own, numbers)
     if not (any_shape or grows):
         numbers = of_shape(place.path, own.shape, numbers)
     if place.kind is Kind.VALUE:
-        is_leaf = place.is_parameter or is_the_librarys(place)
+        is_leaf = place.is_parameter or is_builtin_field(place)
         return Value(numbers, requires_grad=own.requires_grad) if is_leaf else as_constant(numbers)
     if table is not None or place.kind is Kind.TABLE:
         like = own if table is None else table
         return type(like)(of_shape(place.path, like.shape, numbers), *like.axes)
-    if own is not None and (own.shape == numbers.shape or is_the_librarys(place)):
+    if own is not None and (own.shape == numbers.shape or is_builtin_field(place)):
         numbers = _in_dtype(place.path, own.dtype, numbers, exactly=not _comes_later(place))
         if np.array_equal(own, numbers):
             return None

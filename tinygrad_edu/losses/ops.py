@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import Op, Value, ops, validate
+from ..engine import Op, Value, validate
 from ..engine.arrays import Array
 from ..engine.fast_numpy import positive_part, quiet, summed
-from ..engine.ops import corrected, log_softmax, sigmoid, softmax
+from ..engine.ops import balanced, corrected, log_softmax, op, sigmoid, softmax
 from ..engine.symbols import spelled
 from ..engine.value import forward
-from . import picking
+from . import class_labels
 
 Formula = Callable[[Array, Array], Array]
 
@@ -45,12 +45,12 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
 
         return rule
 
-    op = ops.op(name, forward, *(None if slope is None else chained(slope) for slope in slopes))
-    op.letter = "loss"
+    loss = op(name, forward, *(None if slope is None else chained(slope) for slope in slopes))
+    loss.letter = "loss"
     if per_row:
-        PER_ROW.add(op)
-    LOSSES.add(op)
-    return op
+        PER_ROW.add(loss)
+    LOSSES.add(loss)
+    return loss
 
 
 def applied(loss: Op, prediction: Value, y: Value, reduction: str) -> Value:
@@ -72,15 +72,15 @@ _LOGISTIC: tuple[Formula, Formula, Formula] = (
 
 def _softmax_losses(z: Array, y: Array) -> Array:
     if y.ndim < z.ndim:  # class numbers
-        return picking.losses(z, y)
+        return class_labels.losses(z, y)
     return -summed(np.where(y, log_softmax(z), 0) * y, -1)  # masked: 0 × −inf is 0
 
 
 def _softmax_error(z: Array, y: Array) -> Array:
     if y.ndim < z.ndim:
-        return spelled(picking.error(z, y), lambda: softmax(z) - picking.one_hot(y, z))
+        return spelled(class_labels.error(z, y), lambda: softmax(z) - class_labels.one_hot(y, z))
     p = softmax(z)
-    return ops.balanced(p - y, p, -1)
+    return balanced(p - y, p, -1)
 
 
 mse = _loss("mse", lambda p, y: (p - y) ** 2, lambda p, y: 2 * (p - y), lambda p, y: 2 * (y - p))

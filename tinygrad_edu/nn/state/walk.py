@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .kinds import Drawer, Kind, drawers, is_mapping, kind_of
+from .kinds import Container, Kind, containers, is_mapping, kind_of
 
 PLAIN, VALUE, ARRAY, MODULE, CONTAINER = Kind.PLAIN, Kind.VALUE, Kind.ARRAY, Kind.MODULE, Kind.CONTAINER
 _BEHIND = (Kind.OBJECT, Kind.WRAPPER)
@@ -20,19 +20,19 @@ _NOTHING_INSIDE = {int, float, str, bool, type(None), np.float64, np.float32, np
 
 
 class Place:
-    """Somewhere that a model holds something: `drawer[key]` is the `thing`, and `path` says where that is.
+    """Somewhere that a model holds something: `container[key]` is the `thing`, and `path` says where that is.
 
-    Python's numbers and text get no place of their own. They are read from their holder's `drawers`.
+    Python's numbers and text get no place of their own. They are read from their holder's `containers`.
     """
 
-    __slots__ = ("drawer", "drawers", "first", "hidden", "inside", "key", "kind", "parent", "path", "thing")
+    __slots__ = ("container", "containers", "first", "hidden", "inside", "key", "kind", "parent", "path", "thing")
 
-    def __init__(self, parent: Place | None, drawer: Drawer, key: Any, thing: Any, kind: Kind) -> None:
-        self.parent, self.drawer, self.key, self.thing, self.kind = parent, drawer, key, thing, kind
+    def __init__(self, parent: Place | None, container: Container, key: Any, thing: Any, kind: Kind) -> None:
+        self.parent, self.container, self.key, self.thing, self.kind = parent, container, key, thing, kind
         self.path: str = f"{parent.path}.{key}" if parent and parent.path else str(key)
         self.hidden: bool = parent is not None and (parent.hidden or parent.kind in _HIDING)  # behind a plain object
         self.first: Place | None = None  # where the same thing was met before, if it was
-        self.drawers: list[Drawer] = []
+        self.containers: list[Container] = []
         self.inside: dict[Any, Place] = {}
 
     @property
@@ -46,14 +46,14 @@ class Place:
 
     def get(self) -> Any:
         """What is here now."""
-        return (self.parent.get() if isinstance(self.drawer, tuple) and self.parent else self.drawer)[self.key]
+        return (self.parent.get() if isinstance(self.container, tuple) and self.parent else self.container)[self.key]
 
     def put(self, new: Any) -> None:
         """Hold something else here."""
-        if isinstance(self.drawer, tuple) and self.parent:
+        if isinstance(self.container, tuple) and self.parent:
             self.parent.put(with_entry(self.parent.get(), self.key, new))
         else:
-            self.drawer[self.key] = new
+            self.container[self.key] = new
         self.thing = new
 
 
@@ -67,12 +67,12 @@ def with_entry(holder: Any, key: Any, new: Any) -> Any:
     if isinstance(holder, tuple):
         return rebuilt(holder, [new if i == key else x for i, x in enumerate(holder)])
     twin, kind = copy.copy(holder), kind_of(holder.__class__)
-    found = [twin.reshape(-1)] if kind is ARRAY else drawers(twin, kind)
-    drawer = next((x for x in found if not is_mapping(x) or key in getattr(x, "names", x)), found[0])
-    if isinstance(drawer, list) and key == len(drawer):
-        drawer.append(new)
+    found = [twin.reshape(-1)] if kind is ARRAY else containers(twin, kind)
+    container = next((x for x in found if not is_mapping(x) or key in getattr(x, "names", x)), found[0])
+    if isinstance(container, list) and key == len(container):
+        container.append(new)
     else:
-        drawer[key] = new
+        container[key] = new
     return twin
 
 
@@ -83,11 +83,11 @@ def rebuilt(like: Any, parts: list[Any]) -> Any:
     return type(like)(*parts) if hasattr(like, "_fields") else type(like)(parts)
 
 
-def walk(model: Any, open_more: Callable[[Place], list[Drawer]] | None = None) -> list[Place]:
+def walk(model: Any, open_more: Callable[[Place], list[Container]] | None = None) -> list[Place]:
     """Every place in a model, whose own path is "". A dict of models gives paths that start with its keys.
 
     The order is that in which things were assigned, but what lies behind a plain object comes last, so that a
-    parameter gets its most direct path. `open_more` gives further drawers to look into.
+    parameter gets its most direct path. `open_more` gives further containers to look into.
     """
     places = _walk(model, open_more, set())
     leading_back = [] if open_more else [place for place in places if place.hidden and place.first]
@@ -108,7 +108,7 @@ def _owner(place: Place, places: list[Place]) -> Place | None:
     return objects[-1] if any(x.kind is MODULE or hasattr(x.thing, "zero_grad") for x in inside) else None
 
 
-def _walk(model: Any, open_more: Callable[[Place], list[Drawer]] | None, closed: set[int]) -> list[Place]:
+def _walk(model: Any, open_more: Callable[[Place], list[Container]] | None, closed: set[int]) -> list[Place]:
     places: list[Place] = []
     seen: dict[int, Place] = {}
     waiting, later = [Place(None, None, "", model, kind_of(type(model)))], deque[Place]()  # type: ignore[arg-type]
@@ -127,27 +127,27 @@ def _walk(model: Any, open_more: Callable[[Place], list[Drawer]] | None, closed:
         else:
             place = later.popleft()
         if place.kind is MODULE or place.kind is CONTAINER or place.kind in _BEHIND:
-            place.drawers = drawers(place.thing, place.kind)
+            place.containers = containers(place.thing, place.kind)
         elif place.kind is ARRAY and place.thing.dtype.hasobject and place.thing.flags.c_contiguous:
-            place.drawers = [place.thing.reshape(-1)] if set(map(type, place.thing.flat)) - _NOTHING_INSIDE else []
+            place.containers = [place.thing.reshape(-1)] if set(map(type, place.thing.flat)) - _NOTHING_INSIDE else []
         if open_more:
-            place.drawers += open_more(place)
-        if place.drawers:
+            place.containers += open_more(place)
+        if place.containers:
             waiting += reversed(_opened(place))
     return places
 
 
 def _opened(place: Place) -> list[Place]:
     found = []
-    for drawer in place.drawers:
-        mapping = is_mapping(drawer)
-        if not mapping and set(map(type, drawer)) <= _NOTHING_INSIDE:
+    for container in place.containers:
+        mapping = is_mapping(container)
+        if not mapping and set(map(type, container)) <= _NOTHING_INSIDE:
             continue  # a long list of numbers is ruled out without a loop in Python
-        for key, thing in drawer.items() if mapping else enumerate(drawer):
+        for key, thing in container.items() if mapping else enumerate(container):
             if (kind := kind_of(type(thing))) is not PLAIN:  # type: ignore[arg-type]
-                place.inside[key] = inner = Place(place, drawer, key, thing, kind)
+                place.inside[key] = inner = Place(place, container, key, thing, kind)
                 found.append(inner)
-                if not mapping and (kind is VALUE or kind is MODULE) and isinstance(drawer, (set, frozenset)):
+                if not mapping and (kind is VALUE or kind is MODULE) and isinstance(container, (set, frozenset)):
                     raise TypeError(f"{place.path} is a set, so its parameters would have no order; use a list")
     return found
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from ..nn.snapshot import Snapshot
+from ..nn.state.snapshot import Snapshot
 
 
 class Patience:

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 
 from ..engine import Value
 from ..engine.arrays import Data
+from .misspelt_settings import refuse_misspelt
 from .module import Module
-from .settings import refuse_misspelt
 
-PARTS: dict[str, type[Part]] = {}
+BUILTIN_LAYERS: dict[str, type[BuiltinLayer]] = {}
 
 
-class Part(Module):
+class BuiltinLayer(Module):
     """A module that is nothing but its `fields`, which are the attributes that its class annotates."""
 
     fields: ClassVar[tuple[str, ...]] = ()
@@ -25,13 +25,13 @@ class Part(Module):
         super().__init_subclass__(**keywords)
         if cls.__module__.startswith(f"{__package__}."):  # a user's subclass may hold and do anything
             if not cls.__name__.startswith("_"):
-                PARTS[cls.__name__] = cls
+                BUILTIN_LAYERS[cls.__name__] = cls
             cls.fields = (*cls.fields, *inspect.get_annotations(cls))
             cls.arguments = tuple(inspect.signature(cls.__init__).parameters)[1:]
 
     def __setattr__(self, name: str, new: Any) -> None:
-        if name not in self.fields and is_part(self):
-            siblings = (x for kind in PARTS.values() for x in kind.arguments if x in kind.fields)
+        if name not in self.fields and is_builtin(self):
+            siblings = (x for kind in BUILTIN_LAYERS.values() for x in kind.arguments if x in kind.fields)
             refuse_misspelt(self, name, (*self.fields, "training", "requires_grad"), (*self.arguments, *siblings))
         super().__setattr__(name, new)
 
@@ -49,6 +49,6 @@ class Part(Module):
         """
 
 
-def is_part(x: Any) -> bool:
+def is_builtin(x: Any) -> bool:
     """Whether x is exactly one of the library's layers."""
-    return PARTS.get(type(x).__name__) is type(x)
+    return BUILTIN_LAYERS.get(type(x).__name__) is type(x)

@@ -13,8 +13,8 @@ from ..engine import CompileError, Value
 from ..engine.ownership import held_gradient, set_gradients, snapshot
 from ..engine.symbols import Symbol
 from ..engine.value import constant
-from ..nn.state import as_constant
-from ..nn.walk import Place
+from ..nn.state.state_dict import as_constant
+from ..nn.state.walk import Place
 from .program import Program
 from .watch import Route, Watch
 

@@ -21,9 +21,9 @@ from ..engine import Value
 from ..engine.ownership import peek
 from ..nn import Module
 from ..nn.activations import ACTIVATIONS, activation_name
-from ..nn.kinds import NAMED, Kind, entries, kind_of
-from ..nn.snapshot import contents
-from ..nn.walk import modules, walk
+from ..nn.state.kinds import NAMED, Kind, entries, kind_of
+from ..nn.state.snapshot import contents
+from ..nn.state.walk import modules, walk
 from .archive import Unstorable
 
 _BUILT_IN = {id(function): name for name, function in ACTIVATIONS.items()}
@@ -132,9 +132,9 @@ def _data(x: Any) -> list[str]:
     """All in x but its arrays, by path: the words and numbers of a vocabulary, say. A set has no order."""
     found = []
     for place in walk([x]):
-        for drawer in place.drawers:
-            plain = ((key, y) for key, y in entries(drawer) if kind_of(y.__class__) is Kind.PLAIN)
-            found += [f"{place.path} {'' if isinstance(drawer, Set) else key} {y!r}" for key, y in plain]
+        for container in place.containers:
+            plain = ((key, y) for key, y in entries(container) if kind_of(y.__class__) is Kind.PLAIN)
+            found += [f"{place.path} {'' if isinstance(container, Set) else key} {y!r}" for key, y in plain]
         if place.kind is Kind.OPAQUE:
             found.append(f"{place.path} {_constituents(place.thing)}")
         elif place.kind in (Kind.CODE, Kind.TABLE):

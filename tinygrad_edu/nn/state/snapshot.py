@@ -11,10 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.ownership import assign, peek, uncopied
-from ..engine.random import generator
-from .kinds import Again, Drawer, Kind, entries, generator_state, global_generators, is_mapping, set_generator_state
+from ...engine import Value
+from ...engine.ownership import assign, peek, uncopied
+from ...engine.random import generator
+from .kinds import (
+    Container,
+    Kind,
+    Reiterable,
+    entries,
+    generator_state,
+    global_generators,
+    is_mapping,
+    set_generator_state,
+)
 from .walk import Place, walk
 
 _END = (object(),)
@@ -34,24 +43,24 @@ class Roots(dict[str, Any]):
 
 
 class Layout:
-    """Which thing each drawer holds, and which Values are tracked. It is quick to check."""
+    """Which thing each container holds, and which Values are tracked. It is quick to check."""
 
     def __init__(self, places: list[Place]) -> None:
         self.places = [place for place in places if not place.first]
         self.values: list[Value] = [place.thing for place in self.places if place.kind is Kind.VALUE]
         self.arrays = list(filter(_may_change, self.places))
         self.generators = [place for place in self.places if place.kind is Kind.GENERATOR]
-        self._drawers = [(place, drawer) for place in self.places for drawer in place.drawers]
-        self._drawers = [pair for pair in self._drawers if not isinstance(pair[1], tuple | frozenset | Roots)]
+        self._containers = [(place, container) for place in self.places for container in place.containers]
+        self._containers = [pair for pair in self._containers if not isinstance(pair[1], tuple | frozenset | Roots)]
         # All entries are compared in one run. With a marker after each container, a change of length shows too.
         self._live: list[Any] = []
-        for place, drawer in self._drawers:
-            if is_mapping(drawer):
-                self._live.append(drawer.values())
-            if place.kind is Kind.CONTAINER or not is_mapping(drawer):  # a dict's keys count too
-                self._live += [drawer, _END]
-        self._live += [Again(map, _is_tracked, self.values), _END]
-        self._held = [dict(entries(drawer)) for _, drawer in self._drawers]
+        for place, container in self._containers:
+            if is_mapping(container):
+                self._live.append(container.values())
+            if place.kind is Kind.CONTAINER or not is_mapping(container):  # a dict's keys count too
+                self._live += [container, _END]
+        self._live += [Reiterable(map, _is_tracked, self.values), _END]
+        self._held = [dict(entries(container)) for _, container in self._containers]
         self._tracked = list(map(_is_tracked, self.values))
         self.accept()
 
@@ -63,9 +72,13 @@ class Layout:
         return all(map(is_, _chained(self._live), self._seen))
 
     def changes(self) -> Iterator[Change]:
-        for (place, drawer), before in zip(self._drawers, self._held):
-            keys = _differing(drawer, before)
-            if keys and not is_mapping(drawer) and not all(key in place.inside and key < len(drawer) for key in keys):
+        for (place, container), before in zip(self._containers, self._held):
+            keys = _differing(container, before)
+            if (
+                keys
+                and not is_mapping(container)
+                and not all(key in place.inside and key < len(container) for key in keys)
+            ):
                 yield Change(place.path, None, False)
             else:
                 yield from (Change(f"{place.path}.{key}".lstrip("."), place.inside.get(key), False) for key in keys)
@@ -74,29 +87,29 @@ class Layout:
                 yield Change(f"{place.path}.requires_grad", None, False)
 
     def restore(self) -> None:
-        for (_, drawer), before in zip(self._drawers, self._held):
-            if keys := _differing(drawer, before):
-                _refill(drawer, before, keys)
+        for (_, container), before in zip(self._containers, self._held):
+            if keys := _differing(container, before):
+                _refill(container, before, keys)
         for x, was in zip(self.values, self._tracked):
             if x.op is None:
                 x.requires_grad = was
 
 
-def _differing(drawer: Drawer, before: dict[Any, Any]) -> list[Any]:
-    now = dict(entries(drawer))
+def _differing(container: Container, before: dict[Any, Any]) -> list[Any]:
+    now = dict(entries(container))
     return [key for key in before | now if now.get(key, ABSENT) is not before.get(key, ABSENT)]
 
 
-def _refill(drawer: Drawer, before: dict[Any, Any], keys: list[Any]) -> None:
-    if not (is_mapping(drawer) or isinstance(drawer, np.ndarray)):
-        drawer.clear()
-        (drawer.update if isinstance(drawer, set) else drawer.extend)(before.values())
+def _refill(container: Container, before: dict[Any, Any], keys: list[Any]) -> None:
+    if not (is_mapping(container) or isinstance(container, np.ndarray)):
+        container.clear()
+        (container.update if isinstance(container, set) else container.extend)(before.values())
         return
     for key in keys:
         if key in before:
-            drawer[key] = before[key]
+            container[key] = before[key]
         else:
-            del drawer[key]
+            del container[key]
 
 
 class Snapshot:
@@ -147,7 +160,7 @@ class Snapshot:
                 assign([x], [old])
         for place in self.changed_arrays():
             if place in self._copies:
-                Place(place.parent, place.drawer, place.key, None, place.kind).put(copy.copy(self._copies[place]))
+                Place(place.parent, place.container, place.key, None, place.kind).put(copy.copy(self._copies[place]))
             else:
                 shape, dtype, content = self.contents[place]
                 if place.thing.shape != shape:

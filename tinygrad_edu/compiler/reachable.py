@@ -15,9 +15,9 @@ from typing import Any
 
 from ..engine import Op
 from ..nn.fitted import BOOKKEEPING
-from ..nn.kinds import Again, Attributes, Drawer, Kind, package
-from ..nn.snapshot import ABSENT
-from ..nn.walk import Place, walk
+from ..nn.state.kinds import Attributes, Container, Kind, Reiterable, package
+from ..nn.state.snapshot import ABSENT
+from ..nn.state.walk import Place, walk
 from ..optim import Optimizer
 
 _INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")
@@ -32,7 +32,7 @@ def reachable(roots: dict[str, Any]) -> list[Place]:
             return places
 
 
-def _beyond(mentioned: set[str], own_optimizer: Any, place: Place) -> list[Drawer]:
+def _beyond(mentioned: set[str], own_optimizer: Any, place: Place) -> list[Container]:
     x = place.thing
     if isinstance(x, Optimizer):
         rate = [] if x is own_optimizer else [Attributes(x, ["lr"])]  # the step's own is an argument
@@ -57,8 +57,8 @@ def _beyond(mentioned: set[str], own_optimizer: Any, place: Place) -> list[Drawe
     return [tuple(f for f in inner if isinstance(f, FunctionType))] if callable(x) or in_a_class else []
 
 
-def _of_function(f: FunctionType, mentioned: set[str]) -> list[Drawer]:
-    found: list[Drawer] = [_Cells(f)] if f.__closure__ else []
+def _of_function(f: FunctionType, mentioned: set[str]) -> list[Container]:
+    found: list[Container] = [_Cells(f)] if f.__closure__ else []
     if not (
         f.__code__.co_filename.startswith(_INSTALLED) or f.__globals__.get("__name__", "").startswith("tinygrad_edu.")
     ):
@@ -80,7 +80,7 @@ def _names(code: CodeType) -> tuple[list[str], set[str]]:
     return list(read), names
 
 
-def _classes(cls: type) -> list[Drawer]:
+def _classes(cls: type) -> list[Container]:
     users = tuple(filter(_is_users, cls.__mro__))
     return [users] if users else []
 
@@ -109,7 +109,7 @@ class _Names(Attributes):
         del self.owner[name]
 
     def values(self) -> Any:
-        return Again(map, self.owner.get, self.names)
+        return Reiterable(map, self.owner.get, self.names)
 
 
 class _Namespace(_Names):
@@ -154,4 +154,4 @@ class _Cells(_Names):
         del self.owner[name].cell_contents
 
     def values(self) -> Any:
-        return Again(map, self.__getitem__, self.owner)
+        return Reiterable(map, self.__getitem__, self.owner)

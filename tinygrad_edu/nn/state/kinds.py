@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Op, Value
+from ...engine import Op, Value
 
-Drawer = Any  # a mapping or a sequence, through which something holds other things
+Container = Any  # a mapping or a sequence, through which something holds other things
 
 
 class Kind(enum.Enum):
@@ -34,7 +34,7 @@ class Kind(enum.Enum):
     OPAQUE = enum.auto()  # anything else, such as a date: the walk cannot look inside it
 
 
-class Holder:
+class ModuleBase:
     """The base of `Module`, so that the walk can tell one without importing it."""
 
 
@@ -49,7 +49,7 @@ _STATELESS_BASES = {"object", "ABC", "Generic", "Protocol", "SimpleNamespace", "
 
 @functools.lru_cache(maxsize=1024)
 def kind_of(cls: type) -> Kind:
-    if issubclass(cls, Value | Holder):
+    if issubclass(cls, Value | ModuleBase):
         return Kind.VALUE if issubclass(cls, Value) else Kind.MODULE
     if issubclass(cls, (*NAMED, FunctionType, BuiltinFunctionType, np.ufunc)):
         return Kind.CODE
@@ -95,7 +95,7 @@ def package(x: Any) -> str:
     return (getattr(x, "__module__", None) or "").partition(".")[0]
 
 
-def drawers(x: Any, kind: Kind) -> list[Drawer]:
+def containers(x: Any, kind: Kind) -> list[Container]:
     """Where x keeps what it holds. A container's own entries come first."""
     if kind is Kind.WRAPPER:
         if isinstance(x, MethodType):
@@ -103,16 +103,16 @@ def drawers(x: Any, kind: Kind) -> list[Drawer]:
         return [Attributes(x, ["func", "args"]), x.keywords]
     if kind is Kind.CONTAINER:
         return [x, vars(x)] if getattr(x, "__dict__", None) else [x]
-    found: list[Drawer] = [vars(x)] if hasattr(x, "__dict__") else []
+    found: list[Container] = [vars(x)] if hasattr(x, "__dict__") else []
     return [*found, Attributes(x, slots)] if (slots := _slots(type(x))) else found  # type: ignore[arg-type]
 
 
-def entries(drawer: Drawer) -> Iterable[tuple[Any, Any]]:
-    return drawer.items() if is_mapping(drawer) else enumerate(drawer)
+def entries(container: Container) -> Iterable[tuple[Any, Any]]:
+    return container.items() if is_mapping(container) else enumerate(container)
 
 
-def is_mapping(drawer: Drawer) -> bool:
-    return type(drawer) is dict or (type(drawer) is not list and isinstance(drawer, Mapping))
+def is_mapping(container: Container) -> bool:
+    return type(container) is dict or (type(container) is not list and isinstance(container, Mapping))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -145,8 +145,8 @@ class Attributes(MutableMapping[str, Any]):
         object.__delattr__(self.owner, name)
 
 
-class Again(functools.partial[Any]):
-    """An iterable that makes its iterator afresh each time, as `Again(map, f, xs)` does, with no frame of Python's."""
+class Reiterable(functools.partial[Any]):
+    """An iterable that makes its iterator afresh each time, with no frame of Python's: `Reiterable(map, f, xs)`."""
 
     __iter__ = functools.partial.__call__
 
