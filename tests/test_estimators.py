@@ -248,5 +248,4 @@ def test_estimators_that_a_release_pickled_still_predict_and_train(release):
     for model, X, y, scores, predictions in pickled:
         np.testing.assert_allclose(getattr(model, "predict_proba", model.predict)(X), scores, 1e-12)
         assert model.predict(X).tolist() == predictions or predictions == scores
-        epochs = len(model.loss_curve_)
-        assert len(model.set_params(warm_start=True).fit(X, y).loss_curve_) > epochs
+        assert model.set_params(warm_start=True, max_iter=3).fit(X, y).n_iter_ == 3

@@ -697,6 +697,7 @@ def test_a_thread_that_inherits_no_grad_tracks():
         "p -= 0.1 * float(p.grad.sum())",
         "p += tg.normal(p.shape)",
         "p **= 2",
+        "p //= 2",
     ],
 )
 def test_an_update_that_would_miss_its_parameter(update, tracking):

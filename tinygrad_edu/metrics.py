@@ -12,8 +12,8 @@ import numpy as np
 
 from .engine import Op, Value, ops
 from .engine.arrays import as_numbers, as_text
+from .engine.dispatch import has_values
 from .engine.graph import behind_rearranging
-from .engine.operand import has_values
 from .engine.ownership import snapshot
 from .engine.value import as_value
 from .nn.data import check_rows

@@ -126,8 +126,10 @@ def test_both_modes_can_be_differentiated_again():
 @pytest.mark.parametrize(("outputs", "passes"), [(2, 2), (40, 4)])
 def test_a_jacobian_takes_the_cheaper_direction(outputs, passes, monkeypatch):
     weight, x = np.random.default_rng(0).normal(size=(3, outputs)), np.array([0.1, 0.2, 0.3])
-    calls, real = [], tg.engine.transforms.trace.backpropagate
-    monkeypatch.setattr(tg.engine.transforms.trace, "backpropagate", lambda *a, **k: calls.append(1) or real(*a, **k))
+    calls, real = [], tg.engine.transforms.linearize.backpropagate
+    monkeypatch.setattr(
+        tg.engine.transforms.linearize, "backpropagate", lambda *a, **k: calls.append(1) or real(*a, **k)
+    )
     assert_allclose(tg.jacobian(lambda x: (x @ weight).sin())(x), (np.cos(x @ weight) * weight).T)
     assert len(calls) == passes
     assert tg.testing.gradcheck(tg.jacobian(lambda x: (x @ weight).sin()), x).agreed == 3

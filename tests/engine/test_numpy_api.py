@@ -146,7 +146,7 @@ def parameters_of(f):
 
 def method(name):
     def call(x, *args, **keywords):
-        return found(*args, **keywords) if callable(found := getattr(x, name)) else found
+        return found(*args, **keywords) if inspect.isroutine(found := getattr(x, name)) else found
 
     alike = {"flatten": np.ravel, "astype": lambda a, dtype: 0, "T": np.abs, "mT": np.abs}
     return call, parameters_of(alike.get(name) or getattr(np, name, np.abs))

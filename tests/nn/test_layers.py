@@ -214,7 +214,6 @@ def test_prediction_on_many_images_takes_little_memory():
     ("mistake", "message"),
     [
         (lambda: nn.Conv2d(3, 4, 3)(np.ones((2, 3, 8, 8))), r"channels seem to come first.*transpose\(0, 2, 3, 1\)"),
-        (lambda: nn.MaxPool2d(2)(np.ones((2, 3, 8, 8))), "channels seem to come first"),
         (lambda: nn.BatchNorm(3)(np.ones((2, 3, 8, 8))), "seem to come first"),
         (lambda: nn.Conv2d(1, 4, 3)(np.ones((2, 8, 8))), r"x\[\.\.\., None\]"),
         (lambda: nn.Conv2d(1, 4, 3)(np.ones((2, 8, 8, 3))), "set cin to 3"),

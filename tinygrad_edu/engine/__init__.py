@@ -8,7 +8,7 @@
 A first reading can skip the rest:
 
 - `transforms/`: `grad`, `jvp` and their kin. `numpy_api/`: `np.sum(v)` and NumPy's other functions, on Values.
-- `symbols.py`: stand-in arrays, on which a rule gives its formula. `operand.py`: what they share with Values.
+- `symbols.py`: stand-in arrays, on which a rule gives its formula. `dispatch.py`: their base, and Values'.
 - `grad_mode.py`: `no_grad()`. `graph.py`: other walks of a graph. `random.py`: the random generator.
 - `arrays.py`, `validate.py`: converting and checking input. `fast_numpy.py`: quicker routes to NumPy's results.
 - `ownership.py`: who may write to a Value's arrays. `parameters.py`: which leaves a model or an optimizer holds.

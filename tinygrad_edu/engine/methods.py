@@ -11,8 +11,8 @@ import numpy as np
 
 from . import ops, shaping
 from .arrays import Axis, Data, Numbers, float_dtype, private_copy
+from .dispatch import Operand
 from .mistakes.hints import Missing, Size, translating
-from .operand import Operand
 from .ownership import snapshot
 from .symbols import refuse_symbol
 
@@ -134,7 +134,7 @@ class Methods(Operand):
         return self._unary(ops.cos)
 
     def clip(self: Any, min: Data | None = None, max: Data | None = None) -> Value:
-        """x, held between two bounds.
+        """x, held between two bounds. At a bound it is a tie, so the slope is ½.
 
         >>> Value([-5, 0.5, 5]).clip(0, 1)
         Value([0. , 0.5, 1. ])

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
+from .dispatch import first_operand, typed_call
 from .mistakes import custom_ops
-from .operand import first_operand, typed_call
 
 Rule = Callable[..., Array]
 

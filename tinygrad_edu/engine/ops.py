@@ -256,7 +256,7 @@ def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: b
     return _lined_up(g, x, axis) / summed(winners, axis, keepdims=True) * winners
 
 
-total = op("sum", summed, _sum_rule)
+total = op("sum", summed, _sum_rule)  # sum, max, min, abs and pow are Python's own names, so these have others
 mean = op(
     "mean",
     quiet(lambda x, axis=None, keepdims=False: summed(x, axis, keepdims) / _count(x, axis)),

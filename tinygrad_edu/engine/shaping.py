@@ -13,10 +13,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .arrays import FLOAT32, FLOAT64, Array, Axis, Data, as_float, as_numbers
+from .dispatch import is_list_with_values, is_value
 from .fast_numpy import add_rows, normal_axes
 from .mistakes.hints import translating
 from .op import Op, Rule, unchanged
-from .operand import is_list_with_values, is_value
 from .ops import op
 from .symbols import Symbol, recordable
 

@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from .dispatch import Operand, is_value
 from .mistakes.checked_array import CheckedArray
-from .operand import Operand, is_value
 
 if TYPE_CHECKING:
     from .op import Op

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,15 +11,15 @@ from numpy import float64, ndarray
 from . import numpy_api, ops, shaping
 from .arrays import FLOAT64, Array, Data, Numbers, as_float, as_numbers, describe, encodable, private_copy
 from .backward import backpropagate, first_gradient
+from .dispatch import Operand, is_list_with_values
 from .fast_numpy import all_finite, quiet
-from .grad_mode import paused
+from .grad_mode import is_tracking, paused
 from .graph import clock
 from .methods import Methods
-from .mistakes import all_pairs, lost_updates, non_finite, pieces, stale_gradients
+from .mistakes import all_pairs, lost_updates, non_finite, slice_writes, stale_gradients
 from .mistakes.lost_updates import updated
 from .mistakes.stale_gradients import GradientLog
 from .op import Op, forward_failed
-from .operand import Operand, is_list_with_values
 from .ownership import USER, assign, end_loan, held_gradient, snapshot
 from .shaping import stack
 from .symbols import Symbol, refuse_symbol
@@ -104,6 +103,7 @@ class Value(Methods):
     def __itruediv__(self, other: Data) -> Value: return updated(self, "/", other, self / other)
     def __ipow__(self, other: Data) -> Value: return updated(self, "**", other, self**other)
     def __imatmul__(self, other: Data) -> Value: return updated(self, "@", other, self @ other)
+    def __ifloordiv__(self, other: Data) -> Value: return updated(self, "//", other, self // other)
     def __imod__(self, other: Data) -> Value: return updated(self, "%", other, self % other)
 
     # Comparisons have no derivative, so they give plain booleans.
@@ -132,8 +132,7 @@ class Value(Methods):
         """
         seed = first_gradient(self, grad)  # ∂self/∂self, which is 1
         gradients = backpropagate(self, seed)
-        _check_and_accumulate(self, seed, gradients)  # a leaf's new gradient is added to the one that it has
-        for node, gradient in gradients.items():
+        for node, gradient in _accumulated(self, seed, gradients).items():  # a leaf's is added to the one that it has
             node._grad = gradient
 
     # Ops share arrays freely, and never change one in place. You may. So `.data` and `.grad` copy an array before they
@@ -143,6 +142,8 @@ class Value(Methods):
     def data(self) -> Numbers:
         """The numbers: a NumPy float for a scalar, otherwise an array. Assign to it or change it in place.
 
+        A float array that you assign brings its dtype. After an assignment or a step, the former array is read-only.
+
         >>> x = Value([1, 2])
         >>> x.data[0] = 5
         >>> x
@@ -150,13 +151,13 @@ class Value(Methods):
         """
         if type(self._numbers) is float64 or self._writer is USER:
             return self._numbers
-        if self.op and pieces.leaf_behind(self) is not None:
-            return pieces.read_only(snapshot(self).copy()[()], ".data")
-        if self._writer:
+        if self.op and slice_writes.leaf_behind(self) is not None:
+            return slice_writes.read_only(snapshot(self).copy()[()], ".data")
+        if self._writer:  # a compiled step has the array on loan
             end_loan(self)
-        if self._writer:  # a step is being recorded
-            return self._numbers
-        shared = self._numbers
+            if self._writer:  # it still has, for it is being recorded, in this thread
+                return self._numbers
+        shared = self._numbers  # the usual way, the first time: from now on the array is yours too
         own = shared.copy()[()]
         if self._numbers is shared:  # unless another thread has taken a step meanwhile
             self._numbers, self._writer = own, USER
@@ -164,8 +165,8 @@ class Value(Methods):
 
     @data.setter
     def data(self, data: Data) -> None:
-        if self.op and pieces.leaf_behind(self) is not None:
-            pieces.refuse_write(".data")
+        if self.op and slice_writes.leaf_behind(self) is not None:
+            slice_writes.refuse_write(".data")
         if type(data) is float64 and type(self._numbers) is float64 and not self._writer:
             self._numbers = data
         elif data is not self._numbers:  # or else `p.data -= ...` has changed the array in place
@@ -182,22 +183,22 @@ class Value(Methods):
         """
         if type(self._grad) is float64:
             return self._grad  # type: ignore[return-value]
-        if self.op and self._grad is None and (leaf := pieces.leaf_behind(self)) is not None:  # no pass came this way
-            return pieces.read_only(pieces.cut_like(self, np.array(leaf.grad)), ".grad")
+        if self.op and self._grad is None and (leaf := slice_writes.leaf_behind(self)) is not None:
+            return slice_writes.read_only(slice_writes.cut_like(self, np.array(leaf.grad)), ".grad")
         log, shared = self._log(".grad"), self._grad
-        if shared is not None and shared is log.shown:
+        if shared is not None and shared is log.shown:  # it is the copy that you were given before
             return shared
         own = np.zeros(self.shape, self.dtype)[()] if shared is None else shared.copy()[()]
-        if self._grad is shared:
-            self._grad, log.shown, log.shown_as, log.blank = own, own, shared, own if shared is None else None
+        if self._grad is shared:  # keep the copy, and note it, so that an optimizer can tell if you change it
+            self._grad, log.shown, log.last_seen, log.blank = own, own, shared, own if shared is None else None
         return own
 
     @grad.setter
     def grad(self, grad: Data | None) -> None:
         clearing = grad is None or ((type(grad) is int or type(grad) is float) and grad == 0)
-        leaf = pieces.leaf_behind(self) if self.op and self._grad is None else None
+        leaf = slice_writes.leaf_behind(self) if self.op and self._grad is None else None
         if leaf is not None and not (clearing and held_gradient(leaf) is None):
-            pieces.refuse_write(".grad")
+            slice_writes.refuse_write(".grad")
         if clearing:
             self._grad = None
             return
@@ -205,7 +206,7 @@ class Value(Methods):
         blank = self._grad is not None and self._grad is log.blank
         new = self._fitted(grad, ".grad").astype(self.dtype, copy=False)
         log.added = 0 if self._grad is None else log.added
-        self._grad, log.shown, log.shown_as, log.blank = new, new, None, new if blank else None
+        self._grad, log.shown, log.last_seen, log.blank = new, new, None, new if blank else None
 
     def _log(self, action: str) -> GradientLog:
         """The log of its gradient, once no compiled step is writing that."""
@@ -329,7 +330,7 @@ class Value(Methods):
         x = self._numbers
         if type(x) is float64 and self._tracked and not (settings or paused()):
             out = op.forward(x)
-            return new_node(out, op, (self,), (out, x), None, True)
+            return new_node(out, op, (self,), (out, x), settings=None, tracked=True)
         return forward(op, (self,), settings)
 
 
@@ -344,7 +345,7 @@ def binary(op: Op, a: Any, b: Any) -> Value:
     x, y = a._numbers, b._numbers
     if type(x) is float64 and type(y) is float64 and (a._tracked or b._tracked) and not paused():
         out = op.forward(x, y)
-        return new_node(out, op, (a, b), (out, x, y), None, True)
+        return new_node(out, op, (a, b), (out, x, y), settings=None, tracked=True)
     return forward(op, (a, b))
 
 
@@ -363,13 +364,10 @@ def forward(op: Op, inputs: tuple[Value, ...], settings: dict[str, Any] | None =
         raise forward_failed(op, numbers, error) from error
     if type(out) is ndarray and not out.ndim:
         out = out[()]
-    if tracked and not (paused() and paused() == get_ident()):  # unless this thread is under `no_grad()`
-        node = new_node(out, op, inputs, (out, *numbers), settings, True)
-    else:  # no backward pass will come, so it lets go of its inputs
-        node = new_node(out, op, (), (), settings, False)
-        node.notes = lost_updates.source_notes(inputs)
-        if (op.squashes or op.rearranges) and pieces.keeps_its_inputs(op, inputs):
-            node.inputs, node.saved = inputs, (out, *numbers)
+    if tracked and (not paused() or is_tracking()):  # unless this thread is under `no_grad()`
+        node = new_node(out, op, inputs, (out, *numbers), settings, tracked=True)
+    else:
+        node = _untracked_node(out, op, inputs, numbers, settings)
     if has_pairs or (op.elementwise and numbers[0].ndim + numbers[-1].ndim == 3):  # a matrix has met a vector
         all_pairs.follow(op, inputs, node)
     return node
@@ -399,7 +397,16 @@ def constant(numbers: Array) -> Value:
     return new_node(numbers, None, (), (), None, False)
 
 
-def _check_and_accumulate(root: Value, seed: Array, gradients: dict[Value, Array]) -> None:
+def _untracked_node(out: Array, op: Op, inputs: tuple[Value, ...], numbers: list[Array], settings: Any) -> Value:
+    """No backward pass will come, so it lets go of its inputs, but for what two of the guards need."""
+    node = new_node(out, op, (), (), settings, tracked=False)
+    node.notes = lost_updates.source_notes(inputs)
+    if (op.squashes or op.rearranges) and slice_writes.keeps_its_inputs(op, inputs):
+        node.inputs, node.saved = inputs, (out, *numbers)
+    return node
+
+
+def _accumulated(root: Value, seed: Array, gradients: dict[Value, Array]) -> dict[Value, Array]:
     """Turn the gradients of one pass into what each `.grad` is to hold, or raise before any has changed."""
     parameters, passed_before, bypasses, finite = [], [], [], all_finite(root.saved[0] if root.saved else root._numbers)
     for node, gradient in gradients.items():
@@ -425,6 +432,7 @@ def _check_and_accumulate(root: Value, seed: Array, gradients: dict[Value, Array
         stale_gradients.date_pass(parameters, passed_before)
     for bypass in bypasses:  # Values that a fused op went round. Nothing depends on them, but you may want a look.
         gradients |= {x: gradients.get(x, 0) + gradient for x, gradient in bypass.items()}
+    return gradients
 
 
 def as_value(x: Any, what: str, dtype: Any = None) -> Value:

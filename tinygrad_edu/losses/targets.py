@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine import Value
 from ..engine.arrays import Array, are_counts_below, as_numbers, position
-from ..engine.operand import has_values
+from ..engine.dispatch import has_values
 from ..engine.ownership import uncopied
 from ..engine.symbols import holds
 from ..engine.value import as_value, constant

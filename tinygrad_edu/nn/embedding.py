@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine import Value, validate
 from ..engine.arrays import Data, are_counts_below, as_numbers
-from ..engine.operand import has_values
+from ..engine.dispatch import has_values
 from ..engine.ownership import snapshot
 from ..engine.random import generator
 from ..engine.symbols import holds

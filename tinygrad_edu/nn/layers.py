@@ -11,8 +11,8 @@ import numpy as np
 
 from ..engine import Value, ops, uniform, validate
 from ..engine.arrays import Data
+from ..engine.dispatch import is_list_with_values
 from ..engine.grad_mode import is_tracking
-from ..engine.operand import is_list_with_values
 from ..engine.ownership import uncopied
 from ..engine.random import generator
 from ..engine.value import as_value, constant, forward

@@ -15,9 +15,9 @@ import numpy as np
 
 from ..engine import Value, no_grad, shaping
 from ..engine.arrays import Numbers
+from ..engine.dispatch import is_list_with_values
 from ..engine.graph import clock, notes
 from ..engine.mistakes.lost_updates import depends_on_no_other
-from ..engine.operand import is_list_with_values
 from ..engine.ownership import clear_gradients
 from ..engine.parameters import register, registered_at
 from .data import check_columns
@@ -113,6 +113,7 @@ class Module(ModuleBase, metaclass=_Checked):
     """
 
     _columns: tuple[str, ...] = ()  # those of the table that it was fitted on, if any
+    _declared: tuple[str, ...]  # for a user's class, the attributes that `__init__` gave something other than None
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         """Compute the output. Write this method, and call the module itself.

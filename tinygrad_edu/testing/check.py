@@ -13,11 +13,11 @@ import numpy as np
 from ..compiler.reachable import reachable
 from ..engine import Value, concatenate, validate
 from ..engine.arrays import as_float
+from ..engine.dispatch import is_list_with_values
 from ..engine.fast_numpy import quiet
 from ..engine.grad_mode import tracking
 from ..engine.graph import ancestry, as_computed, downstream, is_result
 from ..engine.mistakes.non_finite import fault, is_healthy
-from ..engine.operand import is_list_with_values
 from ..engine.ownership import snapshot, swapped, uncopied
 from ..engine.random import generator
 from ..engine.value import as_value

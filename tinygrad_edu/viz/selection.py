@@ -11,8 +11,8 @@ import numpy as np
 
 from ..engine import Value, validate
 from ..engine.arrays import as_numbers
+from ..engine.dispatch import has_values
 from ..engine.graph import is_result, notes
-from ..engine.operand import has_values
 from ..engine.value import constant
 from ..nn import Dropout, Layer, Neuron, Sequential
 from ..nn.builtin import is_builtin

@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import ops, shaping
 from ..arrays import Array
-from ..operand import Operand, is_value
+from ..dispatch import Operand, is_value
 from ..parameters import registered_at
 from .checked_array import CheckedArray
 
@@ -87,7 +87,7 @@ def unchecked() -> Iterator[None]:
 
 def _error(rows: int) -> TypeError:
     return AllPairsError(
-        f"this combines a column of shape ({rows}, 1) with a flat vector of shape ({rows},), which pairs every "
+        f"this combines predictions of shape ({rows}, 1) with targets of shape ({rows},), which pairs every "
         "prediction with every target. If each row has its own target, use target.reshape(prediction.shape). "
         "If you do mean all the pairs, as for distances between points, say so with target[None]"
     )

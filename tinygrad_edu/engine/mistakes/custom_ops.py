@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, as_float
-from ..operand import Operand, is_value
+from ..dispatch import Operand, is_value
 from ..ownership import snapshot
 from ..symbols import Symbol
 

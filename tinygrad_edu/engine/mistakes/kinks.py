@@ -10,9 +10,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..backward import backpropagate
+from ..dispatch import is_value
 from ..graph import ancestry, downstream
 from ..op import Op
-from ..operand import is_value
 from ..symbols import Symbol
 from .custom_ops import arbitrary
 

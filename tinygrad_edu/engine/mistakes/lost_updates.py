@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..dispatch import is_value
 from ..grad_mode import is_tracking
 from ..graph import ancestry
-from ..operand import is_value
 from ..ownership import held_gradient
 from ..parameters import is_trainable_leaf, registered_at
 from ..shaping import identity

@@ -24,15 +24,15 @@ class GradientLog:
     since = 0  # the time of the oldest part of the gradient
     added = 0  # the time at which a pass last added to an older gradient, or repeated one
     shown: Array = None  # the array that `.grad` last handed out, which the user may change
-    shown_as: Array = None  # what that held when it was last looked at
+    last_seen: Array = None  # what that held when it was last looked at
     blank: Array = None  # the same array, if it was zeros for want of a gradient
 
     def notice_edits(self, last_step: int = 0) -> None:
         """A gradient that the user has cleared or rewritten is a new one. A sum that they have only clipped is not."""
         grad = self.shown
-        if not grad.any() or (self.added <= last_step and not np.array_equal(grad, self.shown_as)):
+        if not grad.any() or (self.added <= last_step and not np.array_equal(grad, self.last_seen)):
             self.since, self.added = next(clock), 0
-        self.shown_as = grad.copy()
+        self.last_seen = grad.copy()
 
 
 def date_pass(parameters: list[Value], passed_before: list[Value]) -> None:
@@ -73,4 +73,4 @@ def is_set_by_hand(x: Value) -> bool:
     log = x._grad_log
     if log is None or held_gradient(x) is None or x._grad is not log.shown:
         return False
-    return log.shown_as is None or not np.array_equal(x._grad, log.shown_as)
+    return log.last_seen is None or not np.array_equal(x._grad, log.last_seen)

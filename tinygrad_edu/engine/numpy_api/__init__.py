@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from ..operand import is_value
+from ..dispatch import is_value
 from ..ownership import snapshot
 from ..symbols import NUMPY_API
 from .arithmetic import FUNCTIONS, REDUCTIONS, UFUNCS
 from .linalg import LINALG
+from .manipulation import MANIPULATION
 from .products import PRODUCTS
-from .rearranging import REARRANGING
 
 # Symbols share this table, so a spelling that works on Values can also be explained and compiled.
-NUMPY_API |= FUNCTIONS | REARRANGING | PRODUCTS | LINALG
+NUMPY_API |= FUNCTIONS | MANIPULATION | PRODUCTS | LINALG
 
 # These give booleans or positions, so there is no gradient to lose.
 PLAIN = {

@@ -1,1 +1,1 @@
-"""Functions of functions, as in JAX. `derivatives.py` has `grad` and its kin, which rest on `trace.py`."""
+"""Functions of functions, as in JAX. `derivatives.py` has `grad` and its kin, which rest on `linearize.py`."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import shaping
 from ..backward import ones_like
-from .trace import Trace
+from .linearize import Trace
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]

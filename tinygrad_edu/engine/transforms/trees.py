@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..operand import Operand, has_values
+from ..dispatch import Operand, has_values
 from ..value import Value, as_value
 
 

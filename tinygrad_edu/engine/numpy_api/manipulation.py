@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .. import ops, shaping
-from ..operand import Operand, has_values
+from ..dispatch import Operand, has_values
 from ..symbols import Symbol
 
 
@@ -147,7 +147,7 @@ def _broadcast_arrays(*args: Any) -> Any:
 _1D, _2D, _3D = map(_at_least, (np.atleast_1d, np.atleast_2d, np.atleast_3d))
 _VIEWS = "split array_split hsplit vsplit dsplit unstack moveaxis rollaxis matrix_transpose flip fliplr flipud rot90"
 
-REARRANGING: dict[Any, Callable[..., Any]] = {
+MANIPULATION: dict[Any, Callable[..., Any]] = {
     **{f: viewed(f) for name in f"{_VIEWS} diagonal".split() if (f := getattr(np, name, None))},
     np.lib.stride_tricks.sliding_window_view: viewed(np.lib.stride_tricks.sliding_window_view),
     **{f: picked(f) for f in (np.repeat, np.delete, np.resize)},
