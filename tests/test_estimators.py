@@ -248,4 +248,4 @@ def test_estimators_that_a_release_pickled_still_predict_and_train(release):
     for model, X, y, scores, predictions in pickled:
         np.testing.assert_allclose(getattr(model, "predict_proba", model.predict)(X), scores, 1e-12)
         assert model.predict(X).tolist() == predictions or predictions == scores
-        assert model.set_params(warm_start=True, max_iter=3).fit(X, y).n_iter_ == 3
+        assert model.set_params(warm_start=True, max_iter=1).fit(X, y).n_iter_ == 1

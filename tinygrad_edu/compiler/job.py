@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .. import nn, optim
 from ..engine import Op, Value
 from ..engine.graph import clock
+from ..engine.mistakes.all_pairs import Prediction
 from ..nn.builtin import is_builtin
 from ..nn.state.kinds import Kind
 from ..nn.state.walk import Place, walk
@@ -29,7 +30,7 @@ class Job(NamedTuple):
             self.model.parameters()  # from now on each knows that it is one
         outside = reachable_tensors(self.model) if first and self.must_learn and not is_ours(self.model) else {}
         start, out = next(clock), self.model(x)
-        loss = self.loss(out, y)
+        loss = self.loss(as_prediction(out), y)
         if not isinstance(loss, Value):
             raise TypeError(
                 f"the loss must be a Value, but is {type(loss).__name__}; compute it from the prediction, "
@@ -53,6 +54,13 @@ class Job(NamedTuple):
     def watch(self, carried: Mapping[Route, bool]) -> Watch:
         model, loss, optimizer, *_ = self
         return Watch(carried, model=model, loss=loss, optimizer=optimizer, parameters=optimizer.params)
+
+
+def as_prediction(out: Any) -> Any:
+    """The model's output, noted as such for the rule on all pairs."""
+    if type(out) is Value and out.op:
+        out.notes += (Prediction(),)
+    return out
 
 
 def is_ours(x: Any) -> bool:

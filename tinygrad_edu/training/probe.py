@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler.job import as_prediction
 from ..compiler.reachable import reachable
 from ..engine import Value
 from ..engine.arrays import Array
@@ -69,7 +70,7 @@ class Probe:
         return self.model.train(training)(X.copy())
 
     def scored(self, out: Any, y: Array) -> Value:
-        loss = self.loss(out, y.copy())
+        loss = self.loss(as_prediction(out), y.copy())
         if not (isinstance(loss, Value) and loss.size == 1):
             raise TypeError("the loss must be a Value with one number, computed from the prediction without .data")
         return loss

@@ -16,6 +16,7 @@ import numpy as np
 from .. import ops, shaping
 from ..arrays import Array
 from ..dispatch import Operand, is_value
+from ..graph import notes
 from ..parameters import registered_at
 from .checked_array import CheckedArray
 
@@ -34,8 +35,12 @@ class AllPairsError(TypeError):
 
 
 class Pairs(NamedTuple):
-    rows: int
+    shapes: tuple[tuple[int, ...], ...]  # of the predictions and the targets
     reduced: bool = False  # whether the summing has begun
+
+
+class Prediction:
+    """A note on a model's output, from `fit` or its like, which is about to hand it to a loss with the targets."""
 
 
 def follow(op: Op, inputs: tuple[Value, ...], result: Value) -> None:
@@ -45,7 +50,7 @@ def follow(op: Op, inputs: tuple[Value, ...], result: Value) -> None:
     marks = [x._pairs for x in inputs if x._pairs]
     if marks and op in _REDUCTIONS:
         if result.size == 1:
-            raise _error(marks[0].rows)
+            raise _error(*marks[0].shapes)
         result._pairs = marks[0]._replace(reduced=True)
     elif marks and op in _SAME_NUMBERS:
         result._pairs = marks[0]
@@ -55,15 +60,24 @@ def follow(op: Op, inputs: tuple[Value, ...], result: Value) -> None:
 
 
 def _new_square(op: Op, inputs: tuple[Value, ...]) -> Pairs | None:
-    """A computed column minus or over a flat vector of data, or times one of labels, in either order."""
-    if op not in (ops.sub, ops.div, ops.mul):
+    """A computed column minus or over a flat vector of data, or times one of labels, in either order.
+
+    What is known to be a prediction may be the vector instead, and may meet the data in any op.
+    """
+    vector, column = sorted((inputs[0], inputs[-1]), key=lambda x: x.ndim)
+    if not (column.shape == (*vector.shape, 1) and vector.ndim == 1 < vector.size):
         return None
-    vector, column = sorted(inputs, key=lambda x: x.ndim)
-    is_variable = registered_at(vector) or (vector._tracked and vector.order)  # a parameter, or that of `tg.grad`
-    if vector.op or is_variable or not _is_computed_column(column) or vector.shape != (len(column),):
-        return None
+    for prediction, target in ((column, vector), (vector, column)):
+        if notes(prediction, Prediction) and _is_data(target):
+            return Pairs((prediction.shape, target.shape))
     numbers = getattr(vector._numbers, "example", vector._numbers)  # a symbol has those of the first batch
-    return Pairs(len(column)) if op is not ops.mul or _are_labels(numbers) else None
+    counts = op in (ops.sub, ops.div) or (op is ops.mul and _are_labels(numbers))
+    return Pairs((column.shape, vector.shape)) if counts and _is_computed_column(column) and _is_data(vector) else None
+
+
+def _is_data(x: Value) -> bool:
+    """A leaf, but neither a parameter nor the variable of a `tg.grad`."""
+    return x.op is None and not (registered_at(x) or (x._tracked and x.order))
 
 
 def _is_computed_column(x: Any) -> bool:
@@ -85,9 +99,9 @@ def unchecked() -> Iterator[None]:
         _is_checking.reset(token)
 
 
-def _error(rows: int) -> TypeError:
+def _error(prediction: tuple[int, ...], target: tuple[int, ...]) -> TypeError:
     return AllPairsError(
-        f"this combines predictions of shape ({rows}, 1) with targets of shape ({rows},), which pairs every "
+        f"this combines predictions of shape {prediction} with targets of shape {target}, which pairs every "
         "prediction with every target. If each row has its own target, use target.reshape(prediction.shape). "
         "If you do mean all the pairs, as for distances between points, say so with target[None]"
     )
@@ -116,4 +130,4 @@ class _BooleanColumn(CheckedArray):
 def _refuse_equal_to_flat(shape: tuple[int, ...], ufunc: np.ufunc, inputs: tuple[Any, ...]) -> None:
     for x in inputs if ufunc in (np.equal, np.not_equal) else ():
         if not isinstance(x, _BooleanColumn | Operand) and np.ndim(x) == 1 and shape == (len(x), 1) and _are_labels(x):
-            raise _error(shape[0])
+            raise _error(shape, np.shape(x))
