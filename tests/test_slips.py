@@ -438,7 +438,14 @@ def test_a_frozen_part_in_eval_mode_stays_so(rest):
 # Data
 
 
-@pytest.mark.parametrize("loss", [lambda out, y: ((out - y) ** 2).mean(), lambda out, y: abs(y / out - 1).mean()])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda out, y: ((out - y) ** 2).mean(),
+        lambda out, y: abs(y / out - 1).mean(),
+        lambda out, y: tg.maximum(out, y).mean(),
+    ],
+)
 def test_a_column_against_a_flat_target(loss):
     model = nn.Layer(2, 1)
     for attempt in (

@@ -35,6 +35,7 @@ from .engine import (
     where,
 )
 from .engine.mistakes import hints
+from .engine.ownership import COMPILING
 
 if TYPE_CHECKING:
     from . import estimators as estimators
@@ -92,16 +93,17 @@ _ON_FIRST_USE = {
     "load": "storage",
     "draw": "viz",
     "explain": "viz",
+    **{package: package for package in ("viz", "testing", "estimators")},
 }
 
 
 def _on_first_use(name: str) -> Any:
     """The upper packages load on first use, so that importing the package costs little more than NumPy."""
-    if name in ("viz", "testing", "estimators"):
-        return import_module(f".{name}", __name__)
-    if name in _ON_FIRST_USE:
-        return getattr(import_module(f".{_ON_FIRST_USE[name]}", __name__), name)
-    hints.no_attribute("tinygrad_edu", name)
+    if name not in _ON_FIRST_USE:
+        hints.no_attribute("tinygrad_edu", name)
+    with COMPILING.lock:
+        package = import_module(f".{_ON_FIRST_USE[name]}", __name__)
+    return globals().setdefault(name, package if name == _ON_FIRST_USE[name] else getattr(package, name))
 
 
 if not TYPE_CHECKING:  # or a type checker would let every misspelt name through

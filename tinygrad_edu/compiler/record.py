@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +15,7 @@ from ..engine.backward import backpropagate, first_gradient
 from ..engine.fast_numpy import quiet
 from ..engine.grad_mode import tracking
 from ..engine.graph import ancestry, as_computed
-from ..engine.ownership import Loan, peek, swapped, uncopied
+from ..engine.ownership import COMPILING, peek, swapped, uncopied
 from ..engine.symbols import Node, Symbol, rehearsal
 from ..optim import Optimizer
 from ..optim.bundle import State
@@ -28,12 +26,6 @@ from .program import Program, heading, plain, report, require_finite, stage, sto
 from .verify import MoreToCarry, carried_by_our_layers, verified
 from .watch import Route, Watch
 from .workspace import Workspace
-
-# One thread at a time records or compiles, and no other sees its symbols. A fork waits for it to finish, for the
-# child would inherit symbols in its models, and the locks of LLVM and of half-imported modules.
-COMPILING = Loan(lasting=True)
-if sys.platform != "win32":
-    os.register_at_fork(before=lambda: COMPILING.lock.acquire(), after_in_parent=lambda: COMPILING.lock.release())
 
 
 @quiet

@@ -12,7 +12,7 @@ from ..engine import CompileError, NonFiniteError, Value, validate
 from ..engine.arrays import as_numbers
 from ..engine.fast_numpy import quiet
 from ..engine.grad_mode import tracking
-from ..engine.ownership import Loan
+from ..engine.ownership import COMPILING, Loan
 from ..nn import Module
 from ..nn.data import check_columns, check_rows
 from ..nn.fitted import columns
@@ -21,7 +21,7 @@ from ..optim import Optimizer
 from ..optim.clipping import checked_norm
 from .job import Job
 from .numpy_backend import NumpyRunner
-from .record import COMPILING, recorded
+from .record import recorded
 from .simplify import simplify
 from .verify import MoreToCarry
 from .watch import Route, Watch, can_be_carried

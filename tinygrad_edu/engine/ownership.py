@@ -92,6 +92,10 @@ def _renew_locks() -> None:
 
 
 _LOANS = weakref.WeakSet[Loan]()
+
+# One thread at a time records a step, or imports or calls a compiler, and no other sees its symbols. A fork waits for
+# it (see random.py), for the child would inherit symbols, and the locks of LLVM and of half-imported modules.
+COMPILING = Loan(lasting=True)
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_renew_locks)
 

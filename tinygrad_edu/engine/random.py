@@ -12,6 +12,7 @@ import numpy as np
 
 from . import validate
 from .arrays import FLOAT64, Array, float_dtype
+from .ownership import COMPILING
 from .symbols import CompileError, Node, Symbol, rehearsing
 from .value import Value, constant
 
@@ -23,6 +24,7 @@ _held_over_a_fork: list[Any] = []
 
 def _before_fork() -> None:
     """NumPy locks a generator while it draws. A child that was forked just then would wait for it for ever."""
+    COMPILING.lock.acquire()  # first, for a recording may be about to draw
     _held_over_a_fork[:] = [_shared.bit_generator.lock] if _shared else []
     for lock in _held_over_a_fork:
         lock.acquire()
@@ -35,6 +37,7 @@ def _after_fork() -> None:
 
 if sys.platform != "win32":
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+    os.register_at_fork(after_in_parent=lambda: COMPILING.lock.release())
 
 
 def seed(n: int | None) -> None:
@@ -46,7 +49,8 @@ def seed(n: int | None) -> None:
     True
     """
     global _shared, _unseeded_in, _numpys_then
-    _shared, _unseeded_in = np.random.default_rng(n), os.getpid() if n is None else 0
+    with COMPILING.lock:  # this may import numpy.random
+        _shared, _unseeded_in = np.random.default_rng(n), os.getpid() if n is None else 0
     _numpys_then = _numpys_state()
 
 

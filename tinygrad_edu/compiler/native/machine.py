@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.ownership import Loan
+from ...engine.ownership import COMPILING, Loan
 from ...extras import needs
 
 with needs("fast", "The numba back end"):
@@ -37,17 +37,25 @@ IS_X86 = TRIPLE.startswith("x86")
 VECTOR_BYTES, REGISTERS = (64, 32) if _FEATURES.get("avx512f") else (32, 16)
 
 
-@functools.lru_cache(maxsize=64)
-def compiled(source: str) -> Any:
-    """The engine that holds its machine code. No address is written into a source, so equal models share it."""
-    host = {"cpu": llvm.get_host_cpu_name(), "features": _FEATURES.flatten()}
-    machine = llvm.Target.from_triple(TRIPLE).create_target_machine(**host, opt=2, codemodel="jitdefault", jit=True)
-    module = llvm.parse_assembly(f'target triple = "{TRIPLE}"\n{source}')
-    module.data_layout = str(machine.target_data)
-    module.verify()
-    engine = llvm.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    return engine
+class MachineCode:
+    def __init__(self, source: str) -> None:
+        host = {"cpu": llvm.get_host_cpu_name(), "features": _FEATURES.flatten()}
+        machine = llvm.Target.from_triple(TRIPLE).create_target_machine(**host, opt=2, codemodel="jitdefault", jit=True)
+        module = llvm.parse_assembly(f'target triple = "{TRIPLE}"\n{source}')
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine.finalize_object()
+
+    def address(self, function: str) -> int:
+        return self._engine.get_function_address(function)
+
+    def __del__(self, compiling: Loan = COMPILING) -> None:
+        with compiling.lock:  # freeing it takes LLVM's lock, which a fork must not find taken
+            vars(self).clear()
+
+
+compiled = functools.lru_cache(maxsize=64)(MachineCode)  # no address is written into a source, so equal models share it
 
 
 def blas_address(dtype: np.dtype) -> int:

@@ -21,19 +21,19 @@ class NativeRunner:
     def __init__(self, program: Program) -> None:
         self.workspace, self.carries = program.workspace, program.carries
         listing = Listing(program)
-        self.source, self._uses_blas, self._engine = listing.source, listing.uses_blas, machine.compiled(listing.code)
-        self._steps = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(self._engine.get_function_address("steps"))
+        self.source, self._uses_blas, self._code = listing.source, listing.uses_blas, machine.compiled(listing.code)
+        self._steps = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(self._code.address("steps"))
         count = helpers.threads() if any(task.is_shared for task in listing.tasks) else 1
         if self._uses_blas:
             machine.blas_libraries()  # looked for now, while a fork has to wait
 
         draws = [node for node in program.nodes if node.function is draw]
         self._draws = [(node.args, math.prod(node.shape), node.dtype) for node in draws]
-        self._table = Table(program, listing, draws, count, self._engine.get_function_address)
+        self._table = Table(program, listing, draws, count, self._code.address)
         header = self._table.header
         self._header, self._words, self._reals = header.ctypes.data, header.data, header.view(float).data
-        function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._engine.get_function_address("help"))
-        self._helpers = helpers.Helpers(count, self._words, partial(_help, function, self._engine, self._table))
+        function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._code.address("help"))
+        self._helpers = helpers.Helpers(count, self._words, partial(_help, function, self._code, self._table))
 
         # Copying a small batch is quicker than asking for its address.
         x, y, *_ = program.arguments
@@ -84,6 +84,6 @@ class NativeRunner:
             return self._steps(self._header)
 
 
-def _help(function: Any, engine: Any, table: Table, me: int) -> None:
+def _help(function: Any, code: Any, table: Table, me: int) -> None:
     """A helper's work. It keeps the code and the table alive, for it may outlast its runner."""
     function(table.header.ctypes.data, me)
