@@ -1,4 +1,4 @@
-"""The GPTs and convolutional nets, each written once for every library, from the same weights and data."""
+"""The GPTs, convolutional nets and generator, each written once for every library, from the same weights and data."""
 
 from dataclasses import dataclass
 
@@ -113,3 +113,126 @@ class Convolution:
             x = jax.nn.relu(x + weights[k + 1])
             x = x.reshape(len(x), x.shape[1] // 2, 2, x.shape[2] // 2, 2, -1).max((2, 4))
         return x.reshape(len(x), -1) @ weights[4] + weights[5]
+
+
+class _OfLayers:
+    """A net that is written with our layers. The peers' forms take its first weights, in their order."""
+
+    batches, dtype, small = 4, "float32", False
+
+    def weights(self):
+        import tinygrad_edu as tg
+
+        return [p.data for p in self.ours(tg).parameters()]
+
+    def _in_pytorch(self, torch, order):
+        def laid_out(x):
+            return x.permute(order).contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
+
+        return [laid_out(torch.tensor(array)).requires_grad_() for array in self.weights()]
+
+
+@dataclass(frozen=True)
+class ResNet(_OfLayers):
+    batch: int = 32
+    side: int = 32
+    widths: tuple = (16, 32, 64)
+    loss, optimizer, lr, momentum = "cross_entropy", "SGD", 0.01, 0.9
+
+    def data(self):
+        rng, rows = np.random.default_rng(1), (self.batches, self.batch)
+        return rng.normal(size=(*rows, self.side, self.side, 3)).astype("f"), rng.integers(10, size=rows)
+
+    def _forward(self, x, normed, relu, pooled):
+        """`normed(x, stride)` applies the next convolution and its BatchNorm."""
+        x = relu(normed(x, 1))
+        for k in range(len(self.widths)):
+            h = normed(relu(normed(x, 2 if k else 1)), 1)
+            x = relu(h + (normed(x, 2) if k else x))
+        return pooled(x)
+
+    def ours(self, tg):
+        nn, rng, workload = tg.nn, np.random.default_rng(0), self
+        plan = [(3, self.widths[0], 3, 1)]
+        for k, (cin, cout) in enumerate(zip((self.widths[0], *self.widths), self.widths)):
+            plan += [(cin, cout, 3, 2 if k else 1), (cout, cout, 3, 1), (cin, cout, 1, 2)][: 3 if k else 2]
+
+        class Model(nn.Module):
+            def __init__(self):
+                self.pairs = [
+                    nn.Sequential(
+                        nn.Conv2d(cin, cout, size, stride=stride, padding=size // 2, bias=False, dtype="f", rng=rng),
+                        nn.BatchNorm(cout, dtype="f"),
+                    )
+                    for cin, cout, size, stride in plan
+                ]
+                self.head = nn.Layer(workload.widths[-1], 10, dtype="f", rng=rng)
+
+            def forward(self, x):
+                pairs = iter(self.pairs)
+                return self.head(
+                    workload._forward(x, lambda x, _: next(pairs)(x), tg.Value.relu, lambda x: x.mean((1, 2)))
+                )
+
+        return Model()
+
+    def pytorch(self, torch):
+        F, weights = torch.nn.functional, self._in_pytorch(torch, (3, 2, 0, 1))
+        running = {len(x): (torch.zeros(len(x)), torch.ones(len(x))) for x in weights[1:-2:3]}
+
+        def forward(x):
+            def normed(x, stride):
+                kernel, gain, offset = next(rest), next(rest), next(rest)
+                x = F.conv2d(x, kernel, None, stride, kernel.shape[2] // 2)
+                return F.batch_norm(x, *running[len(gain)], gain, offset, True)
+
+            rest = iter(weights)
+            features = self._forward(x.permute(0, 3, 1, 2), normed, F.relu, lambda x: x.mean((2, 3)))
+            return torch.addmm(weights[-1], features, weights[-2])
+
+        return weights, forward
+
+    def jax(self, jax, weights, x):
+        def normed(x, stride):
+            kernel, gain, offset = next(rest), next(rest), next(rest)
+            margins = [(len(kernel) // 2,) * 2] * 2
+            x = jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, margins, None, None, ("NHWC", "HWIO", "NHWC"))
+            return (x - x.mean((0, 1, 2))) * jax.lax.rsqrt(x.var((0, 1, 2)) + 1e-5) * gain + offset
+
+        rest = iter(weights)
+        return self._forward(x, normed, jax.nn.relu, lambda x: x.mean((1, 2))) @ weights[-2] + weights[-1]
+
+
+@dataclass(frozen=True)
+class Generator(_OfLayers):
+    """A small DCGAN's: from 64 numbers to 7×7×64, and by two transposed convolutions to 28×28."""
+
+    batch: int = 64
+    loss, optimizer, lr = "mse", "Adam", 1e-3
+
+    def data(self):
+        rng, rows = np.random.default_rng(1), (self.batches, self.batch)
+        return rng.normal(size=(*rows, 64)).astype("f"), rng.uniform(-1, 1, (*rows, 28, 28, 1)).astype("f")
+
+    def ours(self, tg):
+        nn, how = tg.nn, {"dtype": "f", "rng": np.random.default_rng(0)}
+        return nn.Sequential(
+            nn.Layer(64, 7 * 7 * 64, "relu", **how),
+            lambda x: x.reshape(-1, 7, 7, 64),
+            nn.ConvTranspose2d(64, 32, 4, stride=2, padding=1, bias=False, **how),
+            nn.BatchNorm(32, dtype="f"),
+            "relu",
+            nn.ConvTranspose2d(32, 1, 4, "tanh", stride=2, padding=1, **how),
+        )
+
+    def pytorch(self, torch):
+        F, weights = torch.nn.functional, self._in_pytorch(torch, (2, 3, 0, 1))
+        weight, bias, first, gain, offset, second, last_bias = weights
+        running = torch.zeros(32), torch.ones(32)
+
+        def forward(x):
+            x = torch.addmm(bias, x, weight).relu().reshape(-1, 7, 7, 64).permute(0, 3, 1, 2)
+            x = F.batch_norm(F.conv_transpose2d(x, first, None, 2, 1), *running, gain, offset, True).relu()
+            return F.conv_transpose2d(x, second, last_bias, 2, 1).tanh().permute(0, 2, 3, 1)
+
+        return weights, forward

@@ -20,6 +20,7 @@ from .harness import alone, in_turn, race, show, verdict
 from .workloads import DEPTHS, OTHERS, WORKLOADS, Workload
 
 PYTORCH = {"PyTorch": partial(steps.pytorch, False), "PyTorch fused": partial(steps.pytorch, True)}
+IMAGE_GOALS = {"lenet": (0.5, 2), "resnet": (0.2, 1.3), "generator": (0.25, 1)}  # eager, and machine code
 
 
 def step(workloads):
@@ -27,17 +28,15 @@ def step(workloads):
     eagerly = {True: [], False: []}
     for name, w in workloads.items():
         is_mlp = isinstance(w, Workload)
-        t = race(
-            ours | PYTORCH | {"jax.jit": steps.jax_jit} | ({"products": steps.products} if is_mlp else {}), w, repeats=5
-        )
+        peers = PYTORCH | ({"jax.jit": steps.jax_jit} if is_mlp or hasattr(w, "jax") else {})
+        t = race(ours | peers | ({"products": steps.products} if is_mlp else {}), w, repeats=5)
         show(f"{name}, a step", t)
         pytorch = min(t[name] for name in PYTORCH)
-        eagerly[w.small].append(pytorch / t["eager"])
-        verdict("PyTorch / eager", pytorch / t["eager"], 2 if w.small else 0.5 if "lenet" in name else 0.75)
+        eagerly[w.small] += [pytorch / t["eager"]] * (name not in IMAGE_GOALS or name == "lenet")
+        goals = IMAGE_GOALS.get(name) or ((2, 4) if w.small else (0.75, 1.1 if is_mlp else 2))
+        verdict("PyTorch / eager", pytorch / t["eager"], goals[0])
         verdict("eager / numpy", t["eager"] / t["numpy"], 1.5 if w.small else 1)
-        verdict(
-            "the quicker peer / numba", min(pytorch, t["jax.jit"]) / t["numba"], 4 if w.small else 1.1 if is_mlp else 2
-        )
+        verdict("the quicker peer / numba", min(t[peer] for peer in peers) / t["numba"], goals[1])
         if is_mlp and not w.small:
             verdict("numba / products alone", t["numba"] / t["products"], at_most=1.15 if name == "wide" else 1.25)
     print()
@@ -50,6 +49,8 @@ def step(workloads):
 
 def compiling(workloads):
     for name, w in workloads.items():
+        if not (isinstance(w, Workload) or hasattr(w, "jax")):
+            continue
         t = {library: alone(whole.compile_seconds, library, w) for library in ("numba", "jax.jit")}
         show(f"{name}, time to the first step", t, "s")
         verdict("numba / jax.jit", t["numba"] / t["jax.jit"], at_most=1.5)
@@ -160,6 +161,11 @@ def scalar(_):
 
 
 def memory(_):
+    trainers = {backend: partial(steps.compiled, backend) for backend in ("numpy", "numba")}
+    trainers |= {"eager": steps.eager, "PyTorch": PYTORCH["PyTorch"]}
+    peaks = {name: alone(whole.peak, setup, WORKLOADS["resnet"]) for name, setup in trainers.items()}
+    show("resnet, the process's peak", peaks, "MB")
+    verdict("compiled / PyTorch", max(peaks["numpy"], peaks["numba"]) / peaks["PyTorch"], at_most=1)
     sizes = {name: scalars.node_bytes(name) for name in ("ours", "micrograd")}
     show("a scalar node", sizes, "bytes")
     verdict("ours / micrograd", sizes["ours"] / sizes["micrograd"], at_most=0.5)

@@ -15,6 +15,10 @@ def _cycling(step, batches):
     return lambda: step(*next(batches)), 1, [float(step(*next(batches))) for _ in range(3)]
 
 
+def _momentum(w):
+    return [w.momentum] if hasattr(w, "momentum") else []
+
+
 def _our_parts(w):
     import tinygrad_edu as tg
 
@@ -23,7 +27,12 @@ def _our_parts(w):
         model.load_state_dict(dict(zip(model.state_dict(), w.weights())))
     else:
         model = w.ours(tg)
-    return tg, model, getattr(tg.losses, w.loss), getattr(tg.optim, w.optimizer)(model.parameters(), w.lr)
+    return (
+        tg,
+        model,
+        getattr(tg.losses, w.loss),
+        getattr(tg.optim, w.optimizer)(model.parameters(), w.lr, *_momentum(w)),
+    )
 
 
 def eager(w):
@@ -79,7 +88,7 @@ def pytorch(fused, w):
 
     weights, forward = _pytorch_mlp(w, torch) if isinstance(w, Workload) else w.pytorch(torch)
     kind = getattr(torch.optim, w.optimizer.replace("Prop", "prop"))
-    optimizer = kind(weights, w.lr, **({"fused": True} if fused and w.optimizer != "RMSProp" else {}))
+    optimizer = kind(weights, w.lr, *_momentum(w), **({"fused": True} if fused and w.optimizer != "RMSProp" else {}))
     losses = {"mse": F.mse_loss, "hinge": lambda z, y: torch.relu(1 - y * z).mean()}
     if hasattr(w, "letters"):
         losses["cross_entropy"] = lambda z, y: F.cross_entropy(z.flatten(0, 1), y.flatten())
@@ -114,6 +123,8 @@ def _functional(w, xp, activations, log_softmax, value_and_grad, jax=None):
     def step(state, batch):
         weights, ms, vs, t = state
         value, grads = value_and_grad(loss)(weights, *batch)
+        if _momentum(w):
+            grads = ms = [w.momentum * m + g for m, g in zip(ms, grads)]
         if w.optimizer == "RMSProp":
             vs = [0.99 * v + 0.01 * g * g for v, g in zip(vs, grads)]
             grads = [g / (xp.sqrt(v) + 1e-8) for g, v in zip(grads, vs)]
@@ -130,7 +141,7 @@ def _functional(w, xp, activations, log_softmax, value_and_grad, jax=None):
     weights = [xp.array(array) for array in w.weights()]
     return step, (
         weights,
-        zeros(w.optimizer == "Adam"),
+        zeros(w.optimizer == "Adam" or _momentum(w)),
         zeros(w.optimizer != "SGD"),
         0.0 if w.optimizer == "Adam" else None,
     )

@@ -66,6 +66,12 @@ def compile_cost(backend, w):
     return compile_seconds(backend, w), _megabytes("VmHWM") - before
 
 
+def peak(setup, w):
+    """The megabytes that a process has needed by the end of a few steps."""
+    setup(w)
+    return _megabytes("VmHWM")
+
+
 def _megabytes(name):
     """From Linux. The peak that `getrusage` gives starts at that of the parent process."""
     return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text("utf-8"))[1]) / 1024

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .course import GPT, Convolution
+from .course import GPT, Convolution, Generator, ResNet
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,8 @@ WORKLOADS = {
     "mini-gpt": GPT(32, 16, 64, 2, "float32", small=False),
     "tiny-conv": Convolution(32, 8, 3, small=True),
     "lenet": Convolution(64, 28, 5, small=False),
+    "resnet": ResNet(),
+    "generator": Generator(),
 }
 
 # Shapes, activations and optimizers that have no target of their own.
@@ -62,6 +64,7 @@ OTHERS = {
     "large-tanh": Workload((300, 500, 200, 26), 200, 20, activation="tanh", optimizer="SGD", lr=0.01),
     "odd-gpt": GPT(10, 21, 40, 3, "float32", small=False),
     "odd-conv": Convolution(25, 20, 3, small=False, filters=(6, 12)),
+    "odd-resnet": ResNet(20, 24, (12, 20, 36)),
 }
 
 DEPTHS = {

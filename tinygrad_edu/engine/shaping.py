@@ -60,12 +60,6 @@ def strided(x: Array, shape: Index, strides: Index, start: int) -> Array:
 
 
 @recordable
-def side_by_side(x: Array) -> Array:
-    """The same array, with no gaps or overlaps in memory, for NumPy is slow over many short runs."""
-    return np.ascontiguousarray(x)
-
-
-@recordable
 def add_strided(values: Array, strides: Index, start: int, shape: Index) -> Array:
     """Zeros with `values` added where `strided` would have read them. Windows may overlap."""
     out = np.zeros(shape, values.dtype)
@@ -129,13 +123,9 @@ transpose.shape_advice = lambda x: "list every axis, in its new order; to exchan
 
 
 @functools.cache
-def named_view(name: str, packed: bool = False) -> Op:
-    """`view`, under the name of the function that asked for it. If `packed`, its numbers are copied side by side."""
-
-    def copied(x: Array, **settings: Any) -> Array:
-        return side_by_side(view.forward(x, **settings))
-
-    named = Op(name, copied if packed else view.forward, *view.rules, builtin=True)
+def named_view(name: str) -> Op:
+    """`view`, under the name of the function that asked for it."""
+    named = Op(name, view.forward, *view.rules, builtin=True)
     named.rearranges = True
     return named
 

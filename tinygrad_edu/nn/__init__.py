@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ..engine.mistakes import hints
-from .convolution import AvgPool2d, Conv2d, Flatten, MaxPool2d
+from .convolution import AvgPool2d, Conv1d, Conv2d, ConvTranspose2d, Flatten, MaxPool2d
 from .embedding import Embedding
 from .layers import MLP, Dropout, Layer, Neuron, Sequential
 from .module import Module
@@ -14,7 +14,9 @@ __all__ = [
     "MLP",
     "AvgPool2d",
     "BatchNorm",
+    "Conv1d",
     "Conv2d",
+    "ConvTranspose2d",
     "Dropout",
     "Embedding",
     "Flatten",

@@ -39,11 +39,6 @@ def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
     )
 
 
-def affine(a: Value, b: Value, bias: Value | None) -> Value:
-    """a @ b, plus the bias if there is one, as a single op."""
-    return forward(ops.matmul, (a, b)) if bias is None else forward(ops.linear, (a, b, bias))
-
-
 class Neuron(BuiltinLayer):
     """activation(w₀x₀ + w₁x₁ + … + b), with a scalar Value for each weight, so that pictures show them all.
 
@@ -113,7 +108,12 @@ class Layer(BuiltinLayer):
 
     def forward(self, x: Data) -> Value:
         weight = uncopied(self.weight)
-        z = affine(samples(self, x, len(weight), weight.dtype), self.weight, self.bias)
+        x = samples(self, x, len(weight), weight.dtype)
+        z = (
+            forward(ops.matmul, (x, self.weight))
+            if self.bias is None
+            else forward(ops.linear, (x, self.weight, self.bias))
+        )
         return activate(self.activation, z)
 
     def outline(self) -> list[str]:

@@ -12,6 +12,9 @@ _PARAMETERS, _PARTS = ("weight", "bias", "w", "b"), ("layers", "dropout")
 def upgraded(header: dict[str, Any]) -> dict[str, Any]:
     """They kept the library's parts in a `blueprint`, where parts and parameters referred to each other by number."""
     if header["version"] >= 3:
+        for module in header["modules"].values():
+            if module["part"] in ("MaxPool2d", "AvgPool2d"):  # which had no padding before 0.4.0
+                module["attributes"].setdefault("padding", {"literal": "(0, 0)"})
         return header
     plan, modules = header["blueprint"], header["modules"]
     for module in modules.values():

@@ -59,7 +59,7 @@ class Schedule:
 
     def _place(self, node: Node) -> None:
         sources = node.inputs
-        target = sources.pop(0) if node.function in (store, accumulate) or "into" in node.keywords else None
+        target = sources.pop(0) if node.function in (store, accumulate) else None
         shape = _loop_shape(node, sources, target)
         # A source that is read element by element may share its loop. Any other must be finished first.
         in_step = [x for x in sources if x.shape == shape and not (node.function is gather and x is sources[0])]

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ...engine.fast_numpy import reduced_axes
-from ...engine.shaping import add_at, add_strided, side_by_side, strided, take
+from ...engine.shaping import add_at, add_strided, strided, take
 from ...engine.symbols import Node, Symbol, astype, record, replaced, require
+from ...nn.windows import filters_times_windows, planes_times_windows
 from ..program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
 from .arrays import VIEWS, Arrays, accumulate, unsupported
 from .indexing import indexing
-from .multiplying import added_as_made, product
+from .multiplying import product, window_product
 
 
 def lowered(program: Program) -> Arrays:
@@ -36,16 +37,15 @@ def _lowered(arrays: Arrays, node: Node) -> Node | Symbol | None:
         return indexing(arrays, node)
     node.args = replaced(node.args, np.ndarray, lambda array: arrays.symbol(array).node)
     args = replaced(node.args, Node, Symbol)
-    if function is side_by_side:  # a fused loop reads any layout well
-        return args[0]
+    if function in (filters_times_windows, planes_times_windows):
+        return window_product(arrays, node, *args)
     if function is np.reshape:
         return arrays.reshaped(*args)
     if function is strided:
         return record(strided, arrays.in_rows(args[0]), *args[1:])
     if function is add_strided:
         out = arrays.new(node.shape, node.dtype, 0)
-        if not added_as_made(arrays, target := strided(out, args[0].shape, *args[1:3]), args[0]):
-            arrays.program.effect(accumulate, target, args[0], np.add)
+        arrays.program.effect(accumulate, strided(out, args[0].shape, *args[1:3]), args[0], np.add)
         return out
     if function is np.matmul and not node.keywords:
         return arrays.reshaped(product(arrays, *(x.astype(node.dtype) for x in args)), node.shape)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...engine.symbols import Node
-from .arithmetic import applied, folded, times_plus
+from .arithmetic import folded, times_plus
 from .arrays import Arrays
 from .kernel import Address, Axes, Kernel, Vector, element, literal
 from .machine import REGISTERS, VECTOR_BYTES, blas_address
@@ -22,36 +22,28 @@ class ProductWriter:
 
     def __init__(self, node: Node, arrays: Arrays) -> None:
         self.node, self.arrays, self.kernel = node, arrays, Kernel()
-        *self.target, a, b = node.args  # the target, if the product is to be added into an array that exists
+        a, b = node.args
         self.operands, self.method, self.dtype = (a, b), node.keywords["method"], a.dtype
         self.stack, (self.m, self.k), self.n = node.shape[:-2], a.shape[-2:], node.shape[-1]
         self.a_down, self.a_across = arrays.strides(a, a.shape)[-2:]
         plain = [[axis] for axis in zip(b.shape[-2:], arrays.strides(b, b.shape)[-2:])]
         axes: list[Axes] = node.keywords["axes"] or list(plain)
         self.b_down, self.b_across = axes
-        self.out_down: Axes = [(self.m, self.n)]
-        if self.target:  # its columns lie in runs, and b's are cut to match
-            self.out_down, self.out_across = node.keywords["into"][1:]
-            self.b_across = _like(self.out_across)
-        else:
-            self.out_across = _like(self.b_across)
+        self.out_across = _like(self.b_across)
         self.lanes = VECTOR_BYTES // node.dtype.itemsize
         self.work = math.prod(node.shape) * self.k / 4
 
     def written(self, may_share: bool) -> Kernel:
-        k, stack, matrices = self.kernel, self.stack, (*self.operands, *(self.target or [self.node]))
+        k, stack, matrices = self.kernel, self.stack, (*self.operands, self.node)
         pointers = [k.address(Address(*self.arrays.place(x))) for x in matrices]
         with ExitStack() as loops:
             for axis, size in enumerate(stack):
                 i = loops.enter_context(k.loop(size, shared=may_share and size > 1 and not k.is_shared))
-                if self.target:
-                    strides = [self.m * self.a_down, 0, self.node.keywords["into"][0]]
-                else:
-                    strides = [self.arrays.strides(x, stack + x.shape[-2:])[axis] for x in matrices]
+                strides = [self.arrays.strides(x, stack + x.shape[-2:])[axis] for x in matrices]
                 pointers = [k.moved(x, self.dtype, (i, stride)) for x, stride in zip(pointers, strides)]
             self.a, self.b, self.out = pointers
             {"rows": self._by_rows, "dots": self._by_dots, "blas": self._by_blas}[self.method](
-                may_share and not (k.is_shared or self.target)
+                may_share and not k.is_shared
             )
         return k
 
@@ -94,12 +86,8 @@ class ProductWriter:
             row = {c: k.load(k.moved(b, dtype, (c, 1)), dtype, width) for c, width in widths.items()}
             numbers = [k.load(k.moved(a, dtype, (r, self.a_down)), dtype, 1) for r in range(rows)]
             sums[:] = [times_plus(k, k.spread(numbers[r], widths[c]), row[c], x) for (r, c), x in zip(cells, sums)]
-        starts = [k.along(out, dtype, self._plus(i, r), self.out_down) for r in range(rows)]
         for (r, c), total in zip(cells, sums):
-            place = k.moved(starts[r], dtype, (c, 1))
-            k.store(
-                applied(k, np.add, dtype, k.load(place, dtype, total.lanes), total) if self.target else total, place
-            )
+            k.store(total, k.moved(out, dtype, (self._plus(i, r), self.n), (c, 1)))
 
     def _by_dots(self, shared: bool) -> None:
         """Each result is the dot product of two long runs of numbers. A tile of them shares its loads."""
