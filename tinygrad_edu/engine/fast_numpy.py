@@ -15,7 +15,7 @@ from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .arrays import FLOAT32, FLOAT64, Array, Axis, F
-from .symbols import Symbol, holds
+from .symbols import Symbol, holds, recordable
 
 # glibc hands freed memory straight back to the system until it has seen one large block freed, and then every
 # temporary array pays for fresh pages: up to ten times its arithmetic. So free one, without ever touching it.
@@ -70,11 +70,11 @@ def all_finite(x: Array) -> bool:
     if x.size <= _RUN:
         flat = x if x.ndim == 1 else x.ravel("K")
         return isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
-    return (x.flags.forc and isfinite(_sum_of_squares(x.ravel("K")))) or bool(np.isfinite(x).all())
+    return (x.flags.forc and isfinite(_squared_length(x.ravel("K")))) or bool(np.isfinite(x).all())
 
 
 @quiet
-def _sum_of_squares(x: ndarray) -> Array:
+def _squared_length(x: ndarray) -> Array:
     """BLAS would share out one long product, and draw x into another core's cache, which slows its next use."""
     whole = x.size - x.size % _RUN
     runs, rest = x[:whole].reshape(-1, _RUN), x[whole:]
@@ -180,6 +180,14 @@ def summed(x: Array, axis: Axis = None, keepdims: Any = False) -> Array:
         if x.ndim > 2 and axis == -1 and x.shape[-1] <= _SHORT and x.flags.c_contiguous:
             return summed(as_rows(x), -1).reshape(x.shape[:-1] + (1,) * bool(keepdims))
     return np.add.reduce(x, axis, keepdims=keepdims)
+
+
+@recordable
+def sum_of_squares(x: Array, axis: Axis) -> Array:
+    """`(x * x).sum(axis, keepdims=True)`, in one pass."""
+    axes, reduced = list(range(x.ndim)), reduced_axes(x, axis)
+    sums = np.einsum(x, axes, x, axes, [i for i in axes if i not in reduced])
+    return sums.reshape([1 if i in reduced else size for i, size in enumerate(x.shape)])
 
 
 def add_rows(values: Array, rows: Array, count: int) -> Array:

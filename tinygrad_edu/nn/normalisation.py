@@ -12,6 +12,7 @@ from ..engine.ownership import uncopied
 from ..engine.value import as_value
 from .builtin import BuiltinLayer
 from .layers import samples
+from .ops import centre, mean_square
 
 
 class _Norm(BuiltinLayer):
@@ -53,8 +54,8 @@ class LayerNorm(_Norm):
         x = self._features(x)
         if self.weight.size == 1:
             raise ValueError("LayerNorm of a single feature gives 0 whatever the input; it needs two or more")
-        centred = x - x.mean(-1, keepdims=True)
-        variance = (centred**2).mean(-1, keepdims=True)
+        centred = centre(x, axis=-1)
+        variance = mean_square(centred, axis=-1)
         return centred * (variance + self.eps) ** -0.5 * self.weight + self.bias
 
 
@@ -89,10 +90,10 @@ class BatchNorm(_Norm):
                 f"{self!r} is in training mode, and needs two or more numbers for each feature to find their variance, "
                 f"but got shape {x.shape}; give it a larger batch, or to predict, call model.eval() first"
             )
-        mean = x.mean(others)
-        centred = x - mean
-        variance = (centred**2).mean(others)
-        unbiased = uncopied(variance) * (count / (count - 1))
-        self.running_mean = (1 - self.momentum) * self.running_mean + self.momentum * uncopied(mean)
+        centred = centre(x, axis=others)
+        variance = mean_square(centred, axis=others).reshape(-1)
+        first = (0,) * len(others)  # what was taken away from any one place is the mean
+        mean, unbiased = uncopied(x)[first] - uncopied(centred)[first], uncopied(variance) * (count / (count - 1))
+        self.running_mean = (1 - self.momentum) * self.running_mean + self.momentum * mean
         self.running_var = (1 - self.momentum) * self.running_var + self.momentum * unbiased
         return centred * (self.weight * (variance + self.eps) ** -0.5) + self.bias

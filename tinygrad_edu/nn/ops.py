@@ -1,4 +1,4 @@
-"""The derivatives of convolution and pooling. The arithmetic is in windows.py.
+"""The derivatives of convolution, pooling and normalisation. The arithmetic of the first two is in windows.py.
 
 A convolution is linear in the image and in the kernel. So are its two gradients, in what they are made from, and the
 derivatives of each of the three are the other two. That gives every order, with no formula written twice.
@@ -12,9 +12,10 @@ import numpy as np
 
 from ..engine import Op, ops, shaping
 from ..engine.arrays import Array
+from ..engine.fast_numpy import quiet, sum_of_squares
 from ..engine.ops import op
 from ..engine.symbols import shown_as
-from .windows import Windows, convolve, images_of, padded, planes, stamp, weigh_windows, window_view
+from .windows import Windows, convolve, images_of, padded, planes, side_by_side, stamp, weigh_windows, window_view
 
 conv: Op = op(
     "conv",
@@ -47,7 +48,7 @@ def _pool(name: str, reduction: Op, margin: float, notation: str) -> Op:
                 + np.pad(np.zeros(windows.image, x.dtype), windows.padding, constant_values=margin)[:, None, :, None]
             )
         where = window_view(whole.shape, windows.size, windows.stride)
-        return whole, shaping.view(whole, **where), where
+        return whole, side_by_side(shaping.view(whole, **where)), where
 
     def forward(x: Array, windows: Windows) -> Array:
         return images_of(reduction(each_window(x, windows)[1], axis=(0, 1)))
@@ -64,6 +65,19 @@ def _pool(name: str, reduction: Op, margin: float, notation: str) -> Op:
 
 max_pool = _pool("max_pool", ops.largest, -np.inf, "to_largest")
 avg_pool = _pool("avg_pool", ops.mean, 0, "share_out")
+
+
+# Normalisation. These two could be made of the engine's ops, with twice the passes over memory.
+
+# Taking away the mean is linear and symmetric, so its rule is itself.
+centre: Op = op(
+    "centre", lambda x, axis: x - ops.mean(x, axis=axis, keepdims=True), lambda g, out, x, axis: centre(g, axis=axis)
+)
+mean_square = op(
+    "mean_square",
+    quiet(lambda x, axis: (total := sum_of_squares(x, axis)) * (total.size / max(x.size, 1))),
+    lambda g, out, x, axis: x * (2 * out.size / max(x.size, 1) * g),
+)
 
 conv.letter = conv_transpose.letter = "c"
 max_pool.letter = avg_pool.letter = "p"

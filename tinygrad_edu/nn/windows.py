@@ -71,6 +71,12 @@ def window_view(shape: tuple[int, ...], size: Pair, stride: Pair) -> dict[str, A
     return {"shape": (*size, down, channels, across, batch), "strides": strides, "start": 0}
 
 
+@recordable
+def side_by_side(x: Array) -> Array:
+    """The same array, with no gaps or overlaps in memory, for NumPy is slow over many short runs."""
+    return np.ascontiguousarray(x) if type(x) is np.ndarray else x
+
+
 def convolve(x: Array, kernel: Array, windows: Windows) -> Array:
     """out[i, j] = Σ x[i × stride + di, j × stride + dj] @ kernel[di, dj]."""
     filters = kernel.reshape(-1, kernel.shape[3]).T
@@ -125,7 +131,7 @@ def planes_times_windows(y: Array, x: Array, size: Pair, stride: Pair) -> Array:
 
 def _matrices(x: Array, size: Pair, stride: Pair) -> Array:
     """For each row of windows, a matrix with a column for each. Only the shifts along the width need a copy."""
-    height, channels, _, batch = x.shape
+    height, channels, _, batch = (x := np.ascontiguousarray(x)).shape
     down, across = _count(x.shape[::2], size, stride)
     shifts = np.empty((height, size[1], channels, across, batch), x.dtype)
     for dj in range(size[1]):

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.fast_numpy import reduced_axes
+from ...engine.fast_numpy import reduced_axes, sum_of_squares
 from ...engine.shaping import add_at, add_strided, strided, take
 from ...engine.symbols import Node, Symbol, astype, record, replaced, require
-from ...nn.windows import filters_times_windows, planes_times_windows
+from ...nn.windows import filters_times_windows, planes_times_windows, side_by_side
 from ..program import EFFECTS, Program, is_elementwise, is_reduction, require_finite, store
 from .arrays import VIEWS, Arrays, accumulate, unsupported
 from .indexing import indexing
@@ -39,6 +39,10 @@ def _lowered(arrays: Arrays, node: Node) -> Node | Symbol | None:
     args = replaced(node.args, Node, Symbol)
     if function in (filters_times_windows, planes_times_windows):
         return window_product(arrays, node, *args)
+    if function is side_by_side:  # a fused loop reads any layout well
+        return args[0]
+    if function is sum_of_squares:
+        return arrays.reduced(np.add, args[0] * args[0], args[1], node.dtype)
     if function is np.reshape:
         return arrays.reshaped(*args)
     if function is strided:

@@ -94,10 +94,10 @@ class ProductWriter:
         k, dtype, lanes, by_rows = self.kernel, self.dtype, self.lanes, self.m >= 8
         # Columns that are close in memory go into one tile. Those of neighbouring windows are nearly the same numbers.
         b_across, out_across = zip(*sorted(zip(self.b_across, self.out_across), key=lambda axes: -axes[0][1]))
-        for j, columns in k.stretches(self.n, 5 if REGISTERS > 16 else 2, shared=shared and not by_rows):
-            tops = [k.along(self.b, dtype, self._plus(j, c), b_across) for c in range(columns)]
-            outs = [k.along(self.out, dtype, self._plus(j, c), out_across) for c in range(columns)]
-            for i, rows in k.stretches(self.m, 4, shared=shared and by_rows):
+        for i, rows in k.stretches(self.m, 4, shared=shared and by_rows):  # those rows of a stay in the nearest cache
+            for j, columns in k.stretches(self.n, 5 if REGISTERS > 16 else 3, shared=shared and not by_rows):
+                tops = [k.along(self.b, dtype, self._plus(j, c), b_across) for c in range(columns)]
+                outs = [k.along(self.out, dtype, self._plus(j, c), out_across) for c in range(columns)]
                 cells = list(itertools.product(range(rows), range(columns)))
                 sums = [literal(0, dtype, lanes) for _ in cells]
                 with ExitStack() as loops:
