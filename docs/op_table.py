@@ -24,12 +24,20 @@ MOVES = {
     "cofactors": "the sum of the cofactors of `a` with each row in turn replaced by that of `g`",
     "logabsdet": "`g × inv(a)ᵀ`",
     "det_sign": "0",
+    "conv(x, kernel)": "`conv_transpose(g, kernel)`; `kernel_gradient(x, g)`",
+    "conv_transpose(y, kernel)": "`conv(g, kernel)`; `kernel_gradient(g, y)`",
+    "kernel_gradient(x, y)": "`conv_transpose(y, g)`; `conv(x, g)`",
+    "max_pool": "`g`, given to the largest entry of each window",
+    "avg_pool": "`g`, shared out over each window",
+    "centre": "`g`, less its mean",
+    "mean_square": "`g × 2 × a`, over the count",
 }
 
 
 def row(name, op):
-    if name in MOVES:  # what these do depends on a setting, so they are put in words
-        return f"| `{name}` | {MOVES[name]} |"
+    for call, words in MOVES.items():  # what these do depends on a setting, so they are put in words
+        if call.partition("(")[0] == name:
+            return f"| `{call}` | {words} |"
     inputs = [np.array([[0.5, 0.25], [0.25, 0.5]])] * len(op.rules)
     out, names = op.forward(*inputs), "abc"[: len(inputs)]
     rules = [

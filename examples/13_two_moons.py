@@ -14,7 +14,7 @@ model = nn.MLP(2, [16, 16, 1], "relu", output="sigmoid")
 
 tg.fit(model, X, y, loss="binary_cross_entropy", optimizer=optim.Adam(model.parameters(), 0.01), epochs=60)
 
-accuracy = metrics.accuracy(model(X_test), y_test)
+accuracy = metrics.accuracy(model.predict(X_test), y_test)
 print(f"test accuracy: {accuracy:.1%}")
 Path("out").mkdir(exist_ok=True)
 viz.plot_decision_boundary(model, X, y).figure.savefig("out/two-moons.png")

@@ -17,7 +17,7 @@ model = nn.MLP(1, [24, 24, 1], "tanh")
 tg.fit(model, x, y, epochs=300, schedule=optim.cosine_schedule(0.02, epochs=300))
 
 grid = np.linspace(-3, 3, 200)
-curve = model(grid).data[:, 0]
+curve = model.predict(grid)[:, 0]
 error = np.sqrt(np.mean((curve - np.sin(2 * grid)) ** 2))
 print(f"distance from the true curve: {error:.3f}, where the noise is 0.15")
 

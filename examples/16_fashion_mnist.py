@@ -33,8 +33,7 @@ model = nn.MLP(784, [256, 128, 10], "relu", dtype=np.float32)
 schedule = optim.cosine_schedule(1e-3, epochs)
 print(tg.fit(model, X, y, loss="cross_entropy", epochs=epochs, batch_size=128, schedule=schedule))
 
-with tg.no_grad():
-    logits = model(X_test)
+logits = model.predict(X_test)
 accuracy = metrics.accuracy(logits, y_test)
 print(f"test accuracy: {accuracy:.1%}")
 

@@ -47,7 +47,6 @@ history = tg.fit(model, windows[:, :-1], windows[:, 1:], loss="cross_entropy", o
 print(f"loss: {history.loss[0]:.2f} at first, {history.loss[-1]:.2f} at last")
 
 written = list(tokens[:8])
-with tg.no_grad():
-    for _ in range(88):
-        written.append(model(np.array(written[-CONTEXT:]))[-1].data.argmax())
+for _ in range(88):
+    written.append(model.predict(written[-CONTEXT:])[-1].argmax())
 print("".join(alphabet[written]))

@@ -35,7 +35,7 @@ optimizer = optim.Adam(model.parameters(), 0.003)
 history = tg.fit(model, X, X, loss=negative_elbo, optimizer=optimizer, epochs=epochs, batch_size=64, backend="numpy")
 print(history)
 
-codes = model.encoder(X).data[:, :2]
+codes = model.encoder.predict(X)[:, :2]
 grid = np.stack(np.meshgrid(np.linspace(-2, 2, 12), np.linspace(2, -2, 12)), axis=-1)
 digits = model.decoder(grid).sigmoid().data.reshape(12, 12, 8, 8)
 sheet = np.pad(digits, ((0, 0), (0, 0), (1, 1), (1, 1))).swapaxes(1, 2).reshape(120, 120)

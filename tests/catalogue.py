@@ -10,6 +10,8 @@ from hypothesis.extra import numpy as hnp
 import tinygrad_edu as tg
 from tinygrad_edu import losses
 from tinygrad_edu.engine import ops, shaping
+from tinygrad_edu.nn import ops as nn_ops
+from tinygrad_edu.nn.windows import Windows
 from tinygrad_edu.testing import check_op, strategies
 
 ANY, POSITIVE, PROBABILITY = (-3, 3), (0.1, 4), (0.05, 0.95)
@@ -174,6 +176,40 @@ def windows(x):
     return shaping.view(x, shape=(2, 3, 2), strides=(4, 1, 1), start=1)
 
 
+WINDOWS = Windows(image=(4, 3), size=(3, 2), stride=(2, 1), padding=((1, 1), (0, 0)))
+IMAGES, KERNEL, MAPS = (1, 4, 3, 2), (3, 2, 2, 1), (1, 2, 2, 1)
+FIRST, LAST = (0, 3, 1, 2), (0, 2, 3, 1)  # to put the channels there
+
+
+def on_windows(op, theirs, *shapes):
+    """`theirs` gets images with their channels first."""
+
+    def in_torch(t, *tensors):
+        return theirs(t, *(x.permute((3, 2, 0, 1) if x.shape == KERNEL else FIRST) for x in tensors))
+
+    return Case(lambda *xs: op(*xs, windows=WINDOWS), in_torch, (ANY,) * len(shapes), lambda side: st.just(shapes))
+
+
+def torch_kernel_gradient(t, x, y):
+    patches = t.nn.functional.unfold(x, (3, 2), 1, (1, 0), (2, 1))
+    return (patches @ y.flatten(2).mT).sum(0).reshape(2, 3, 2, 1).permute(1, 2, 0, 3)
+
+
+def pool(name):
+    return lambda t, x: getattr(t.nn.functional, name)(x, (3, 2), (2, 1), (1, 0)).permute(LAST)
+
+
+def written(x, new):
+    """The rows 2, 0 and 2 again are set, and then added to."""
+    if isinstance(x, tg.Value):
+        return x.at[[2, 0, 2], 1:].set(new).at[[1, 1]].add(new[:2, :1]).at[0, 0].set(new[1, 1])
+    x = x.copy()
+    x[[2, 0, 2], 1:] = new
+    np.add.at(x, [1, 1], new[:2, :1])
+    x[0, 0] = new[1, 1]
+    return x
+
+
 MATRIX, CUBE, SMALL = (3, 4), (2, 3, 2), (-1, 1)
 MOVING = {
     "split": (lambda x: np.concatenate(np.split(x, 2, axis=1)[::-1]), MATRIX),
@@ -243,6 +279,30 @@ CASES = {
     **{name: as_in_numpy(*entry) for name, entry in MOVING.items()},
     **{name: both(*entry) for name, entry in PRODUCTS.items()},
     **{name: both(*entry, domain=SMALL) for name, entry in MATRICES.items()},
+    "at": as_in_numpy(written, MATRIX, (3, 3)),
+    "conv": on_windows(
+        nn_ops.conv, lambda t, x, k: t.conv2d(x, k.contiguous(), None, (2, 1), (1, 0)).permute(LAST), IMAGES, KERNEL
+    ),
+    "conv_transpose": on_windows(
+        nn_ops.conv_transpose,
+        lambda t, y, k: t.conv_transpose2d(y, k.contiguous(), None, (2, 1), (1, 0), (1, 0)).permute(LAST),
+        MAPS,
+        KERNEL,
+    ),
+    "kernel_gradient": on_windows(nn_ops.kernel_gradient, torch_kernel_gradient, IMAGES, MAPS),
+    "max_pool": on_windows(nn_ops.max_pool, pool("max_pool2d"), IMAGES),
+    "avg_pool": on_windows(nn_ops.avg_pool, pool("avg_pool2d"), IMAGES),
+    "centre": Case(nn_ops.centre, lambda t, x, axis: x - x.mean(axis, True), shapes=one(1, 1), settings=an_axis),
+    "mean_square": Case(
+        nn_ops.mean_square, lambda t, x, axis: (x * x).mean(axis, True), shapes=one(1, 1), settings=an_axis
+    ),
+    "huber": Case(
+        lambda p, y, reduction: losses.huber(p, y, reduction, delta=1.5),
+        lambda t, p, y, reduction: t.nn.functional.huber_loss(p, y, reduction, 1.5),
+        (ANY, ANY),
+        same(2),
+        reductions,
+    ),
     "dot": as_in_numpy(np.dot, (2, 3), (2, 3, 2), theirs=lambda t, a, b: t.einsum("ij,kjl->ikl", a, b)),
     "sort": as_in_numpy(
         lambda x: np.sort(x + np.float32([[0, 14, 7], [7, 0, 14]])),

@@ -294,3 +294,9 @@ def test_the_notebook(tmp_path, monkeypatch):
     kinds = [kind for output in outputs for kind in output.get("data", {})]
     assert (kinds.count("image/svg+xml"), kinds.count("text/html"), kinds.count("image/png")) == (4, 2, 2)
     assert any("300/300" in output.get("text", "") for output in outputs)
+
+
+def test_denoising(run):
+    lesson = run("denoising", 8)
+    assert lesson.after < min(lesson.before, lesson.test.var(0).mean()) / 2  # far better than the mean image, too
+    assert lesson.saved == {"denoising.png"}

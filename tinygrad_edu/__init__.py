@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from . import testing, viz
     from .compiler import compile_step
     from .storage import load, save
-    from .training import Diagnosis, History, diagnose, fit
+    from .training import Diagnosis, History, batches, diagnose, fit
     from .viz import draw, explain
 
 __version__ = "0.4.0"
@@ -53,6 +53,7 @@ __all__ = [
     "NonFiniteError",
     "Op",
     "Value",
+    "batches",
     "compile_step",
     "concatenate",
     "diagnose",
@@ -86,6 +87,7 @@ __all__ = [
 _ON_FIRST_USE = {
     "compile_step": "compiler",
     "fit": "training",
+    "batches": "training",
     "History": "training",
     "diagnose": "training",
     "Diagnosis": "training",

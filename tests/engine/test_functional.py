@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_edu as tg
 from tests.catalogue import CASES
 from tinygrad_edu import Op, Value, grad
+from tinygrad_edu.testing import strategies
 
 
 def test_any_order_through_a_users_op():
@@ -225,3 +226,28 @@ def test_forward_mode_through_a_rule_that_is_linear():
     assert_allclose(
         tg.jvp(lambda x: op(x).softmax(), (x,), (v,))[1], tg.jacobian(lambda x: x.exp().softmax())(x) @ v, 1e-6
     )
+
+
+def test_has_aux():
+    def f(x, gain=1):
+        return (x**2).sum(), {"twice": 2 * gain * x, "notes": ("text", 3)}
+
+    (value, aux), slope = tg.value_and_grad(f, has_aux=True)([1, 2])
+    np.testing.assert_equal([value, aux, slope], [5, {"twice": np.array([2, 4]), "notes": ("text", 3)}, [2, 4]])
+    slope, aux = grad(f, has_aux=True)([1, 2], gain=(w := Value(3)))
+    aux["twice"].sum().backward()
+    assert (slope.tolist(), w.grad) == ([2, 4], 6)
+    assert grad(lambda w: grad(lambda x: (x, w * x), has_aux=True)(2.0)[1])(5.0) == 2
+    assert type(tg.no_grad()(grad(f, has_aux=True))(w)[1]["twice"]) is np.float64
+
+
+@given(st.data())
+def test_at_is_numpys_assignment(data):
+    shape = data.draw(strategies.shapes(1))
+    index, x = data.draw(strategies.indices(shape)), np.random.default_rng(0).normal(size=shape).astype("f")
+    new = np.random.default_rng(1).normal(size=np.shape(x[index])[data.draw(st.integers(0, 3)) :]).astype("f")
+    assigned, added = x.copy(), x.copy()
+    assigned[index] = new
+    np.add.at(added, index, np.broadcast_to(new, np.shape(x[index])))
+    assert_array_equal(Value(x).at[index].set(new).data, assigned, strict=True)
+    assert_allclose(Value(x).at[index].add(Value(new)).data, added, 1e-5, 1e-6, strict=True)

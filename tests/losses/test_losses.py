@@ -132,3 +132,48 @@ def test_the_loss_with_logits_refuses_a_sigmoid(rearranged):
     with pytest.raises(ValueError, match="pass the logits, or use binary_cross_entropy"):
         losses.binary_cross_entropy_with_logits(rearranged(Value([[1]]).sigmoid()), [1])
     assert losses.binary_cross_entropy_with_logits(Value(0).sigmoid() - 0.5, 1).data == pytest.approx(math.log(2))
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("weight", [None, [0.5, 0, 3]])
+@pytest.mark.parametrize(
+    ("target", "ignored"),
+    [([0, 1, 2, 2], None), ([0, 1, 2, 2], 2), ([0, -100, 2, 1], -100), ([[0.2, 0.8, 0]] * 3 + [[0, 0, 1]], None)],
+)
+def test_class_weights_and_ignored_rows(torch, target, ignored, weight, reduction):
+    z = np.random.default_rng(0).normal(size=(4, 3))
+    ours, theirs = Value(z), torch.tensor(z, requires_grad=True)
+    loss = losses.cross_entropy(ours, target, reduction, weight=weight, ignore_index=ignored)
+    expected = torch.nn.functional.cross_entropy(
+        theirs,
+        torch.tensor(np.array(target)),
+        weight and torch.tensor(weight).double(),
+        ignore_index=ignored or -100,
+        reduction=reduction,
+    )
+    loss.sum().backward(), expected.sum().backward()
+    np.testing.assert_allclose(loss.data, expected.detach().numpy(), 1e-12, strict=True)
+    np.testing.assert_allclose(ours.grad, theirs.grad.numpy(), 1e-12, 1e-15)
+
+
+def test_an_ignored_row_may_be_masked_throughout():
+    z = Value(np.float32([[[0, 0], [-np.inf, -np.inf]]]))
+    (loss := losses.cross_entropy(z, [[1, 9]], ignore_index=9)).backward()
+    assert loss.dtype == np.float32 and z.grad.tolist() == [[[0.5, -0.5], [0, 0]]]
+
+
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("numba", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda out, y: losses.cross_entropy(out, y, weight=[1, 2, 0.5], ignore_index=1),
+        lambda out, y: losses.huber(out[:, 0], y, delta=0.5),
+        lambda out, y: (out.at[np.arange(6), y].add(-1) ** 2).mean() + out.at[np.arange(6), y].set(0).sum(),
+    ],
+)
+def test_they_compile(loss, backend):
+    def trained(backend):
+        X, y = np.random.default_rng(0).normal(size=(12, 2)), np.arange(12) % 3
+        return tg.fit(tg.nn.Layer(2, 3, rng=0), X, y, loss=loss, epochs=3, batch_size=6, rng=0, backend=backend).loss
+
+    np.testing.assert_allclose(trained(backend), trained("eager"), 1e-10)

@@ -323,3 +323,22 @@ def test_no_row_is_blamed_for_a_fault_that_any_lone_row_has():
 
     with pytest.raises(IndexError, match=r"^getitem cannot take shape \(1,\)"):
         tg.fit(FirstColumn(1, 1), X[:33, 0], Y[:33])
+
+
+def test_batches_are_those_of_fit():
+    seen = []
+    tg.fit(nn.Layer(3, 1), X, Y, loss=lambda out, y: seen.append(y) or out.sum(), epochs=1, batch_size=16, rng=5)
+    mine = list(tg.batches(X, pd.Series(Y), np.arange(len(X)), size=16, rng=5))
+    assert_equal([y for _, y, _ in mine], seen)
+    assert all(np.array_equal(x, X[rows]) for x, _, rows in mine)
+    assert_equal(list(tg.batches(X, size=None, shuffle=False)), [(X,)])
+    first, second = ([rows.tolist() for (rows,) in tg.batches(range(50))] for _ in "ab")
+    assert first != second and sorted(first[0] + first[1]) == list(range(50))
+
+
+def test_the_bar_names_the_back_end(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
+    stream.isatty = lambda: True
+    for backend in ("eager", "numpy"):
+        tg.fit(nn.Layer(3, 1), X, Y, epochs=2, backend=backend)
+        assert f"{backend}: 100%" in stream.getvalue()

@@ -134,3 +134,25 @@ def test_tensor_steps_explain_their_notation_once():
 def test_one_use_at_the_root_is_not_called_the_whole_gradient():
     x = Value(2, "x")
     assert re.findall(r"(?m)^  (∂L/∂x = .*)", str(tg.explain((3 * x + x) * x))) == ["∂L/∂x = 10 + 6 = 16"]
+
+
+def convolved_and_pooled():
+    conv = nn.Conv2d(1, 1, 2, bias=False, init=lambda shape, rng: np.reshape([1, 2, 0, -1], shape))
+    image = Value(np.reshape([1, 2, 0, 1, 3, 1, 2, 0, 0, 2, 1, 3, 1, 0, 2, 1], (1, 4, 4, 1)), "x")
+    return tg.explain((nn.MaxPool2d(3)(conv(image)) ** 2).sum())
+
+
+def test_a_convolution_and_a_pool_as_in_a_textbook():
+    *_, pool, image, kernel = ("\n".join(step.lines) for step in convolved_and_pooled().steps)
+    assert "Only the largest entry of each window" in pool
+    assert "∂L/∂c =\n   0   0   0\n   0   0   0\n   0   0  12" in pool
+    assert "the image x =\n  1  2  0  1\n  3  1  2  0" in image and "the kernel W =\n   1   2\n   0  −1" in image
+    assert kernel.count("the window in row") == 9 and "row 3, column 3 adds 12 × [[1, 3], [2, 1]]" in kernel
+    assert "∂L/∂W =\n  12  36\n  24  12" in kernel and len(convolved_and_pooled().steps) == 5
+
+
+def test_such_a_sheet_can_be_set_as_homework():
+    explanation = convolved_and_pooled()
+    assert explanation.check({"W": [[12, 36], [24, 12]]})
+    assert "transposed" in str(explanation.check({"W": [[12, 24], [36, 12]]}))
+    assert '"shape": [4, 4]' in explanation.worksheet().html() and " to " not in explanation.worksheet().sheet.source

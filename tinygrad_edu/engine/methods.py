@@ -12,6 +12,7 @@ import numpy as np
 from . import ops, shaping
 from .arrays import Axis, Data, Numbers, float_dtype, private_copy
 from .dispatch import Operand
+from .index_update import At
 from .mistakes.hints import Missing, Size, translating
 from .ownership import snapshot
 from .symbols import refuse_symbol
@@ -456,6 +457,16 @@ class Methods(Operand):
         Value([1., 2.])
         """
         return shaping.squeeze(self, axis)
+
+    @property
+    def at(self: Any) -> At:
+        """A new Value with some numbers replaced or added to, as in JAX. Gradients flow to the old ones and the new.
+
+        >>> v = Value([1, 2, 3])
+        >>> v.at[0].set(7), v.at[[1, 1]].add(10)
+        (Value([7., 2., 3.]), Value([ 1., 22.,  3.]))
+        """
+        return At(self)
 
     @property
     def T(self: Any) -> Value:

@@ -300,7 +300,10 @@ class Value(Methods):
 
     def __setitem__(self, index: Any, item: Any) -> None:
         numbers = "" if self.op else "; to set the numbers of a leaf, outside the graph, write v.data[index] = x"
-        raise TypeError(f"a Value cannot be changed in the graph. For a new one, with gradients, use tg.where{numbers}")
+        raise TypeError(
+            "a Value cannot be changed in the graph. For a new one, with gradients, write v = v.at[index].set(x), "
+            f"or .add(x), or use tg.where{numbers}"
+        )
 
     def __len__(self) -> int:
         if not self.ndim:

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value
+from ..engine import NonFiniteError, Value, validate
 from ..engine.ops import sigmoid, softmax
 from ..engine.ownership import uncopied
 from ..engine.symbols import holds
 from ..engine.value import as_value
 from . import ops
+from .class_weights import weighted_cross_entropy
 from .logits import Bypassed, logits_behind
 from .targets import binary_pair, classes, demand, pair
 
-__all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "hinge", "mae", "mse"]
+__all__ = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "hinge", "huber", "mae", "mse"]
 
 
 def mse(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -34,6 +35,17 @@ def mae(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     Value(1.0)
     """
     return ops.applied(ops.mae, *pair("mae", prediction, target), reduction)
+
+
+def huber(prediction: Any, target: Any, reduction: str = "mean", *, delta: float = 1.0) -> Value:
+    """½e² for an error e of up to `delta`, and delta × (|e| − ½delta) beyond, so that outliers pull no harder.
+
+    >>> huber(Value([0.5, 3]), [0, 0], "none")
+    Value([0.125, 2.5  ])
+    """
+    if not validate.real("delta", delta):
+        raise ValueError("delta must be above 0, or the loss would be 0 whatever the prediction")
+    return ops.applied(ops.huber, *pair("huber", prediction, target), reduction, delta=float(delta))
 
 
 def hinge(prediction: Any, target: Any, reduction: str = "mean") -> Value:
@@ -82,10 +94,13 @@ def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: st
     return ops.applied(ops.bce_with_logits, logits, y, reduction)
 
 
-def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Value:
+def cross_entropy(
+    prediction: Any, target: Any, reduction: str = "mean", *, weight: Any = None, ignore_index: int | None = None
+) -> Value:
     """−Σ y·log softmax(z), for logits z with the classes along the last axis.
 
-    The target is a class number for each row, or a row of probabilities for each row.
+    The target is a class number for each row, or a row of probabilities for each row. `weight` has a factor for each
+    class, and rows whose class is `ignore_index` are left out. For class numbers, the mean is then a weighted one.
 
     >>> print(f"{cross_entropy(Value([[0, 0], [9, 0]]), [1, 0]):.4f}")
     0.3466
@@ -98,7 +113,10 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Valu
         )
     if logits_behind(logits, softmax) is not None:
         raise ValueError("cross_entropy applies softmax itself, but got a softmax's output; pass the logits")
-    loss = ops.applied(ops.cross_entropy, logits, classes(target, logits), reduction)
+    if weight is None and ignore_index is None:
+        loss = ops.applied(ops.cross_entropy, logits, classes(target, logits), reduction)
+    else:
+        loss = weighted_cross_entropy(logits, target, reduction, weight, ignore_index)
     is_nan = not holds(uncopied(loss) == uncopied(loss))
     if is_nan and (logits == -np.inf).all(axis=-1).any():
         raise NonFiniteError("cross_entropy got a row of logits that is all -inf; leave one class unmasked")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ..engine.symbols import spelled
 from ..engine.value import forward
 from . import class_labels
 
-Formula = Callable[[Array, Array], Array]
+Formula = Callable[..., Array]  # of the prediction, the target and any settings
 
 LOSSES: set[Op] = set()
 PER_ROW: set[Op] = set()  # those that take a label for each row
@@ -27,8 +28,8 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
         return prediction.size // prediction.shape[-1] if per_row else prediction.size
 
     @quiet
-    def forward(prediction: Array, y: Array, reduction: str = "mean") -> Array:
-        losses = each(prediction, y)
+    def forward(prediction: Array, y: Array, reduction: str = "mean", **settings: Any) -> Array:
+        losses = each(prediction, y, **settings)
         if reduction == "mean":
             return summed(losses) / count(prediction)
         if validate.choice("reduction", reduction, ("mean", "sum", "none")) == "sum":
@@ -36,12 +37,12 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
         return losses
 
     def chained(slope: Formula) -> Callable[..., Array]:
-        def rule(g: Array, out: Array, prediction: Array, y: Array, reduction: str = "mean") -> Array:
+        def rule(g: Array, out: Array, prediction: Array, y: Array, reduction: str = "mean", **settings: Any) -> Array:
             if reduction == "mean" and count(prediction) > 1:
                 g = g / count(prediction)
             elif reduction == "none" and per_row:
                 g = g[..., None]
-            return g * slope(prediction, y)
+            return g * slope(prediction, y, **settings)
 
         return rule
 
@@ -53,8 +54,12 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
     return loss
 
 
-def applied(loss: Op, prediction: Value, y: Value, reduction: str) -> Value:
-    return forward(loss, (prediction, y), None if reduction == "mean" else {"reduction": reduction})
+def applied(loss: Op, prediction: Value, y: Value, reduction: str, **settings: Any) -> Value:
+    return forward(loss, (prediction, y), settings if reduction == "mean" else {"reduction": reduction, **settings})
+
+
+def _clipped(error: Array, delta: float) -> Array:
+    return np.minimum(np.maximum(error, -delta), delta)
 
 
 def _apart(p: Array, y: Array) -> Array:
@@ -85,6 +90,12 @@ def _softmax_error(z: Array, y: Array) -> Array:
 
 mse = _loss("mse", lambda p, y: (p - y) ** 2, lambda p, y: 2 * (p - y), lambda p, y: 2 * (y - p))
 mae = _loss("mae", lambda p, y: abs(p - y), lambda p, y: np.sign(p - y), lambda p, y: np.sign(y - p))
+huber = _loss(
+    "huber",
+    lambda p, y, delta=1.0: (near := _clipped(p - y, delta)) * (p - y - near / 2),
+    lambda p, y, delta=1.0: _clipped(p - y, delta),
+    lambda p, y, delta=1.0: _clipped(y - p, delta),
+)
 hinge = _loss("hinge", lambda p, y: positive_part(1 - y * p), lambda p, y: -y * (y * p < 1), None)
 bce = _loss(
     "binary_cross_entropy",

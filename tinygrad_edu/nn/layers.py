@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from ..engine import Value, ops, uniform, validate
+from ..engine import Value, concatenate, ops, uniform, validate
 from ..engine.arrays import Data
 from ..engine.dispatch import is_list_with_values
 from ..engine.grad_mode import is_tracking
@@ -18,9 +17,9 @@ from ..engine.random import generator
 from ..engine.value import as_value, constant, forward
 from .activations import Activation, activate, activation_name, checked_activation, refuse_lone_softmax
 from .builtin import BuiltinLayer, is_builtin
+from .data import in_blocks
 from .init import Init, initial_weights
 from .module import Column, Module
-from .rows import in_chunks
 
 
 def samples(module: Module, x: Any, nin: int, dtype: Any) -> Value:
@@ -199,7 +198,8 @@ class Sequential(BuiltinLayer):
     def forward(self, x: Data) -> Value:
         shape = x.shape if isinstance(x, np.ndarray | Value) else ()
         if len(shape) == 4 and not is_tracking() and all(map(_treats_each_row_alone, self.layers)):
-            return in_chunks(self._in_turn, x, 32 * math.prod(shape[1:3]))  # images soon have some dozens of channels
+            parts = [self._in_turn(block) for block in in_blocks(x)]
+            return concatenate(parts) if parts[1:] else parts[0]
         return self._in_turn(x)
 
     def _in_turn(self, x: Data) -> Value:

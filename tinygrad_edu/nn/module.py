@@ -6,7 +6,7 @@ import os
 import sys
 import weakref
 from abc import ABCMeta
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from threading import get_ident
 from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
@@ -14,13 +14,14 @@ from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 import numpy as np
 
 from ..engine import Value, no_grad, shaping
-from ..engine.arrays import Numbers
-from ..engine.dispatch import is_list_with_values
+from ..engine.arrays import Data, Numbers, as_numbers
+from ..engine.dispatch import has_values, is_list_with_values
 from ..engine.graph import clock, notes
 from ..engine.mistakes.lost_updates import depends_on_no_other
-from ..engine.ownership import clear_gradients
+from ..engine.ownership import clear_gradients, snapshot
 from ..engine.parameters import register, registered_at
-from .data import check_columns
+from ..engine.value import as_value
+from .data import check_columns, in_blocks, table
 from .state import walk
 from .state.kinds import ModuleBase, package
 from .state.state_dict import Carried, is_builtin_field, load_state_dict, state_dict
@@ -249,6 +250,23 @@ class Module(ModuleBase, metaclass=_Checked):
             for module, mode in modes:
                 module.training = mode
 
+    def predict(self, X: Data) -> Numbers:
+        """The outputs for the rows of X, as an array: in eval mode, with no graph, and a block of rows at a time.
+
+        The model's mode is left as it was. If it gives a tuple, so does this.
+
+        >>> nn.Sequential(nn.Dropout(), "relu").predict([[-1, 2]])
+        array([[0., 2.]])
+        """
+        check_columns(self._columns, X, "X")
+        rows = snapshot(as_value(X, "X")) if has_values(X) else as_numbers(X, "X")
+        blocks = in_blocks(table(rows, "X") if rows.ndim and rows.size else rows)  # as `fit` gives them
+        with self.evaluating():
+            outs = [self(block) for block in blocks]
+        if isinstance(outs[0], tuple):
+            return tuple(_joined(parts, blocks) for parts in zip(*outs))  # type: ignore[return-value]
+        return _joined(outs, blocks)
+
     def state_dict(self) -> dict[str, Numbers]:
         """A copy of every parameter's numbers, and of every other array and constant in the model, by path.
 
@@ -280,6 +298,18 @@ class Module(ModuleBase, metaclass=_Checked):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+def _joined(outs: Sequence[Any], blocks: list[Any]) -> Numbers:
+    arrays = [
+        snapshot(as_value(out, "the output")) if has_values(out) else as_numbers(out, "the output") for out in outs
+    ]
+    if blocks[1:] and any(out.shape[:1] != block.shape[:1] for out, block in zip(arrays, blocks)):
+        raise ValueError(
+            f"predict needs an output for each row, but {len(blocks[0])} rows gave shape {arrays[0].shape}; "
+            "for any other model, call it inside `with model.evaluating():`"
+        )
+    return np.concatenate(arrays) if blocks[1:] else np.array(arrays[0])
 
 
 def _values_in(out: Any) -> list[Value]:

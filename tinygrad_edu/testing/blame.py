@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import itertools
+from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
 from ..engine import Value
 from ..engine.arrays import Array
 from ..engine.graph import ancestry, is_result
-from ..engine.ownership import uncopied
+from ..engine.ownership import swapped, uncopied
 from .problem import ONE_BY_ONE, Comparison, Problem
 
 
@@ -24,8 +26,21 @@ def culprit(out: Value, order: int) -> tuple[str | None, bool]:
         for finding in problem.findings():
             kinked = kinked or finding.verdict.kind == "kink"
             if finding.verdict.kind == "wrong":
+                if node.op and node.op.builtin and passes_nearby(problem):  # ties in overlapping windows, say
+                    kinked = True
+                    break
                 return _accusation(node, problem, finding, order), kinked
     return None, kinked
+
+
+def passes_nearby(problem: Problem) -> bool:
+    """Kinks can cancel, as in relu(x) − relu(−x) at 0. Then the trouble ends a small step away."""
+    with ExitStack() as stack:
+        for x in problem.leaves.values():
+            here = uncopied(x)
+            nudge = problem.rng.uniform(1e-4, 2e-4, x.shape)[()] * (np.abs(here) + (here == 0))
+            stack.enter_context(swapped({x: here + nudge}))
+        return all(finding.verdict.kind != "wrong" for finding in replace(problem).findings())
 
 
 def comparison(problem: Problem, finding: Comparison) -> str:

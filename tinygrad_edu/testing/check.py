@@ -18,13 +18,13 @@ from ..engine.fast_numpy import quiet
 from ..engine.grad_mode import tracking
 from ..engine.graph import ancestry, as_computed, downstream, is_result
 from ..engine.mistakes.non_finite import fault, is_healthy
-from ..engine.ownership import snapshot, swapped, uncopied
+from ..engine.ownership import snapshot, swapped
 from ..engine.random import generator
 from ..engine.value import as_value
 from ..nn import Module
 from ..nn.state.snapshot import Snapshot, left_as_found
 from . import by_hand
-from .blame import comparison, culprit
+from .blame import comparison, culprit, passes_nearby
 from .problem import Comparison, Problem
 
 
@@ -155,7 +155,7 @@ def _judge(problems: list[Problem], report: Report) -> None:
         findings = list(replace(problem, hidden_noise=float(inside)).findings())
     for finding in findings:
         kind = finding.verdict.kind
-        if kind == "wrong" and not (kinked and _passes_nearby(problem)):
+        if kind == "wrong" and not (kinked and passes_nearby(problem)):
             raise GradientError(
                 f"The gradient is wrong, though each op's rule is right.\n{comparison(problem, finding)}\n"
                 "Likely slip: part of the computation bypasses the graph, through .data, .item(), .detach(), "
@@ -185,16 +185,6 @@ def _count(finding: Comparison, report: Report) -> None:
         report.agreed += 1
     else:
         (report.lost if finding.verdict.kind == "lost" else report.kinks).append(finding.place)
-
-
-def _passes_nearby(problem: Problem) -> bool:
-    """Kinks can cancel, as in relu(x) − relu(−x) at 0. Then the trouble ends a small step away."""
-    with ExitStack() as stack:
-        for x in problem.leaves.values():
-            here = uncopied(x)
-            nudge = problem.rng.uniform(1e-4, 2e-4, x.shape)[()] * (np.abs(here) + (here == 0))
-            stack.enter_context(swapped({x: here + nudge}))
-        return all(finding.verdict.kind != "wrong" for finding in replace(problem).findings())
 
 
 def _arguments(args: tuple[Any, ...], leaves: dict[str, Value], stack: ExitStack) -> list[Any]:

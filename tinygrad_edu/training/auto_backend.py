@@ -15,6 +15,6 @@ def automatic(job: Job, rows: int, batch_size: int, epochs: int) -> str:
     # Machine code takes some tenths of a second to make. Each step it saves about 10 µs a layer and 1 ns a weight,
     # and half of the time of a convolution.
     layers, weights = len(job.optimizer.params) / 2, sum(p.size for p in job.optimizer.params)
-    filters = sum(p.size for p in job.optimizer.params if p.ndim == 4)
+    filters = sum(p.size for p in job.optimizer.params if p.ndim > 2)
     saved = steps * (10e-6 * layers + 1e-9 * weights + 5e-9 * filters * batch_size)
     return "numba" if saved > (0.3 + 0.01 * layers) * programs else "numpy"

@@ -113,7 +113,7 @@ def fit(
             history.loss.append(trainer.epoch(ahead=0 if watched else epochs - epoch - 1))
             if held_out:
                 history.val_loss.append(trainer.validate(held_out))
-            trainer.settled = True
+            trainer.settled, history.backend = True, trainer.backend
             tick()
 
             if waiting and waiting.is_best((history.val_loss or history.loss)[-1]):
@@ -134,7 +134,7 @@ def fit(
 
 @contextmanager
 def _bar(epochs: int, wanted: bool, history: History) -> Iterator[Callable[[], None]]:
-    """A progress bar in a terminal or a notebook, and none in a log."""
+    """A progress bar in a terminal or a notebook, and none in a log. It names the back end."""
     if not (wanted and sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
         yield lambda: None
         return
@@ -142,9 +142,10 @@ def _bar(epochs: int, wanted: bool, history: History) -> Iterator[Callable[[], N
 
     def tick() -> None:
         if bar.update() or history.epochs == 1:  # true when it redraws
+            bar.set_description(history.backend, refresh=False)
             bar.set_postfix(history._latest())
 
     waiting = None if history.backend == "eager" else "compiling, and then the first epoch"
-    with tqdm(total=epochs, unit="epoch", postfix=waiting) as bar:
+    with tqdm(desc=history.backend, total=epochs, unit="epoch", postfix=waiting) as bar:
         yield tick
         bar.set_postfix(history._latest())

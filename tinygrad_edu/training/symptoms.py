@@ -16,14 +16,15 @@ from ..engine.mistakes.non_finite import fault, is_healthy
 from ..engine.ownership import uncopied
 from ..nn import BatchNorm
 from ..nn.module import Call
+from ..nn.ops import avg_pool, conv, conv_transpose
 from ..optim import Optimizer
 from .probe import Run
 
 Found = Iterator[tuple[str, str, str]]
 
-_PRODUCTS = (ops.matmul, ops.linear, ops.mul)
+_PRODUCTS = (ops.matmul, ops.linear, ops.mul, conv, conv_transpose)
 _RANGES: dict[Op | None, tuple[float, float]] = {ops.sigmoid: (0, 1), ops.tanh: (-1, 1), ops.relu: (0, np.inf)}
-_LINEAR = (*_PRODUCTS, ops.add, ops.sub, ops.neg, ops.total, ops.mean, shaping.scatter_add, shaping.identity)
+_LINEAR = (*_PRODUCTS, ops.add, ops.sub, ops.neg, ops.total, ops.mean, avg_pool, shaping.scatter_add, shaping.identity)
 
 
 class Units(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,7 +20,7 @@ from ..nn import BatchNorm, Dropout, Module, fitted
 from ..nn.module import learned_parameters, trained_in_this_thread
 from ..nn.state.snapshot import Change, Snapshot
 from .auto_backend import automatic
-from .data import Dataset, blocks, shaped
+from .data import Dataset, blocks, epoch_orders, shaped
 from .failures import divergence, name_the_row
 
 _GROWTH = 1e6  # a loss that ends this many times higher than it began has diverged
@@ -70,11 +70,9 @@ class Trainer:
     def _passes(self, count: int) -> list[float]:
         """Run `count` epochs, and return the mean loss of each."""
         rows = len(self.data[0])
-        order = np.arange(rows)[None].repeat(count, 0)
-        if self.shuffler:
-            self.shuffler.permuted(order, axis=1, out=order)
+        order = epoch_orders(rows, count, self.shuffler)
         sums: list[np.ndarray] = []
-        for X, Y in blocks(self.data, order.ravel(), self.batch_size, self.block, self._normalises):
+        for X, Y in blocks(self.data, order, self.batch_size, self.block, self._normalises):
             batch_losses = np.full(len(X), np.nan)
             self._block = batch_losses if count > 1 else None
             self._steps(X, Y, batch_losses)
@@ -176,7 +174,7 @@ class Trainer:
     def session(
         self,
         history: Any,
-        given: dict[str, Dataset],
+        given: Mapping[str, Dataset],
         columns: tuple[str, ...] = (),
         scheduled: bool = False,
         first_epoch: int = 0,

@@ -35,7 +35,7 @@ from .drawing import (
     table,
 )
 from .naming import Group
-from .numerals import brief, magnitude, number, spread, stated
+from .numerals import as_grid, brief, magnitude, number, spread, stated
 from .selection import Collapse, Selection, select
 from .steps import Step, addition, step_of
 from .story import Story, inputs_of
@@ -193,7 +193,7 @@ class Picture:
     def _gradient(self, node: Value, in_line: bool) -> list[str]:
         gradient, name = self.gradients[node], self.story.derivative(node)
         if self.mode == "blank":
-            rows = min(len(gradient), 4) if gradient.ndim == 2 else 1
+            rows = min(len(grid), 4) if (grid := as_grid(gradient)).ndim == 2 else 1
             return [span(" "), span(f"{name} = ________", FAINT), *[span("________", FAINT)] * (rows - 1)]
         colour, parts = _colour(gradient), [flow.contribution for flow in self.story.flows.get(node, [])]
         count = f"sum of {len(parts)}"
@@ -263,6 +263,7 @@ def _numbers(x: Array, colour: str, in_line: bool) -> str:
     """A number, a small grid of them, or their range."""
     if x.size == 1:
         return span(brief(x), colour)
+    x = as_grid(x)
     if in_line or not x.size or x.ndim > 2 or max(x.shape) > 4:
         return span(spread(x), colour)
     rows = [["", *(span(f" {number(entry)}", colour, 13) for entry in row), ""] for row in np.atleast_2d(x)]

@@ -16,7 +16,7 @@ from ..engine.backward import unbroadcast
 from ..engine.fast_numpy import quiet
 from ..engine.ownership import snapshot
 from .console import for_console
-from .numerals import is_exact, rounded
+from .numerals import as_grid, is_exact, rounded
 from .story import Flow, Story, passed_back
 
 SLACK = 0.01  # what working with three digits may add up to, as a share of the answer
@@ -133,8 +133,8 @@ def _slips(story: Story, x: Value) -> list[Slip]:
         if all(use.upstream.shape == x.shape for use in uses):
             words = f"the local derivative is left out; {upstream} must be multiplied by it"
             slips.append(Slip(words, none, sum(use.upstream for use in uses)))
-    if x.ndim == 2 and x.shape[0] == x.shape[1]:
-        slips.append(Slip("it is transposed", none, story.gradients[x].T))
+    if (grid := as_grid(story.gradients[x])).ndim == 2 and grid.shape[0] == grid.shape[1]:
+        slips.append(Slip("it is transposed", none, grid.T.reshape(x.shape)))
     return [*slips, Slip(f"that is the value of {name}, not its gradient", none, story.numbers[x])]
 
 

@@ -11,6 +11,7 @@ from ..engine import Value
 from ..engine.graph import is_result, notes
 from ..losses.ops import LOSSES
 from ..nn import Conv2d, Dropout, Layer, Module
+from ..nn.convolution import Conv1d, ConvTranspose2d
 from ..nn.module import Call, Column
 from ..nn.state.walk import walk
 from .drawing import printable
@@ -94,7 +95,7 @@ class Naming:
     def name_the_rest(self, nodes: list[Value]) -> None:
         """Short names in the style of a textbook: W1, z1, a1, L."""
         letters: dict[Value, str] = {}
-        for layer in (part for part in self.paths if isinstance(part, Layer | Conv2d)):
+        for layer in (part for part in self.paths if isinstance(part, Layer | Conv1d | Conv2d | ConvTranspose2d)):
             letters |= {p: letter for p, letter in ((layer.weight, "W"), (layer.bias, "b")) if p is not None}
         targets = {node.inputs[1] for node in nodes if node.inputs and node.op in LOSSES}
         for node in nodes:

@@ -53,7 +53,7 @@ def brief(x: Array) -> str:
     if x.size == 1:
         return number(x.item())
     if x.ndim == 1 and x.size <= 4:
-        return _listed(x)
+        return listed(x)
     return f"⟨{'×'.join(map(str, x.shape))}⟩"
 
 
@@ -61,13 +61,18 @@ def in_full(x: Array, width: int = 44) -> str:
     """All the numbers if they fit in about this width, or else a summary."""
     if x.size == 1:
         return brief(x)
-    if x.size <= 16 and len(text := _listed(x)) <= width:
+    if x.size <= 16 and len(text := listed(as_grid(x))) <= width:
         return text
     return f"{brief(x)} {spread(x)}"
 
 
-def _listed(x: Array) -> str:
-    return f"[{', '.join(map(_listed, x))}]" if x.ndim else number(x)
+def as_grid(x: Array) -> Array:
+    """An image or a kernel without its axes of size 1, if that leaves two or fewer."""
+    return x.squeeze() if x.ndim > 2 and x.squeeze().ndim <= 2 else x
+
+
+def listed(x: Array) -> str:
+    return f"[{', '.join(map(listed, x))}]" if x.ndim else number(x)
 
 
 def spread(x: Array) -> str:

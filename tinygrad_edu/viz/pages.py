@@ -14,6 +14,7 @@ import numpy as np
 from .drawing import ALARM, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing
 from .graph import Picture
 from .homework import WORDS, Question, carried
+from .numerals import as_grid
 from .steps import Step, forward_line, title
 from .story import inputs_of
 
@@ -40,7 +41,12 @@ def worksheet(picture: Picture, sheet: Drawing, questions: list[Question]) -> st
             uses.append({"source": places.get(use.node), "rows": [np.ravel(part).tolist() for part in parts]})
         slips = [[*slip[:2], np.broadcast_to(slip.constant, x.shape).ravel().tolist()] for slip in question.slips]
         truth, shown = np.ravel(question.truth).tolist(), np.ravel(question.from_the_sheet).tolist()
-        facts = {"derivative": question.derivative, "box": picture.ids[x], "shape": x.shape, "slack": question.slack}
+        facts = {
+            "derivative": question.derivative,
+            "box": picture.ids[x],
+            "shape": as_grid(question.truth).shape,
+            "slack": question.slack,
+        }
         return facts | {"truth": truth, "fromTheSheet": shown, "uses": uses, "slips": slips}
 
     return _page("worksheet.html", sheet, {"questions": list(map(described, asked)), "words": WORDS})

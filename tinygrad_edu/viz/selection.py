@@ -64,7 +64,7 @@ def everything(story: Story) -> Selection:
 
 
 def _asked_for(calls: list[Group], collapse: Collapse) -> set[Group]:
-    """The calls to draw as one box. A convolution or its like always is: its inside is mostly reshaping."""
+    """The calls to draw as one box. A convolution, a normalisation or the like always is."""
     ours = {call for call in calls if is_builtin(call.module) and not call.has_parts}
     whole = {call for call in ours if not isinstance(call.module, Layer | Neuron | Dropout | Sequential)}
     if collapse is False or collapse is np.False_:

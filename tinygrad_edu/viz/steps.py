@@ -12,6 +12,7 @@ from ..engine import Value
 from ..engine.arrays import Array, as_float
 from ..engine.fast_numpy import quiet
 from ..losses.ops import PER_ROW
+from . import window_steps
 from .drawing import printable
 from .formulas import Formula
 from .numerals import brief, in_full, number, stated
@@ -29,6 +30,7 @@ _NOTATION = {
     "[<>≤≥]| = ": "a comparison is 1 where it holds and 0 elsewhere",
     r"spread\(": "spread copies a number to every entry that was summed",
     r"outer\(": "outer multiplies every entry of one vector by every entry of the other",
+    r"centre\(": "centre takes away the mean",
     r"scatter_add\(": "scatter_add puts each gradient where its entry was picked from, and 0 elsewhere",
 }
 
@@ -90,7 +92,7 @@ def step_of(story: Story, flow: Flow, explained: set[str]) -> Step:
     x, rule = node.inputs[i], story.formula(node, i)
     formula = rule.filled([story.derivative(node), story.name(node), *story.words(node)]) if rule else None
     local, note = None, ""
-    if node.size == x.size == 1:
+    if node.size == x.size == 1 and (node.op, i) not in window_steps.RULES:
         local = np.sum(passed_back(node, i, np.ones_like(upstream)[()]))
         product = PRODUCT.worked([upstream, local], flow.contribution)
         numbers = product[1] if product else PRODUCT.filled([brief(upstream), number(local)])
@@ -141,6 +143,9 @@ def _tensor_lines(story: Story, flow: Flow, formula: str | None, note: str, expl
     node, x = flow.node, flow.node.inputs[flow.position]
     written = formula or f"{story.derivative(node)}, passed back by the rule"
     yield f"{_share(story, flow)} = {written}" + (f", {note}" if note else "")
+    if (node.op, flow.position) in window_steps.RULES:
+        yield from window_steps.window_lines(story, flow, _share(story, flow))
+        return
     for pattern, words in _NOTATION.items():
         if pattern not in explained and re.search(pattern, formula or ""):
             explained.add(pattern)

@@ -50,9 +50,7 @@ def ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[
     if "out" in keywords and not any(map(is_value, keywords["out"])):  # constants, so there is no gradient to lose
         return _on_numbers(getattr(ufunc, method), _name(ufunc), inputs, keywords)
     if method == "at" and is_value(inputs[0]):
-        raise TypeError(
-            f"np.{ufunc.__name__}.at changes an array in place, and a Value cannot be changed; use tg.where"
-        )
+        raise TypeError(f"np.{ufunc.__name__}.at changes an array in place. For a new Value, use v.at[index].add(x)")
     if method == "__call__" and ufunc in UFUNCS:
         return _adapted(ufunc, UFUNCS[ufunc], inputs, keywords, ()) if keywords else UFUNCS[ufunc](*inputs)
     if method == "reduce" and ufunc in REDUCTIONS:

@@ -13,13 +13,17 @@ import numpy as np
 from .. import shaping
 from ..backward import ones_like
 from .linearize import Trace
+from .trees import map_values
 
 Function = Callable[..., Any]
+_OTHERWISE = "use tg.jacobian, or for a pair (loss, aux), has_aux=True"
 Argnums = int | tuple[int, ...]
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """A function that returns both `f(*args)` and its gradient. No `.grad` is touched.
+
+    With `has_aux`, f returns a pair, of which only the first part is differentiated.
 
     >>> value, slope = value_and_grad(lambda x: x**3)(2.0)
     >>> print(value, slope)
@@ -28,22 +32,38 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     _places(argnums)
 
     def both(*args: Any, **keywords: Any) -> tuple[Any, Any]:
-        trace = _traced(f, argnums, args, keywords)
+        aux = []
+
+        def first_part(*args: Any, **keywords: Any) -> Any:
+            if not (isinstance(pair := f(*args, **keywords), tuple | list) and len(pair) == 2):
+                raise TypeError(f"with has_aux=True, f must return a pair (loss, aux), but gave {pair!r:.60}")
+            aux.append(pair[1])
+            return pair[0]
+
+        trace = _traced(first_part if has_aux else f, argnums, args, keywords)
         if trace.root.size != 1:
-            raise ValueError(f"grad needs a single number, but f gave shape {trace.root.shape}; use tg.jacobian")
-        return trace.result(), _packed(trace, argnums, trace.pull_back(ones_like(trace.root)))
+            raise ValueError(f"grad needs a single number, but f gave shape {trace.root.shape}; {_OTHERWISE}")
+        out = (trace.result(), map_values(trace.by_product, aux[0])) if has_aux else trace.result()
+        return out, _packed(trace, argnums, trace.pull_back(ones_like(trace.root)))
 
     return both
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Function:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The gradient of `f` with respect to argument `argnums`, or to each of a tuple of them.
+
+    With `has_aux`, f returns a pair `(loss, aux)`, and the result is `(gradient, aux)`.
 
     >>> print(grad(grad(lambda x: x**3))(2.0))
     12.0
     """
-    both = value_and_grad(f, argnums)
-    return lambda *args, **keywords: both(*args, **keywords)[1]
+    both = value_and_grad(f, argnums, has_aux)
+
+    def gradient(*args: Any, **keywords: Any) -> Any:
+        out, slopes = both(*args, **keywords)
+        return (slopes, out[1]) if has_aux else slopes
+
+    return gradient
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:

@@ -37,6 +37,7 @@ class Trace:
             self.output = Tree(f(*arguments, **keywords), "the result of f", tuples_branch=True)
             self.outs = self.output.leaves
             self.root: Value = self.joined(self.outs)
+        self.start = start
         self.inputs = [fresh[i % len(args)] for i in places]
         self.variables: list[Value] = [x for tree in self.inputs for x in tree.leaves]
         nodes = ancestry(self.root, since=start)
@@ -47,6 +48,13 @@ class Trace:
 
     def result(self) -> Any:
         return self.output.of([self._finished(x, self.plain) for x in self.outs])
+
+    def by_product(self, x: Value) -> Any:
+        """Something else that f has made. It stays a Value if a gradient could flow on from it, as the result does."""
+        uses_older = self.building and any(
+            node._tracked and node.order < self.start for node in ancestry(x, self.start)
+        )
+        return self._finished(x, self.plain and not uses_older)
 
     @quiet
     def pull_back(self, seed: Any) -> list[Any]:

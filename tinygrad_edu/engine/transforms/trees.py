@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,16 @@ class Tree:
         if not isinstance(other, Mapping | list | tuple) or set(_keys(other)) != self.branches.keys():
             raise ValueError(f"{what} must have the entries of {self.what}, {list(self.branches)}")
         return [x for key, branch in self.branches.items() for x in branch.matched(other[key], f"{what}[{key!r}]")]
+
+
+def map_values(f: Callable[[Value], Any], x: Any) -> Any:
+    """A nest of anything, with f applied to each Value in it."""
+    if isinstance(x, Mapping):
+        return {key: map_values(f, part) for key, part in x.items()}
+    if isinstance(x, list | tuple):
+        parts = [map_values(f, part) for part in x]
+        return type(x)(*parts) if hasattr(x, "_fields") else type(x)(parts)
+    return f(x) if isinstance(x, Value) else x
 
 
 def holds_a_value(x: Any) -> bool:

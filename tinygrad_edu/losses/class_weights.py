@@ -1,0 +1,41 @@
+"""Cross-entropy in which some classes count for more than others, or for nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value, validate, where
+from ..engine.arrays import as_float, as_numbers
+from ..engine.dispatch import has_values
+from ..engine.ownership import uncopied
+from ..engine.shaping import take
+from ..engine.symbols import holds
+from ..engine.value import as_value
+from . import ops
+from .targets import classes
+
+
+def weighted_cross_entropy(logits: Value, target: Any, reduction: str, weight: Any, ignore_index: int | None) -> Value:
+    count, kept = logits.shape[-1], None
+    weight = np.ones(count, logits.dtype) if weight is None else as_float(weight, logits.dtype, "weight")
+    if weight.shape != (count,) or not holds((weight >= 0) & np.isfinite(weight)):
+        raise ValueError(f"weight needs a number, 0 or more, for each of the {count} classes, but got {weight}")
+    if ignore_index is not None:
+        given = uncopied(as_value(target, "the target")) if has_values(target) else as_numbers(target, "the target")
+        if given.shape == logits.shape:
+            raise ValueError("ignore_index needs class numbers, but the target is rows of probabilities")
+        kept = given != validate.whole("ignore_index", ignore_index, -(2**63))
+        target = np.where(kept, given, 0)
+    y = classes(target, logits)
+    if y.shape == logits.shape:  # PyTorch divides these by the number of rows
+        losses, total = -(where(y > 0, logits.log_softmax(), 0) * y * weight).sum(-1), logits.size // count
+    else:
+        factors = take(weight, (uncopied(y).astype(np.intp),))
+        factors = factors if kept is None else factors * kept.reshape(y.shape)
+        counted = where(factors[..., None] > 0, logits, 0)  # an ignored row may be masked throughout
+        losses, total = ops.applied(ops.cross_entropy, counted, y, "none") * factors, factors.sum()
+    if validate.choice("reduction", reduction, ("mean", "sum", "none")) == "mean" and not holds(total > 0):
+        raise ValueError('every row is ignored or has a weight of 0, so there is no mean; use reduction="sum"')
+    return losses if reduction == "none" else losses.sum() / total if reduction == "mean" else losses.sum()
