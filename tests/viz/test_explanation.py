@@ -156,3 +156,19 @@ def test_such_a_sheet_can_be_set_as_homework():
     assert explanation.check({"W": [[12, 36], [24, 12]]})
     assert "transposed" in str(explanation.check({"W": [[12, 24], [36, 12]]}))
     assert '"shape": [4, 4]' in explanation.worksheet().html() and " to " not in explanation.worksheet().sheet.source
+
+
+def test_notation_is_explained_once_where_it_is_first_met():
+    scores = nn.Layer(16, 10)(np.ones((32, 16)))
+    lines = str(tg.explain(losses.mse(scores.softmax().reshape(-1), np.zeros(320)))).splitlines()
+    for sign, words in [("⟨", "(⟨2×3⟩ stands"), (" @ ", "(@ is"), ("softmax(", "(softmax makes"), ("mse(", "(mse is")]:
+        (explained,) = [k for k, line in enumerate(lines) if words in line]
+        assert 0 < explained - next(k for k, line in enumerate(lines) if sign in line) <= 2
+    text = "\n".join(lines)
+    assert "⟨32×16⟩ @ ⟨16×10⟩ + ⟨10⟩ gives ⟨32×10⟩" in text and "⟨32×16⟩ᵀ @ ⟨32×10⟩ gives ⟨16×10⟩" in text
+    assert "∂L/∂a = reshape(∂L/∂v)\n  (the same numbers, in the same order, are reshaped from ⟨320⟩ to ⟨32×10⟩)" in text
+    assert "Result:\n  ∂L/∂W is ⟨16×10⟩" in text and lines[-2].startswith("  ∂L/∂b ≈")
+
+
+def test_results_that_are_left_out_are_counted():
+    assert "and 3 more" in tg.explain(sum(Value(k, f"x{k}") for k in range(15))).steps[-1].lines

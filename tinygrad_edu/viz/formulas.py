@@ -71,8 +71,8 @@ def of_op(op: Op, inputs: Sequence[Any], settings: dict[str, Any], fixed: Sequen
     """How the op is written, with a slot for each input."""
     if op.notation and (written := of_function(op.notation, inputs, fixed, settings)) is not None:
         return written
-    parts = [f"\0{i}\0" for i in range(len(inputs))]
-    parts += [f"axis={settings['axis']}"] if settings.get("axis") not in (None, -1) else []
+    parts, usual = [f"\0{i}\0" for i in range(len(inputs))], -1 if op.name.endswith("softmax") else None
+    parts += [f"axis={settings['axis']}"] if settings.get("axis") not in (None, usual) else []
     parts += [f"{key}={x:g}" for key, x in settings.items() if type(x) is float]
     return Formula(f"{op.name.replace(chr(0), '')}({', '.join(parts)})", lambda *xs: op.forward(*xs, **settings))
 

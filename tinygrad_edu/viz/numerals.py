@@ -54,7 +54,11 @@ def brief(x: Array) -> str:
         return number(x.item())
     if x.ndim == 1 and x.size <= 4:
         return listed(x)
-    return f"⟨{'×'.join(map(str, x.shape))}⟩"
+    return shaped(x)
+
+
+def shaped(x: Array) -> str:
+    return f"⟨{'×'.join(map(str, x.shape))}⟩" if x.ndim else "a number"
 
 
 def in_full(x: Array, width: int = 44) -> str:

@@ -11,28 +11,18 @@ import numpy as np
 from ..engine import Value
 from ..engine.arrays import Array, as_float
 from ..engine.fast_numpy import quiet
-from ..losses.ops import PER_ROW
+from ..losses.ops import LOSSES
 from . import window_steps
 from .drawing import printable
 from .formulas import Formula
-from .numerals import brief, in_full, number, stated
+from .notation import first_uses
+from .numerals import brief, in_full, number, shaped, stated
 from .story import Flow, Story, inputs_of, passed_back
 
 PRODUCT = Formula(" × ".join(f"\0{i}\0" for i in range(2)), np.multiply)
 _TEXTBOOK_DIGITS = 7  # a textbook's spelling that needs more than these has met saturation
 _WIDTH = 120  # characters of an array's numbers
-
-# What to say of the notation in a tensor's formula, the first time that it is used.
-_NOTATION = {
-    "@": "@ is the matrix product: it adds up the chain rule over every path from an entry",
-    "ᵀ": "ᵀ swaps rows and columns",
-    "×": "× multiplies entry by entry",
-    "[<>≤≥]| = ": "a comparison is 1 where it holds and 0 elsewhere",
-    r"spread\(": "spread copies a number to every entry that was summed",
-    r"outer\(": "outer multiplies every entry of one vector by every entry of the other",
-    r"centre\(": "centre takes away the mean",
-    r"scatter_add\(": "scatter_add puts each gradient where its entry was picked from, and 0 elsewhere",
-}
+_MOST_RESULTS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +67,22 @@ def addition(parts: Sequence[Array], total: Array) -> str:
     return re.sub(r"\+ \(−([^)]*)\)", r"− \1", equation(adding, parts, total) or stated(total))
 
 
-def forward_line(story: Story, node: Value) -> str:
-    """`e = a − 1 ≈ 0.622 − 1 = −0.378`."""
-    value, worked = story.numbers[node], None
-    if inputs_of(node) and all(x.size == 1 for x in node.saved) and (formula := story.formula(node)):
-        worked = equation(formula, node.saved[1:], value)
-    return f"{story.expression(node)} {printable(worked or stated(value, _WIDTH), 400)}"
+def forward_lines(story: Story, node: Value, explained: set[str]) -> list[str]:
+    """`e = a − 1 ≈ 0.622 − 1 = −0.378`, and then what a reader needs to follow it."""
+    value, formula = story.numbers[node], story.formula(node) if inputs_of(node) else None
+    is_scalar = all(x.size == 1 for x in node.saved)
+    worked = equation(formula, node.saved[1:], value) if formula and is_scalar else None
+    line = f"{story.expression(node)} {printable(worked or stated(value, _WIDTH), 400)}"
+    shapes = _in_shapes(formula, node.saved[1:], value)
+    notation = formula.template if formula and (not is_scalar or node.op in LOSSES) else ""
+    return [line, *shapes, *first_uses(notation, [line, *shapes], explained)]
+
+
+def _in_shapes(formula: Formula | None, numbers: Sequence[Array], result: Array) -> list[str]:
+    """A matrix product is best checked by its shapes."""
+    if not formula or "@" not in formula.template:
+        return []
+    return [f"in shapes: {formula.filled(list(map(shaped, numbers)))} gives {shaped(result)}"]
 
 
 @quiet
@@ -103,6 +103,8 @@ def step_of(story: Story, flow: Flow, explained: set[str]) -> Step:
         if node.size > x.size and np.size(passed_back(node, i, upstream)) > x.size:
             over_rows = x.shape in (node.shape[1:], (1, *node.shape[1:]))
             note = "summed over the batch" if over_rows and x.ndim and node.ndim > 1 else "summed over its copies"
+        if formula == story.derivative(node) and node.size == x.size and node.shape != x.shape:
+            formula = f"reshape({formula})"
         lines = list(_tensor_lines(story, flow, formula, note, explained))
     lines = [*_uses(story, flow), *lines, *_sum(story, flow), *_meaning(story, flow)]
     copies = as_float(upstream), local, as_float(flow.contribution), as_float(flow.total)  # the reader's own
@@ -146,16 +148,16 @@ def _tensor_lines(story: Story, flow: Flow, formula: str | None, note: str, expl
     if (node.op, flow.position) in window_steps.RULES:
         yield from window_steps.window_lines(story, flow, _share(story, flow))
         return
-    for pattern, words in _NOTATION.items():
-        if pattern not in explained and re.search(pattern, formula or ""):
-            explained.add(pattern)
-            yield f"({words})"
+    if formula == f"reshape({story.derivative(node)})":
+        yield f"(the same numbers, in the same order, are reshaped from {shaped(node)} to {shaped(x)})"
+    rule = story.formula(node, flow.position)
+    yield from (shapes := _in_shapes(rule, [flow.upstream, *node.saved], flow.contribution))
+    result = f"{_share(story, flow)} {stated(flow.contribution, _WIDTH)}"
+    yield from first_uses(rule.template if rule else "", [*shapes, result], explained)
     if note:
         copies = f"each of the {len(node)} rows" if "batch" in note else f"{node.size // max(x.size, 1)} places"
         yield f"({story.name(x)} was used in {copies}, so its gradient is the sum of what comes back from each)"
-    if node.op in PER_ROW:
-        yield "(the labels count as one-hot rows: 1 at the true class and 0 elsewhere)"
-    yield f"{_share(story, flow)} {stated(flow.contribution, _WIDTH)}"
+    yield result
 
 
 def _uses(story: Story, flow: Flow) -> Iterator[str]:
@@ -179,9 +181,7 @@ def _meaning(story: Story, flow: Flow) -> Iterator[str]:
     """When a leaf's gradient is complete, what it says. And after the last step, the result of them all."""
     x, name, loss = flow.node.inputs[flow.position], story.name(flow.node.inputs[flow.position]), story.loss
     if flow is story.order[-1]:
-        leaves = [leaf for leaf in story.nodes if leaf in story.gradients and not inputs_of(leaf)]
-        results = [f"{story.derivative(leaf)} {stated(story.gradients[leaf])}" for leaf in leaves[:6]]
-        yield f"Result: {'; '.join(results)}{'; …' if leaves[6:] else ''}"
+        yield from _results(story)
     if inputs_of(x) or story.flows[x][-1] is not flow or not np.isfinite(flow.total).all():
         return
     if x.size != 1:
@@ -192,3 +192,12 @@ def _meaning(story: Story, flow: Flow) -> Iterator[str]:
         effect, move = ("raises", "lowers") if flow.total > 0 else ("lowers", "raises")
         rate = in_full(np.abs(flow.total))
         yield f"So raising {name} a little {effect} {loss} about {rate} times as much: gradient descent {move} {name}."
+
+
+def _results(story: Story) -> list[str]:
+    """A few numbers share a line. Arrays, or many numbers, have a line each."""
+    leaves = [leaf for leaf in story.nodes if leaf in story.gradients and not inputs_of(leaf)]
+    results = [f"{story.derivative(x)} {stated(story.gradients[x], _WIDTH)}" for x in leaves[:_MOST_RESULTS]]
+    if len(leaves) == 1 or (len(leaves) <= 4 and all(leaf.size == 1 for leaf in leaves)):
+        return [f"Result: {'; '.join(results)}"]
+    return ["Result:", *results, *[f"and {len(leaves) - _MOST_RESULTS:,} more"] * (len(leaves) > _MOST_RESULTS)]

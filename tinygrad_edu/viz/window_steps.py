@@ -15,29 +15,28 @@ _MOST_WINDOWS = 16
 
 # By op and input. {x} is the image, {k} the kernel, and {g} the upstream gradient.
 RULES = {
-    (
-        ops.conv,
-        0,
-    ): "Each window gets a copy of the kernel {k}, times that window's entry of {g}. Where windows overlap, "
-    "the copies add up.",
-    (ops.conv, 1): "The kernel met every window of {x}. So each window adds its share: its own pixels, times its entry "
-    "of {g}.",
-    (
-        ops.conv_transpose,
-        0,
-    ): "Each pixel stamped a copy of the kernel {k} on one window, so it gets that window of {g}, "
-    "times the kernel, summed.",
-    (ops.conv_transpose, 1): "Each pixel of {x} stamped a copy of the kernel. So each adds its share: its own value, "
-    "times that window of {g}.",
-    (
-        ops.max_pool,
-        0,
-    ): "Only the largest entry of each window of {x} reached the result, so it gets that window's entry "
-    "of {g}, and the others get 0. Ties share it.",
-    (
-        ops.avg_pool,
-        0,
-    ): "Each entry of a window of {x} counted equally, so each gets an equal share of that window's entry of {g}.",
+    (ops.conv, 0): (
+        "Each window gets a copy of the kernel {k}, times that window's entry of {g}. "
+        "Where windows overlap, the copies add up."
+    ),
+    (ops.conv, 1): (
+        "The kernel met every window of {x}. So each window adds its share: its own pixels, times its entry of {g}."
+    ),
+    (ops.conv_transpose, 0): (
+        "Each pixel stamped a copy of the kernel {k} on one window, "
+        "so it gets that window of {g}, times the kernel, summed."
+    ),
+    (ops.conv_transpose, 1): (
+        "Each pixel of {x} stamped a copy of the kernel. "
+        "So each adds its share: its own value, times that window of {g}."
+    ),
+    (ops.max_pool, 0): (
+        "Only the largest entry of each window of {x} reached the result, "
+        "so it gets that window's entry of {g}, and the others get 0. Ties share it."
+    ),
+    (ops.avg_pool, 0): (
+        "Each entry of a window of {x} counted equally, so each gets an equal share of that window's entry of {g}."
+    ),
 }
 
 
