@@ -1,7 +1,9 @@
 """Property tests are seeded and quick. For a long search: pytest --hypothesis-profile thorough."""
 
+import contextlib
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -60,3 +62,26 @@ def new_page(request):
             page.screenshot(path=Path(folder) / f"{request.node.name}-{k}.png")
         browser.close()
         assert not trouble
+
+
+@pytest.fixture(params=["firefox", "webkit"])
+def other_browser(request, monkeypatch):
+    """Firefox or WebKit, through Selenium. WebKitGTK has no headless mode, so it gets a display of its own."""
+    from selenium import webdriver
+
+    with contextlib.ExitStack() as stack:
+        if request.param == "firefox":
+            options = webdriver.FirefoxOptions()
+            options.add_argument("-headless")
+            options.binary_location = shutil.which("firefox-esr")
+            browser = webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver")))
+        else:
+            display = stack.enter_context(subprocess.Popen(["Xvfb", "-displayfd", "1"], stdout=subprocess.PIPE))
+            stack.callback(display.terminate)
+            monkeypatch.setenv("DISPLAY", f":{int(display.stdout.readline())}")
+            service = webdriver.WebKitGTKService(shutil.which("WebKitWebDriver"))
+            browser = webdriver.WebKitGTK(webdriver.WebKitGTKOptions(), service)
+        stack.enter_context(browser).set_window_size(1280, 800)
+        yield browser
+        if folder := os.environ.get("SCREENSHOTS"):
+            browser.save_screenshot(Path(folder) / f"{request.node.name}.png")

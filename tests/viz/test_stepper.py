@@ -1,11 +1,7 @@
-"""The pages, driven in Chromium and Firefox. Set SCREENSHOTS to a folder to keep pictures of them."""
+"""The stepper, driven in Chromium, Firefox and WebKit. Set SCREENSHOTS to a folder to keep pictures of them."""
 
-import os
 import re
-import shutil
-from pathlib import Path
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect
 from selenium import webdriver
@@ -13,7 +9,7 @@ from selenium import webdriver
 import tinygrad_edu as tg
 from tinygrad_edu import Value
 
-from .test_homework import CASES, fan_out, neuron
+from .test_marking import fan_out, neuron
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +23,10 @@ MEASURE = """(() => {
   const sizes = [...document.querySelectorAll(".node.lit text, .node.target text")]
     .map(text => text.getAttribute("font-size") * scale);
   const apart = card.left >= room.right - 1 || card.top >= room.bottom - 1;
+  const legend = $("legend").getBoundingClientRect(), swatch = getComputedStyle($("legend").firstChild).backgroundColor;
   return {text: Math.min(99, ...sizes), active: seen(".node.lit"), target: seen(".node.target"), apart,
+          legend: legend.height > 0 && legend.bottom <= innerHeight + 1 && swatch === "rgb(233, 237, 242)",
+          hasTarget: Boolean(document.querySelector(".target")),
           fits: document.documentElement.scrollWidth <= innerWidth};
 })()"""
 
@@ -53,7 +52,13 @@ def opened(page, explanation, folder, fragment=""):
 
 def zoom(page):
     settled(page)
-    return page.evaluate("panzoom.getScale()")
+    return page.evaluate("svg.getBoundingClientRect().width")
+
+
+def assert_legible(found, on_a_phone):
+    """A phone may have room for one box only, which must be the one that gets the gradient."""
+    assert found["text"] >= 14 and found["target"] and found["apart"] and found["fits"] and found["legend"], found
+    assert found["active"] or (on_a_phone and found["hasTarget"])
 
 
 def test_stepping(new_page, tmp_path):
@@ -80,52 +85,61 @@ def test_stepping(new_page, tmp_path):
 def test_every_step_is_legible(new_page, tmp_path, example, width, height):
     page = opened(new_page(width, height), example(), tmp_path)
     for _ in range(page.evaluate("steps.length")):
-        found = page.evaluate(MEASURE)
-        assert found["text"] >= 14 and found["active"] and found["apart"] and found["fits"]
-        assert found["target"] or min(width, height) < 500  # a phone has room for one box of tensors
+        assert_legible(page.evaluate(MEASURE), on_a_phone=min(width, height) < 500)
         page.keyboard.press("ArrowRight")
         settled(page)
     page.locator("#slider").fill("9")
     settled(page)
 
 
-def test_play_zoom_pan_and_resize(new_page, tmp_path):
+def test_play_zoom_scroll_and_resize(new_page, tmp_path):
     page = opened(new_page(color_scheme="dark"), xor(), tmp_path, "#step=9")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(22, 24, 28)"
     start = zoom(page)
-    page.click("#larger")
+    page.keyboard.press("+")
     page.keyboard.press("Space")
     expect(page.locator("#count")).to_have_text("10 / 15")
     page.keyboard.press("Space")
     expect(page.locator("#play")).to_have_text("Play")
     page.set_viewport_size({"width": 1000, "height": 700})
-    assert zoom(page) == pytest.approx(1.3 * start)
-    page.keyboard.press("-")
-    assert zoom(page) == pytest.approx(start)
-    before = page.locator(".n0").bounding_box()
+    assert zoom(page) == pytest.approx(1.3 * start, abs=2)
+    page.click("#smaller")
+    assert zoom(page) == pytest.approx(start, abs=2)
     page.mouse.move(300, 400)
-    page.mouse.down()
-    page.mouse.move(350, 430)
-    page.mouse.up()
-    settled(page)
-    assert page.locator(".n0").bounding_box()["x"] == pytest.approx(before["x"] + 50, abs=1)
-    page.mouse.wheel(0, -300)
-    page.wait_for_function(f"panzoom.getScale() > {start}")
+    page.mouse.wheel(-3000, -3000)
+    page.wait_for_function("main.scrollLeft + main.scrollTop === 0")
     page.keyboard.press("0")
-    settled(page)
-    assert page.locator("main svg").bounding_box()["height"] <= page.locator("main").bounding_box()["height"] + 1
+    assert zoom(page) < start and page.evaluate("main.scrollWidth === main.clientWidth")
     expect(page.locator("#count")).to_have_text("10 / 15")
 
 
-def test_a_pinch_zooms_and_a_tap_steps(new_page, tmp_path):
-    page = opened(new_page(390, 844, has_touch=True, is_mobile=True), neuron(), tmp_path, "#step=3")
-    page.locator(".node.lit").tap()
-    expect(page.locator("#title")).to_contain_text("back to z")
-    start, touch = zoom(page), page.context.new_cdp_session(page)
-    for kind, gap in [("touchStart", 30), ("touchMove", 60), ("touchMove", 120), ("touchEnd", None)]:
-        points = [{"x": 195 + side * gap, "y": 300, "id": side + 1} for side in (-1, 1)] if gap else []
-        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-    assert zoom(page) > 1.3 * start
+def test_space_presses_a_button_and_an_inputs_box_keeps_the_place(new_page, tmp_path):
+    page = opened(new_page(), neuron(), tmp_path, "#step=8")
+    page.focus("#back")
+    page.keyboard.press("Space")
+    page.click("#fit")
+    page.locator(".node", has_text=re.compile(r"^\s*x\s+2")).click()
+    expect(page.locator("#count")).to_have_text("7 / 13")
+    expect(page.locator("#play")).to_have_text("Play")
+
+
+def test_every_leaf_is_listed(new_page, tmp_path):
+    page = opened(new_page(), tg.explain(sum(Value(k, f"x{k}") for k in range(15))), tmp_path)
+    expect(page.locator("#lines p")).to_have_count(15)
+
+
+def test_a_tap_steps_and_a_swipe_carries_on_to_the_page(new_page):
+    page = new_page(390, 844, has_touch=True, is_mobile=True)
+    phone = '<meta name="viewport" content="width=device-width">'
+    page.set_content(f'{phone}{neuron()._repr_html_()}<div style="height: 2000px"></div>')
+    stepper = page.frame_locator("iframe")
+    stepper.locator("#next").tap()
+    stepper.locator(".node.lit").tap()
+    expect(stepper.locator("#title")).to_contain_text("back to m")
+    touch = page.context.new_cdp_session(page)
+    for kind, y in [("touchStart", 280), *(("touchMove", y) for y in range(260, 100, -20)), ("touchEnd", None)]:
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 195, "y": y}] if y else []})
+    page.wait_for_function("scrollY > 50")
 
 
 def test_a_nan_is_explained(new_page, tmp_path):
@@ -146,45 +160,18 @@ def test_two_on_one_page_and_a_hostile_label(new_page):
     expect(third.locator("fieldset").last).to_contain_text(label)
 
 
-def test_the_page_marks_as_check_does(new_page, tmp_path):
-    page, rng = new_page(), np.random.default_rng(0)
-    cases = [case[:2] for case in CASES]
-    for _ in range(40):  # right, nearly right, and wrong in ways that may follow from one another
-        totals = {step.derivative[4:]: float(step.total) for step in neuron().steps}
-        factors = rng.choice([1, 1, -1, -1, 1.008, 1.02, 2], len(totals))
-        cases.append((neuron, {x: round(g * k, rng.integers(1, 4)) for (x, g), k in zip(totals.items(), factors)}))
-    for sheet, answers in cases:
-        page.goto(sheet().worksheet().save(tmp_path / "sheet.html")[0].as_uri())
-        for name, answer in answers.items():
-            boxes = page.locator("fieldset", has_text=re.compile(f"/∂{name}$")).locator("input").all()
-            for box, number in zip(boxes, np.ravel(answer), strict=True):
-                box.fill(str(number).replace("-", "−"))
-        page.keyboard.press("Enter")
-        shown = [line for line in page.locator("output").all_text_contents() if "wrong" in line]
-        assert shown == [line for line in sheet().check(answers).lines if line.startswith("∂")]
-    for minus_one in ("–1", "- 1", "−2/2", "-1,0"):
-        assert page.evaluate("text => parsed(text)", minus_one) == -1
-    page.locator("input").first.fill("one")
-    page.click("#check")
-    expect(page.locator("output").first).to_contain_text("Type a number")
-
-
-def test_in_firefox(tmp_path):
-    options = webdriver.FirefoxOptions()
-    options.add_argument("-headless")
-    options.binary_location = shutil.which("firefox-esr")
-    with webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver"))) as browser:
-        browser.set_window_size(1280, 800)
-        browser.get(neuron().save(tmp_path / "a.html").as_uri())
-        browser.find_element("id", "next").click()
-        for _ in range(8):
-            webdriver.ActionChains(browser).send_keys(webdriver.Keys.PAGE_DOWN).pause(0.2).perform()
-            found = browser.execute_script("return window.eval(arguments[0])", MEASURE)
-            assert found["text"] >= 14 and found["active"] and found["target"] and found["apart"]
-        if folder := os.environ.get("SCREENSHOTS"):
-            browser.save_screenshot(Path(folder) / "firefox.png")
-        webdriver.ActionChains(browser).send_keys(" ").perform()
-        assert [browser.find_element("id", name).text for name in ("play", "count")] == ["Pause", "10 / 13"]
-        browser.get(fan_out().worksheet().save(tmp_path / "sheet.html")[0].as_uri())
-        browser.find_elements("tag name", "input")[2].send_keys("12", webdriver.Keys.ENTER)
-        assert "you missed its use in y" in browser.find_element("id", "card").text
+@pytest.mark.parametrize("width", [1280, 390])
+def test_in_other_browsers(other_browser, tmp_path, width):
+    """In a frame, for their windows cannot be as narrow as a phone."""
+    browser = other_browser
+    (tmp_path / "a.html").write_text(
+        f'<meta charset="utf-8"><div style="max-width: {width}px">{neuron()._repr_html_()}', "utf-8"
+    )
+    browser.get((tmp_path / "a.html").as_uri())
+    browser.switch_to.frame(0)
+    browser.find_element("id", "next").click()
+    for _ in range(8):
+        webdriver.ActionChains(browser).send_keys(webdriver.Keys.PAGE_DOWN).pause(0.2).perform()
+        assert_legible(browser.execute_script("return window.eval(arguments[0])", MEASURE), width < 500)
+    browser.find_element("id", "back").send_keys(" ")
+    assert [browser.find_element("id", name).text for name in ("play", "count")] == ["Play", "9 / 13"]

@@ -127,9 +127,10 @@ def write(path: str | os.PathLike[str], content: bytes) -> Path:
 
 
 def canvas(direction: str, legend: str, **attributes: str) -> graphviz.Digraph:
+    label = legend and f"<{legend}>"
     return graphviz.Digraph(
         "picture",
-        graph_attr={"rankdir": direction, "label": f"<{legend}>", "fontname": FONT, "pad": "0.2"} | attributes,
+        graph_attr={"rankdir": direction, "label": label, "fontname": FONT, "pad": "0.2"} | attributes,
         node_attr={"fontname": FONT, "fontsize": "14", "color": LINE},
         edge_attr={"fontname": FONT, "fontsize": "13", "color": LINE, "arrowsize": "0.7"},
     )

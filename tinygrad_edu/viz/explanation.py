@@ -15,10 +15,10 @@ from . import pages
 from .console import Text, for_console
 from .drawing import FORMATS, Drawing, ending, write
 from .graph import Mode, Picture
-from .homework import Marks, marked, questions
+from .marking import Marks, marked
 from .selection import everything
 from .slides import slides
-from .steps import Step, forward_line, step_of, title
+from .steps import Step, forward_lines, step_of, title
 from .story import Story
 
 
@@ -101,6 +101,7 @@ class Explanation:
         self._story = story
         story.naming.name_the_rest(story.nodes)
         explained: set[str] = set()
+        self._forward = {node: forward_lines(story, node, explained) for node in story.nodes}
         self._steps = [step_of(story, flow, explained) for flow in story.order]
 
     @cached_property
@@ -119,16 +120,16 @@ class Explanation:
 
     def _text(self) -> str:
         story, lines = self._story, ["Forward"]
-        for node in story.nodes:
+        for node, (line, *notes) in self._forward.items():
             remarks = "; ".join(story.remarks(node) + story.warnings(node))
-            lines.append(f"  {forward_line(story, node)}" + (f"  ({remarks})" if remarks else ""))
+            lines += [f"  {line}" + (f"  ({remarks})" if remarks else ""), *(f"    {note}" for note in notes)]
         lines += ["", f"Backward, from {story.start()}"]
         for k, step in enumerate(self._steps, 1):
             lines += ["", f"{k}. {title(story, step)}", *(f"  {line}" for line in step.lines)]
         return "\n".join(lines + (["", story.fault[1]] if story.fault else []))
 
     def check(self, answers: Mapping[Any, Any]) -> Marks:
-        """Mark gradients that were worked out by hand, given by name. Sensible rounding is accepted.
+        """Mark gradients that were worked out by hand, given by name. Sensible rounding is accepted; None is a blank.
 
         >>> x = Value(3.0, "x")
         >>> print(explain(x * x).check({"x": 3}))
@@ -150,7 +151,7 @@ class Explanation:
         >>> explain(Value(2).exp()).html()[:15]
         '<!DOCTYPE html>'
         """
-        return pages.stepper(self._picture("stepper"), self._steps)
+        return pages.stepper(self._picture("stepper"), self._forward, self._steps)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the interactive page (.html) or the text (.txt).
@@ -161,15 +162,14 @@ class Explanation:
         text = self.html() if ending(path, ("html", "txt")) == "html" else self._text() + "\n"
         return write(path, text.encode())
 
-    def worksheet(self, direction: str | None = None) -> Worksheet:
+    def worksheet(self, direction: str | None = None, *, title: str = "Work out each gradient") -> Worksheet:
         """The same graph with the gradients left blank, and its answer key. "TB" suits an upright page.
 
         >>> sheet, key = explain(Value(2).exp()).worksheet()
         """
         blank = self._picture("blank")
-        sheet, key = blank.drawing(direction), self._picture("backward").drawing(direction)
-        upright = direction or "TB"  # on the web page, the answers stand beside the picture
-        return Worksheet(sheet, key, lambda: pages.worksheet(blank, blank.drawing(upright), questions(self._story)))
+        sheet, key = blank.drawing(direction), self._picture("key").drawing(direction)
+        return Worksheet(sheet, key, lambda: pages.worksheet(blank, direction, title))
 
     def _repr_html_(self) -> str:
         return pages.framed(self.html(), "Backpropagation, step by step")

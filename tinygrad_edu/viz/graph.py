@@ -40,7 +40,8 @@ from .selection import Collapse, Selection, select
 from .steps import Step, addition, step_of
 from .story import Story, inputs_of
 
-Mode = Literal["forward", "by hand", "backward", "blank", "stepper"]
+Mode = Literal["forward", "by hand", "backward", "blank", "key", "stepper"]
+MOST_ON_A_SHEET = 64  # numbers in one array
 
 
 class Moment(NamedTuple):
@@ -90,6 +91,12 @@ class Picture:
     def __init__(self, story: Story, selection: Selection, mode: Mode) -> None:
         self.story, self.selection, self.mode = story, selection, mode
         story.naming.name_the_rest([*selection.others, *selection.boxes])
+        self.in_full = mode in ("blank", "key")
+        if self.in_full and (unfit := [x for x in selection.boxes if not 0 < x.size <= MOST_ON_A_SHEET]):
+            raise ValueError(
+                f"a worksheet shows every array in full, so each holds from 1 to {MOST_ON_A_SHEET} numbers, but "
+                f"{story.name(unfit[0])} has shape {unfit[0].shape}; explain a smaller computation"
+            )
         self.ids = {node: f"n{k}" for k, node in enumerate(selection.boxes)}
         self.gradients = {} if mode in ("forward", "by hand") else story.gradients
         wanted = {(node, i) for _, _, node, i in selection.edges if self.gradients}
@@ -97,14 +104,17 @@ class Picture:
         sizes = [magnitude(step.contribution) for step in self.steps.values()]
         self.largest = max(filter(math.isfinite, sizes), default=0.0)
 
-    def drawing(self, direction: str | None = None, moment: Moment | None = None) -> Drawing:
+    def drawing(self, direction: str | None = None, moment: Moment | None = None, bare: bool = False) -> Drawing:
+        """A `bare` one has no legend, for a page has its own."""
         selection = self.selection
         direction = validate.choice("direction", direction or ("LR" if selection.columns <= 8 else "TB"), ("LR", "TB"))
         effort = {"nslimit": "2", "mclimit": "0.3", "splines": "line"} if selection.span > 400 else {}
         # A tall picture of whole layers has each on one line, so that a model fits a slide.
         in_lines = direction == "TB" and 3 * len(selection.folded) >= selection.columns
         gap = "0.14" if in_lines else "0.25" if self.steps else "0.5"
-        graph = canvas(direction, moment.caption if moment else self._legend(), nodesep="0.22", ranksep=gap, **effort)
+        swatches, notes = self.legend()
+        caption = moment.caption if moment else legend(swatches, [span(*note, 13) for note in notes.items()])
+        graph = canvas(direction, "" if bare else caption, nodesep="0.22", ranksep=gap, **effort)
         graph.node_attr.update(shape="box", style="rounded,filled", margin="0.12,0.06", width="0.6", height="0.3")
         graph.attr(newrank="true")
         frames: dict[Any, graphviz.Digraph] = {}
@@ -139,7 +149,7 @@ class Picture:
             remarks.append(f"{'' if in_line else 'shape '}{node.shape}")
         lines = [span(title, bold=True), *(span(printable(x, 30 if in_line else 80), FAINT, 12) for x in remarks)]
         if node in story.numbers:
-            lines.append(_numbers(story.numbers[node], NUMBERS, in_line))
+            lines.append(self._numbers(story.numbers[node], NUMBERS, in_line))
         if node in self.gradients:
             gradient = self._gradient(node, in_line)
             lines += map(hidden, gradient) if moment and node not in moment.done else gradient
@@ -193,14 +203,14 @@ class Picture:
     def _gradient(self, node: Value, in_line: bool) -> list[str]:
         gradient, name = self.gradients[node], self.story.derivative(node)
         if self.mode == "blank":
-            rows = min(len(grid), 4) if (grid := as_grid(gradient)).ndim == 2 else 1
+            rows = math.prod(as_grid(gradient).shape[:-1])
             return [span(" "), span(f"{name} = ________", FAINT), *[span("________", FAINT)] * (rows - 1)]
         colour, parts = _colour(gradient), [flow.contribution for flow in self.story.flows.get(node, [])]
         count = f"sum of {len(parts)}"
         if gradient.size != 1:
             lines = [
                 span(name + (f", {count}:" if len(parts) > 1 and not in_line else ":"), colour, 13),
-                _numbers(gradient, colour, in_line),
+                self._numbers(gradient, colour, in_line),
             ]
         else:
             lines = [span(f"{name} {stated(gradient)}", colour)]
@@ -233,23 +243,39 @@ class Picture:
             look["label"] = f"<{table([[span(f' {line} ', colour, 13)] for line in lines])}>"
         return look | ({"style": "dashed"} if size == 0 else {})
 
-    def _legend(self) -> str:
+    def legend(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The kinds of box with their fills, and the notes with their colours."""
         roles = {self._role(node) for node in self.selection.boxes} - {"result"}
         last = "loss" if self.story.root.size == 1 else "output"
         swatches = {last if role == "loss" else role: fill for role, fill in FILLS.items() if role in roles}
-        notes = []
+        notes = {}
         if self.steps and self.mode != "blank":
-            notes = [span("+ positive", POSITIVE, 13), span("− negative", NEGATIVE, 13)]
+            notes = {"+ positive": POSITIVE, "− negative": NEGATIVE}
             if any(node.size > 1 for node in self.ids if node in self.gradients):
-                notes.append(span("± mixed", MIXED, 13))
+                notes["± mixed"] = MIXED
         if self.steps:
             text = "arrows: upstream gradient × local derivative"
             if any(step.local is None for step in self.steps.values()):
                 text = "arrows: how each gradient is passed back"
-            notes.append(span(text if self.mode == "blank" else f"{text}; thicker is larger", FAINT, 13))
+            notes[text if self.mode == "blank" else f"{text}; thicker is larger"] = FAINT
         if self.selection.left_out:
-            notes.append(span(f"summary: {self.selection.left_out:,} earlier boxes are not shown", ALARM, 13))
-        return legend(swatches, notes)
+            notes[f"summary: {self.selection.left_out:,} earlier boxes are not shown"] = ALARM
+        return swatches, notes
+
+    def _numbers(self, x: Array, colour: str, in_line: bool) -> str:
+        """A number, a grid of them, or their range. An array of more axes is a grid for each index of the first."""
+        if x.size == 1:
+            return span(brief(x), colour)
+        x = as_grid(x)
+        if not self.in_full and (in_line or not x.size or x.ndim > 2 or max(x.shape) > 4):
+            return span(spread(x), colour)
+        rows = []
+        for index in np.ndindex(x.shape[:-1]):
+            cells = [span(f" {number(entry)}", colour, 13) for entry in x[index]]
+            starts_a_grid = x.ndim > 2 and index[-1] == 0
+            rows += [["", span(" ", size=4)]] * (starts_a_grid and any(index))
+            rows.append([span(str(list(index[:-1])), FAINT, 12) if starts_a_grid else "", *cells, ""])
+        return table(rows, align="RIGHT" if len(rows) > 1 and x.shape[-1] > 1 else "CENTER")
 
 
 def _frame(group: Group, k: int, direction: str) -> graphviz.Digraph:
@@ -257,17 +283,6 @@ def _frame(group: Group, k: int, direction: str) -> graphviz.Digraph:
     place = {"label": f"<{title}>", "labelloc": "b" if direction == "LR" else "t", "labeljust": "l"}
     look = {"style": "rounded,filled", "fillcolor": "#f7f8fa", "color": "#d5dae1"}
     return graphviz.Digraph(f"cluster{k}", graph_attr=place | look)
-
-
-def _numbers(x: Array, colour: str, in_line: bool) -> str:
-    """A number, a small grid of them, or their range."""
-    if x.size == 1:
-        return span(brief(x), colour)
-    x = as_grid(x)
-    if in_line or not x.size or x.ndim > 2 or max(x.shape) > 4:
-        return span(spread(x), colour)
-    rows = [["", *(span(f" {number(entry)}", colour, 13) for entry in row), ""] for row in np.atleast_2d(x)]
-    return table(rows, align="RIGHT" if len(rows) > 1 and x.shape[1] > 1 else "CENTER")
 
 
 def _wrapped(formula: str, width: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import html
 import json
 import re
@@ -11,45 +12,51 @@ from typing import Any
 
 import numpy as np
 
-from .drawing import ALARM, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing
+from ..engine import Value
+from .drawing import ALARM, MIXED, NEGATIVE, NUMBERS, POSITIVE
 from .graph import Picture
-from .homework import WORDS, Question, carried
+from .marking import WORDS, Question, carried, questions
 from .numerals import as_grid
-from .steps import Step, forward_line, title
+from .steps import Step, title
 from .story import inputs_of
 
-MOST_TYPED = 16  # numbers in one answer
 
-
-def stepper(picture: Picture, steps: list[Step]) -> str:
+def stepper(picture: Picture, forward: dict[Value, list[str]], steps: list[Step]) -> str:
     colours = {"values": [NUMBERS], "gradients": [POSITIVE, NEGATIVE, MIXED], "alarm": ALARM}
-    return _page("stepper.html", picture.drawing(), {"frames": list(_frames(picture, steps))} | colours)
+    return _page("stepper.html", picture, None, {"frames": list(_frames(picture, forward, steps))} | colours)
 
 
-def worksheet(picture: Picture, sheet: Drawing, questions: list[Question]) -> str:
-    """A gradient is linear in those after it, so each use reaches the page as a matrix."""
-    asked = [question for question in questions if 0 < question.node.size <= MOST_TYPED]
+def worksheet(picture: Picture, direction: str | None, heading: str) -> str:
+    """A sheet that marks itself. A gradient is linear in those after it, so each use reaches the page as a matrix."""
+    asked = questions(picture.story)
     places = {question.node: k for k, question in enumerate(asked)}
-    if len(asked) < min(2, len(questions)):
-        raise ValueError(f"a page asks for gradients of up to {MOST_TYPED} numbers; explain a smaller computation")
 
-    def described(question: Question) -> dict[str, Any]:
-        x, uses = question.node, []
+    def key(question: Question) -> dict[str, Any]:
+        uses = []
         for use in question.uses:
-            basis = np.eye(use.node.size).reshape(-1, *use.node.shape) if use.node in places else ()
-            parts = [carried(use, unit[()]) for unit in basis] or [use.contribution]  # or else it is taken as right
-            uses.append({"source": places.get(use.node), "rows": [np.ravel(part).tolist() for part in parts]})
-        slips = [[*slip[:2], np.broadcast_to(slip.constant, x.shape).ravel().tolist()] for slip in question.slips]
+            parts = [carried(use, unit[()]) for unit in np.eye(use.node.size).reshape(-1, *use.node.shape)]
+            uses.append({"source": places[use.node], "rows": [np.ravel(part).tolist() for part in parts]})
+        shape = question.node.shape
+        slips = [[*slip[:2], np.broadcast_to(slip.constant, shape).ravel().tolist()] for slip in question.slips]
         truth, shown = np.ravel(question.truth).tolist(), np.ravel(question.from_the_sheet).tolist()
-        facts = {
-            "derivative": question.derivative,
-            "box": picture.ids[x],
-            "shape": as_grid(question.truth).shape,
-            "slack": question.slack,
-        }
-        return facts | {"truth": truth, "fromTheSheet": shown, "uses": uses, "slips": slips}
+        return {"truth": truth, "fromTheSheet": shown, "uses": uses, "slips": slips, "slack": question.slack}
 
-    return _page("worksheet.html", sheet, {"questions": list(map(described, asked)), "words": WORDS})
+    return sheet("worksheet.html", picture, direction, {"title": heading, "key": list(map(key, asked)), "words": WORDS})
+
+
+def sheet(template: str, picture: Picture, direction: str | None, data: dict[str, Any]) -> str:
+    """A page with a box for every entry of every gradient. Nothing that is added here tells an answer."""
+    asked = [
+        {
+            "derivative": question.derivative,
+            "shape": as_grid(question.truth).shape,
+            "places": question.places,
+            "boxes": [picture.ids[x] for x in (question.node, *(use.node for use in question.uses))],
+        }
+        for question in questions(picture.story)
+    ]
+    identity = hashlib.sha256(json.dumps([data, picture.drawing().source]).encode()).hexdigest()
+    return _page(template, picture, direction or "TB", data | {"questions": asked, "identity": identity})
 
 
 def framed(page: str, name: str) -> str:
@@ -58,16 +65,20 @@ def framed(page: str, name: str) -> str:
     return f'<iframe title="{name}" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
 
-def _page(name: str, drawing: Drawing, data: dict[str, Any]) -> str:
+def _page(name: str, picture: Picture, direction: str | None, data: dict[str, Any]) -> str:
     """The template, with each @file@ that it names put in."""
     folder = files(__package__) / "web"
-    svg = re.sub(r"<title>.*?</title>|<!--.*?-->", "", drawing._svg())
-    parts = {"PICTURE": svg, "DATA": json.dumps(data).replace("<", "\\u003c")}
-    template = (folder / name).read_text(encoding="utf-8")
-    return re.sub(r"@([\w.]+)@", lambda slot: parts.get(slot[1]) or (folder / slot[1]).read_text("utf-8"), template)
+    svg = re.sub(r"<title>.*?</title>|<!--.*?-->", "", picture.drawing(direction, bare=True)._svg())
+    parts = {"PICTURE": svg, "DATA": json.dumps(data | {"legend": picture.legend()}).replace("<", "\\u003c")}
+
+    def filled(name: str) -> str:
+        template = (folder / name).read_text("utf-8")
+        return re.sub(r"@([\w.]+)@", lambda slot: parts.get(slot[1]) or filled(slot[1]), template)
+
+    return filled(name)
 
 
-def _frames(picture: Picture, steps: list[Step]) -> Iterator[dict[str, Any]]:
+def _frames(picture: Picture, forward: dict[Value, list[str]], steps: list[Step]) -> Iterator[dict[str, Any]]:
     """Each has `lines` to show, and may light a `node`, its `target` and `edges`, or show a gradient that is `done`."""
     story, ids = picture.story, picture.ids
     edges = {(node, i): f"e{k}" for k, (_, _, node, i) in enumerate(picture.selection.edges)}
@@ -78,9 +89,9 @@ def _frames(picture: Picture, steps: list[Step]) -> Iterator[dict[str, Any]]:
         return {"phase": phase, "title": heading, "lines": lines, **marks}
 
     leaves = [node for node in story.nodes if not inputs_of(node)]
-    yield frame("Forward", "The inputs and parameters", [forward_line(story, x) for x in leaves[:12]], None)
+    yield frame("Forward", "The inputs and parameters", [line for x in leaves for line in forward[x]], None)
     for node in filter(inputs_of, story.nodes):
-        lines = [forward_line(story, node), *story.remarks(node), *story.warnings(node)]
+        lines = [*forward[node], *story.remarks(node), *story.warnings(node)]
         lit = [edges[node, i] for i in range(len(node.inputs)) if (node, i) in edges]
         yield frame("Forward", story.expression(node), lines, node, edges=lit)
 

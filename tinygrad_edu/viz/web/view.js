@@ -1,74 +1,49 @@
 "use strict";
-// The picture in its window: panning, zooming, and bringing boxes into view.
+// The picture in its window, which the browser scrolls. Zooming sets its size.
 const $ = id => document.getElementById(id);
-const main = document.querySelector("main"), sheet = $("sheet"), svg = sheet.querySelector("svg");
+const data = JSON.parse($("data").textContent);
+const main = document.querySelector("main"), svg = main.querySelector("svg");
 const part = name => svg.querySelector("." + name);
 const element = (tag, textContent, className = "") => Object.assign(document.createElement(tag), {textContent, className});
 const clamp = (x, low, high) => Math.max(low, Math.min(high, x));
 const {width, height} = svg.viewBox.baseVal;
-Object.assign(svg.style, {width: width + "px", height: height + "px"});
+
+data.legend.forEach((entries, k) => Object.entries(entries).forEach(([text, colour]) => {
+  $("legend").appendChild(element("span", text, k ? "" : "swatch")).style[k ? "color" : "background"] = colour;
+}));
 
 const sizes = [...svg.querySelectorAll("text")].map(text => Number(text.getAttribute("font-size")));
-const LEGIBLE = 14.1 / Math.min(...sizes);  // the scale at which the picture's smallest text is 14 pixels high
-const panzoom = Panzoom(sheet, {canvas: true, minScale: 0.02, maxScale: 8, pinchAndPan: true, handleStartEvent: () => {}});
-let wanted = [], ownZoom = false;  // what should be in view, and whether the reader has chosen a zoom
-
-function bounds(parts) {
-  const origin = svg.getBoundingClientRect(), scale = origin.width / width;
-  const boxes = parts.map(part => part.getBoundingClientRect()), all = side => boxes.map(box => box[side]);
-  const left = Math.min(...all("left")), top = Math.min(...all("top"));
-  const w = (Math.max(...all("right")) - left) / scale, h = (Math.max(...all("bottom")) - top) / scale;
-  return {x: (left - origin.left) / scale + w / 2, y: (top - origin.top) / scale + h / 2, w, h};
-}
-
-function centre(x, y, scale) {
-  panzoom.zoom(scale, {animate: false});
-  panzoom.pan((main.clientWidth - width) / 2 / scale + width / 2 - x, (main.clientHeight - height) / 2 / scale + height / 2 - y);
-}
-
+const LEGIBLE = 14.1 / Math.min(...sizes.filter(size => size >= 10));  // the smallest text is then 14 pixels high
 const fitting = () => Math.min(main.clientWidth / width, main.clientHeight / height, 1.8);
+let wanted = [], scale = 1, ownScale = null;  // what should be in view, and the zoom that the reader has chosen
 
-// Show these parts, or as many of the first as there is room for, with no more blank paper than need be.
+// Where to scroll along one axis: to the middle of all the parts, but never so far as to lose the first few that fit.
+function scrolled(start, end, room, now) {
+  const origin = main.getBoundingClientRect()[start] - now, boxes = wanted.map(part => part.getBoundingClientRect());
+  const spans = boxes.map((_, k) => boxes.slice(0, k + 1)).map(some =>
+    [Math.min(...some.map(box => box[start])) - origin - 4, Math.max(...some.map(box => box[end])) - origin + 4]);
+  const centred = ([low, high]) => (low + high - room) / 2, kept = spans.findLast(([low, high]) => high - low <= room);
+  return kept ? clamp(centred(spans.at(-1)), kept[1] - room, kept[0]) : centred(spans[0]);
+}
+
 function follow(parts = wanted) {
   wanted = parts;
-  if (!main.clientWidth || !parts.length) return;
-  const scale = ownZoom ? panzoom.getScale() : Math.max(fitting(), LEGIBLE);
-  const w = main.clientWidth / scale, h = main.clientHeight / scale;
-  const choices = parts.map((_, k) => bounds(parts.slice(0, parts.length - k)));
-  const box = choices.find(box => box.w <= w && box.h <= h) ?? choices.at(-1), all = choices[0];
-  const along = (middle, own, size, room, whole) => {
-    const spare = Math.max(room - size - 16, 0) / 2;
-    return room >= whole ? whole / 2 : clamp(clamp(middle, own - spare, own + spare), room / 2, whole - room / 2);
-  };
-  centre(along(all.x, box.x, box.w, w, width), along(all.y, box.y, box.h, h, height), scale);
+  if (!main.clientWidth) return;
+  scale = ownScale === "fit" ? fitting() : ownScale ?? Math.max(fitting(), LEGIBLE);
+  Object.assign(svg.style, {width: Math.floor(width * scale) + "px", height: Math.floor(height * scale) + "px"});
+  if (!parts.length) return;
+  main.scrollTo(scrolled("left", "right", main.clientWidth, main.scrollLeft), scrolled("top", "bottom", main.clientHeight, main.scrollTop));
 }
 
-function zoom(factor) {
-  ownZoom = true;
-  panzoom.zoom(panzoom.getScale() * factor, {animate: false});
-  follow();
-}
-
-$("smaller").onclick = () => zoom(1 / 1.3);
-$("larger").onclick = () => zoom(1.3);
-$("fit").onclick = () => {
-  ownZoom = !(ownZoom && panzoom.getScale() === fitting());  // a second press goes back to following
-  if (ownZoom) centre(width / 2, height / 2, fitting());
-  else follow();
-};
-sheet.addEventListener("panzoomzoom", event => { if (event.detail.originalEvent) ownZoom = true; });
-main.addEventListener("wheel", event => {
-  if (window === top || event.ctrlKey) panzoom.zoomWithWheel(event);  // in a notebook, the wheel alone scrolls that
-}, {passive: false});
+const zoom = to => { ownScale = to; follow(); };
+$("smaller").onclick = () => zoom(Math.max(scale / 1.3, 0.02));
+$("larger").onclick = () => zoom(Math.min(scale * 1.3, 8));
+$("fit").onclick = () => zoom(ownScale === "fit" ? null : "fit");  // a second press goes back to following
+new ResizeObserver(() => follow()).observe(main, {box: "border-box"});
 
 function onBoxClick(action) {
-  let down;
-  main.addEventListener("pointerdown", event => { down = event; });
-  main.addEventListener("click", event => {
-    const box = event.target.closest(".node"), moved = Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY);
-    if (box && moved < 6) action([...box.classList].find(name => /^n\d+$/.test(name)));
-  });
+  main.onclick = event => {
+    const box = event.target.closest(".node");
+    if (box) action([...box.classList].find(name => /^n\d+$/.test(name)));
+  };
 }
-
-// Panzoom sets its own starting place after a timeout, so the first look must come after that.
-setTimeout(() => new ResizeObserver(() => follow()).observe(main));

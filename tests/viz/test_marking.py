@@ -27,6 +27,14 @@ def layer():
     return tg.explain(losses.mse(nn.Layer(2, 2, "tanh", rng=0)([[1, 2], [0, -1]]), [[1, 0], [0, 1]]))
 
 
+def matrix():
+    return tg.explain((Value([[1, 2, 3], [4, 5, 6]], "W") ** 2).sum())
+
+
+def small():
+    return tg.explain(0.0008 * Value(3, "x"))
+
+
 # The sheet, the answers, those that are wrong, those that only follow, and words of the likely slip.
 CASES = [
     (neuron, {"w": -0.355, "b": -0.177}, [], [], ""),
@@ -48,6 +56,12 @@ CASES = [
     (fan_out, {"x": 40}, ["x"], [], ""),
     (fan_out, {"x": 39.2}, ["x"], [], ""),
     (layer, {"z": [[1, 2], [3, 4]], "b": [4, 6], "W": [[1, 2], [-1, 0]]}, ["z", "W", "b"], ["W", "b"], ""),
+    (matrix, {"W": [[2, 8, 4], [10, 6, 12]]}, ["W"], [], "it is transposed"),
+    (matrix, {"W": [[2, 4, 6], [8, 10, 13]]}, ["W"], [], ""),
+    (matrix, {"W": [[2, 4, 0], [0, 0, 0]]}, ["W"], [], ""),
+    (fan_out, {"y": 0, "square": 0, "h": 0}, ["y", "square", "h"], ["square", "h"], ""),
+    (fan_out, {"y": -1}, ["y"], [], "the sign"),
+    (small, {"x": 0.001}, ["x"], [], ""),
 ]
 
 
@@ -82,3 +96,41 @@ def test_names_and_bad_answers():
     assert not neuron().check({"w": float("nan")})
     with pytest.raises(ValueError, match="not finite"):
         tg.explain(Value(0, "x").sqrt()).check({"x": 1})
+
+
+def test_a_wrong_entry_is_pointed_at_and_a_rough_answer_is_asked_for_digits():
+    assert matrix().check({"W": [[2, 4, 6], [8, 10, 13]]}).lines[0] == "∂L/∂W is wrong. Look again at row 2, column 3."
+    assert "more digits" in small().check({"x": 0.001}).lines[0]
+    assert [small().check({"x": x}).lines[0] for x in (0.002, 0)] == ["∂L/∂x is wrong."] * 2
+
+
+@pytest.mark.parametrize(
+    ("answers", "marks", "unanswered"),
+    [
+        ({"y": 1, "square": 1, "h": 13, "x": 39}, 4, []),
+        ({"y": 1, "square": 1, "h": 12, "x": 36}, 3, []),
+        ({"y": 1, "square": 1, "h": 12, "x": 35}, 2, []),
+        ({"y": 1, "h": None, "x": 39}, 2, ["square", "h"]),
+        ({"y": 0, "square": 0, "h": 0, "x": 0}, 0, []),
+        ({"y": None}, 0, ["y", "square", "h", "x"]),
+    ],
+)
+def test_the_score(answers, marks, unanswered):
+    found = fan_out().check(answers)
+    assert (found.score, found.unanswered) == (marks / 4, unanswered) and f"Score: {marks} of 4" in found.lines[-1]
+    assert marks or not found
+
+
+@pytest.mark.parametrize("shape", [(5,), (2, 5), (2, 2, 3), (8, 8)])
+def test_a_sheet_and_its_key_show_every_number(shape):
+    x = np.arange(101, 101 + np.prod(shape)).reshape(shape)
+    sheet, key = tg.explain((Value(x, "x") * Value(x + 200, "c", requires_grad=False)).sum() / 2).worksheet()
+    assert all(f" {entry}<" in sheet.source for entry in [*x.flat, *(x + 200).flat])
+    assert " 151<" in key.source and " to " not in sheet.source + key.source
+
+
+def test_a_sheet_that_cannot_show_its_numbers_is_refused():
+    explanation = tg.explain(Value(np.ones(65), "x").sum())
+    with pytest.raises(ValueError, match=r"1 to 64 numbers, but x has shape \(65,\)"):
+        explanation.worksheet()
+    assert explanation.check({"x": np.ones(65)})

@@ -23,7 +23,9 @@ SLACK = 0.01  # what working with three digits may add up to, as a share of the 
 WORDS = {
     "right": "{} is right.",
     "wrong": "{} is wrong.",
-    "follows": "{} is wrong too, but follows rightly from your earlier answer.",
+    "follows": "{} is wrong too, but follows rightly from your earlier answer, and earns its mark.",
+    "zero": "{} is wrong too. It follows from your earlier answer, but a 0 that is passed on earns no mark.",
+    "rough": "{} is rounded too far: give more digits.",
 }
 
 
@@ -44,22 +46,32 @@ class Question(NamedTuple):
     slips: list[Slip]
     slack: float  # none, if every number on the sheet is exact
 
+    @property
+    def places(self) -> list[str]:
+        """What each entry is called, as people count."""
+        shape = as_grid(self.truth).shape
+        words = [*["grid"] * len(shape), "row", "column"][-len(shape) :] if shape[1:] else ["entry"]
+        return [", ".join(f"{word} {i + 1}" for word, i in zip(words, index)) for index in np.ndindex(shape)]
+
 
 @dataclass(frozen=True)
 class Marks:
     """True if every answer that was given is right. Print it to learn what went wrong first, and why.
 
     >>> marks = tg.explain(Value(3.0, "x") ** 2).check({"x": -6})
-    >>> bool(marks), marks.wrong
-    (False, ['x'])
+    >>> bool(marks), marks.wrong, marks.unanswered, marks.score
+    (False, ['x'], ['L'], 0.0)
     """
 
     wrong: list[str]  # in the order of the backward pass
     follow_on: list[str]  # those of them that merely follow from an earlier wrong answer
     lines: list[str]
+    unanswered: list[str]
+    slips: dict[str, str]  # the likely slip in each wrong answer that has one
+    score: float  # the share of all the sheet's questions that are right, or follow rightly from a slip
 
     def __bool__(self) -> bool:
-        return not self.wrong
+        return self.score > 0 and not self.wrong
 
     def __str__(self) -> str:
         return for_console("\n".join(self.lines))
@@ -112,7 +124,7 @@ def _as_shown(story: Story, use: Flow, upstream: Array) -> Array:
 
 def _slips(story: Story, x: Value) -> list[Slip]:
     uses, name = story.flows.get(x, []), story.name(x)
-    none, slips = [0] * len(uses), [Slip("the sign", [-1] * len(uses))]
+    none, slips = [0] * len(uses), [Slip("the sign", [-1] * len(uses), 0.0 if uses else -story.gradients[x])]
     if 1 < len(uses) <= 8:
         adds = f"{name} is used {len(uses)} times, and its gradient is the sum over them all"
         for use in uses:
@@ -133,23 +145,50 @@ def _slips(story: Story, x: Value) -> list[Slip]:
         if all(use.upstream.shape == x.shape for use in uses):
             words = f"the local derivative is left out; {upstream} must be multiplied by it"
             slips.append(Slip(words, none, sum(use.upstream for use in uses)))
-    if (grid := as_grid(story.gradients[x])).ndim == 2 and grid.shape[0] == grid.shape[1]:
+    if (grid := as_grid(story.gradients[x])).ndim == 2:
         slips.append(Slip("it is transposed", none, grid.T.reshape(x.shape)))
-    return [*slips, Slip(f"that is the value of {name}, not its gradient", none, story.numbers[x])]
+    if np.any(story.numbers[x]):
+        slips.append(Slip(f"that is the value of {name}, not its gradient", none, story.numbers[x]))
+    return slips
 
 
-def agrees(answer: Array, target: Array, slack: float) -> bool:
-    """Whether each entry is within the slack, or is the target rounded to two digits or more, but not to tens."""
+def agreeing(answer: Array, target: Array, slack: float, rough: bool = False) -> Array:
+    """Which entries are within the slack, or are the target rounded to two digits or more, but not to tens.
+
+    If `rough`, one decimal digit will do."""
     largest = float(np.max(np.abs(target), initial=0))
     if not math.isfinite(largest):
-        return False
+        return np.zeros(np.shape(answer), bool)
     miss = np.abs(answer - target)
     ok = miss <= slack * np.maximum(np.abs(target), 0.1 * largest) + 1e-12 * (largest == 0)
     top = math.floor(math.log10(largest)) if largest else 0
-    for power in range(top - 8, top - (top > 1)) if largest > 1e-290 else ():
+    for power in range(top - 8, min(top + 2, 0) if rough else top - (top > 1)) if largest > 1e-290 else ():
         units = answer / 10.0**power
         ok |= (miss <= 0.50001 * 10.0**power) & (np.abs(units - np.round(units)) < 1e-6)
-    return bool(np.all(ok))
+    return ok
+
+
+def _judged(question: Question, answer: Array, parts: list[Array], is_misled: bool) -> tuple[str, str, str]:
+    """The verdict, the likely slip, and the line to show. `parts` are what the learner's earlier answers lead to."""
+    targets = question.truth, question.from_the_sheet, sum(parts) if parts else question.truth
+    fits = [agreeing(answer, target, question.slack) for target in targets]
+    verdict, slip, hint = "wrong", "", ""
+    if fits[0].all() or fits[1].all() or (fits[2].all() and not is_misled):
+        verdict = "right"
+    elif fits[2].all():
+        verdict = "follows" if np.any(answer) else "zero"
+    elif slip := next((slip.words for slip in question.slips if _is_made(slip, answer, parts, question.slack)), ""):
+        hint = f" Likely slip: {slip}."
+    elif np.any(answer) and any(agreeing(answer, target, question.slack, rough=True).all() for target in targets):
+        verdict, slip = "rough", "too few digits"
+    elif (best := max(fits, key=np.sum)).any():
+        places = [place for place, ok in zip(question.places, best.ravel()) if not ok]
+        hint = f" Look again at {'; '.join(places[:3])}{f' and {len(places) - 3} more' * (len(places) > 3)}."
+    return verdict, slip, WORDS[verdict].format(question.derivative) + hint
+
+
+def _is_made(slip: Slip, answer: Array, parts: list[Array], slack: float) -> bool:
+    return bool(agreeing(answer, sum(map(np.multiply, slip.weights, parts)) + slip.constant, slack).all())
 
 
 @quiet
@@ -158,35 +197,32 @@ def marked(story: Story, answers: Mapping[Any, Any]) -> Marks:
     given = _given(story, asked, answers)
     believed: dict[Value, Array] = {}  # each gradient as the learner has it, or would have
     misled: set[Value] = set()  # where that is wrong
-    verdicts: dict[Value, str] = {}
-    lines = []
-    for x, derivative, truth, from_the_sheet, uses, slips, slack in asked:
-        parts = [carried(use, believed[use.node]) for use in uses]
-        follows, is_misled = sum(parts) if parts else truth, any(use.node in misled for use in uses)
-        believed[x] = answer = given.get(x, follows)
-        if x in given:
-            verdicts[x] = "wrong"
-            if agrees(answer, truth, slack) or agrees(answer, from_the_sheet, slack):
-                verdicts[x] = "right"
-            elif agrees(answer, follows, slack):
-                verdicts[x] = "follows" if is_misled else "right"
-            line = WORDS[verdicts[x]].format(derivative)
-            for slip in slips if verdicts[x] == "wrong" else ():
-                if agrees(answer, sum(map(np.multiply, slip.weights, parts)) + slip.constant, slack):
-                    line += f" Likely slip: {slip.words}."
-                    break
-            lines += [line] * (verdicts[x] != "right")
-        if verdicts[x] != "right" if x in given else is_misled:
+    wrong: dict[Value, tuple[str, str, str]] = {}
+    for question in asked:
+        x, parts = question.node, [carried(use, believed[use.node]) for use in question.uses]
+        is_misled = any(use.node in misled for use in question.uses)
+        believed[x] = given.get(x, sum(parts) if parts else question.truth)
+        if x in given and (judged := _judged(question, given[x], parts, is_misled))[0] != "right":
+            wrong[x] = judged
+        if x in wrong or (is_misled and x not in given):
             misled.add(x)
-    wrong = [x for x, verdict in verdicts.items() if verdict != "right"]
+    lines, verdicts = [line for *_, line in wrong.values()], [verdict for verdict, *_ in wrong.values()]
     if wrong:
-        first = next(question for question in asked if question.node is wrong[0])
-        steps = [str(k) for k, flow in enumerate(story.order, 1) if any(flow is use for use in first.uses[:8])]
-        lines.insert(
-            1, f"That is the first mistake: see step{'s' * len(steps[1:2])} {', '.join(steps) or 1} of the explanation."
-        )
-    lines.append(f"{len(given) - len(wrong)} of {len(given)} right.")
-    return Marks([story.name(x) for x in wrong], [story.name(x) for x in wrong if verdicts[x] == "follows"], lines)
+        uses = story.flows.get(next(iter(wrong)), [])[:8]
+        steps = [str(k) for k, flow in enumerate(story.order, 1) if any(flow is use for use in uses)]
+        where = f"step{'s' * len(steps[1:2])} {', '.join(steps)}" if steps else "the start"
+        lines.insert(1, f"That is the first mistake: see {where} of the explanation.")
+    right, blank = len(given) - len(wrong), [story.name(x) for x, *_ in asked if x not in given]
+    earned = right + verdicts.count("follows")
+    score = f"Score: {earned} of {len(asked)}{f', with {len(blank)} left blank' * bool(blank)}."
+    return Marks(
+        wrong=list(map(story.name, wrong)),
+        follow_on=[story.name(x) for x, verdict in zip(wrong, verdicts) if verdict in ("follows", "zero")],
+        lines=[*lines, f"{right} of {len(given)} right. {score}"],
+        unanswered=blank,
+        slips={story.name(x): slip for x, (_, slip, _) in wrong.items() if slip},
+        score=earned / len(asked),
+    )
 
 
 def _given(story: Story, asked: list[Question], answers: Mapping[Any, Any]) -> dict[Value, Array]:
@@ -208,6 +244,8 @@ def _given(story: Story, asked: list[Question], answers: Mapping[Any, Any]) -> d
             raise ValueError(
                 f"{key!r} names more than one Value, or one that is answered twice; give each its own label"
             )
+        if answer is None:
+            continue
         numbers = as_float(snapshot(answer) if isinstance(answer, Value) else answer, float, f"the answer for {key}")
         if np.squeeze(numbers).shape != np.squeeze(story.gradients[x]).shape:
             raise ValueError(f"the answer for {story.name(x)} has shape {numbers.shape}, but its Value has {x.shape}")

@@ -1,0 +1,84 @@
+// The boxes of a sheet: reading what is typed in them, and keeping it.
+const {questions} = data;
+document.title = $("title").textContent = $("printed-title").textContent = data.title;
+
+const THOUSANDS = /(^|[^\d.,])[1-9]\d{0,2},\d{3}(?!\d)/;  // 1,125 is two different numbers in different countries
+
+// A number as people type it: −0.35, -0,35, 1e-3 or 1/4. Anything else is NaN.
+function parsed(text) {
+  const parts = text.normalize("NFKC").replace(/[-−–—]\s*/g, "-").replaceAll(",", ".").split(/[/⁄]/).map(part => part.trim());
+  const isReadable = parts.length <= 2 && parts.every(part => /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(part));
+  return isReadable && !THOUSANDS.test(text) && !/[½¼¾⅐-⅞²³¹⁰-⁹]/.test(text) ? parts[0] / (parts[1] ?? 1) : NaN;
+}
+
+const fields = questions.map(({derivative, shape, places, boxes}) => {
+  const field = element("fieldset", ""), grid = element("div", ""), columns = shape.at(-1) ?? 1;
+  grid.style.gridTemplateColumns = `repeat(${shape.length > 1 ? columns : Math.min(columns, 4)}, minmax(var(--narrowest, 5.4em), 7em))`;
+  places.forEach((place, i) => {
+    const input = grid.appendChild(element("input", "", shape.length > 2 && i >= columns && i % (columns * shape.at(-2)) < columns ? "apart" : ""));
+    input.setAttribute("aria-label", places.length > 1 ? `${derivative}, ${place}` : derivative);
+  });
+  field.append(element("span", derivative), grid, element("output", ""));
+  field.addEventListener("focusin", () => {
+    svg.querySelector(".lit")?.classList.remove("lit");
+    part(boxes[0]).classList.add("lit");
+    follow(boxes.map(part));
+  });
+  return field;
+});
+$("questions").replaceWith(...fields);
+const inputsOf = field => [...field.querySelectorAll("input")];
+
+function tell(field, verdict, line, marked = []) {
+  field.className = verdict;
+  field.lastChild.textContent = line;
+  inputsOf(field).forEach((input, i) => input.setAttribute("aria-invalid", marked[i] ?? false));
+}
+
+// Each question's numbers, or null if it is blank or cannot be read, which it then says.
+const answers = () => fields.map((field, k) => {
+  const texts = inputsOf(field).map(input => input.value.trim()), numbers = texts.map(parsed);
+  const unread = numbers.map(x => !Number.isFinite(x)), first = unread.indexOf(true), text = texts[first];
+  tell(field, "", "");
+  if (first < 0) return numbers;
+  let advice = text ? `“${text}” cannot be read. Type a number, such as −0.35 or 1/4.` : "Type a number in each box, or in none.";
+  if (THOUSANDS.test(text)) advice = `The comma in ${text} could mean two things. Type ${text.replace(",", ".")} or ${text.replace(",", "")}.`;
+  if (texts.some(Boolean)) tell(field, "unread", (texts.length > 1 ? `In ${questions[k].places[first]}: ` : "") + advice, unread);
+  else tell(field, "blank", "Left blank.");
+  return null;
+});
+
+const count = verdict => fields.filter(field => field.className === verdict).length;
+const say = text => { $("score").textContent = $("printed-score").textContent = text; };
+
+// Keep the work in this browser, under this sheet's own name. `submit` answers the button; `recall` is for a reload.
+function start(submit, changed, recall) {
+  const place = `tinygrad_edu ${data.identity}`, inputs = [...$("card").querySelectorAll("input")];
+  let submitted = false;
+  const stored = action => { try { return action(localStorage); } catch { $("unkept").hidden = false; } };
+  const keep = () => stored(storage => storage.setItem(place, JSON.stringify({typed: inputs.map(input => input.value), submitted})));
+  const restore = () => {
+    const kept = stored(storage => JSON.parse(storage.getItem(place)));
+    kept?.typed.forEach((text, i) => { inputs[i].value = text; });
+    fields.forEach(field => tell(field, "", ""));
+    say("");
+    if ((submitted = kept?.submitted ?? false)) recall();
+  };
+  onstorage = event => { if (event.key === place) restore(); };  // the same sheet in another tab
+  $("card").oninput = event => {
+    const field = event.target.closest("fieldset");
+    if (field) tell(field, "changed", field.lastChild.textContent && "Changed.");
+    if (field && $("score").textContent) say(changed);
+    submitted &&= !field;
+    keep();
+  };
+  $("check").onclick = event => {
+    event.preventDefault();
+    submitted = submit();
+    keep();
+    if (document.activeElement.tagName !== "INPUT") document.querySelector(".unread, .wrong, .rough, .blank")?.scrollIntoView({block: "nearest"});
+  };
+  onBoxClick(name => fields[questions.findIndex(question => question.boxes[0] === name)]?.querySelector("input").focus());
+  restore();
+  follow([part(questions[0].boxes[0])]);
+}
