@@ -65,6 +65,14 @@ def test_every_example_has_a_test():
     assert [script.name for script in EXAMPLES.glob("*.py") if f"test_{script.stem[3:]}" not in globals()] == []
 
 
+def test_homework(run):
+    """Its hand-ins are of format 1, from another machine. They must be marked alike by every release, everywhere."""
+    lesson = run("homework")
+    assert [student.marks.score for student in lesson.report.students.values()] == [1, 7 / 8, 6 / 8]
+    assert lesson.report.missing == ["student 4"] and not lesson.report.set_aside
+    assert "you missed its use" in lesson.printed and lesson.saved == {"week-1", "marks.csv", "feedback"}
+
+
 def test_perceptron_by_hand(run):
     rows = [line.split() for line in run("perceptron_by_hand").printed.splitlines()]
     assert [(row[5], row[8]) for row in rows] == [("1.0", "1"), ("0.1", "1"), ("-0.1", "0"), ("0.5", "1")]

@@ -43,13 +43,14 @@ if TYPE_CHECKING:
     from .compiler import compile_step
     from .storage import load, save
     from .training import Diagnosis, History, batches, diagnose, fit
-    from .viz import draw, explain
+    from .viz import Homework, draw, explain
 
 __version__ = "0.4.0"
 __all__ = [
     "CompileError",
     "Diagnosis",
     "History",
+    "Homework",
     "NonFiniteError",
     "Op",
     "Value",
@@ -95,6 +96,7 @@ _ON_FIRST_USE = {
     "load": "storage",
     "draw": "viz",
     "explain": "viz",
+    "Homework": "viz",
     **{package: package for package in ("viz", "testing", "estimators")},
 }
 

@@ -31,7 +31,7 @@ def show(x, emit):
         emit("picture", x.render().decode(), 0)
     elif isinstance(x, Path) and x.suffix in (".svg", ".html") and x.is_file():
         emit("picture" if x.suffix == ".svg" else "page", x.read_text("utf-8"), 0)
-    elif isinstance(x, viz.Marks | tg.Diagnosis):
+    elif isinstance(x, viz.Marks | viz.Report | tg.Diagnosis):
         emit("text", f"{x}\n", 0)
 
 

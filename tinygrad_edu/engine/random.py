@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
@@ -52,6 +53,18 @@ def seed(n: int | None) -> None:
     with COMPILING.lock:  # this may import numpy.random
         _shared, _unseeded_in = np.random.default_rng(n), os.getpid() if n is None else 0
     _numpys_then = _numpys_state()
+
+
+@contextmanager
+def seeded(n: int) -> Iterator[None]:
+    """Seed the shared generator for a while, and then let it go on from where it was."""
+    global _shared, _unseeded_in, _numpys_then
+    before = _shared, _unseeded_in, _numpys_then
+    seed(n)
+    try:
+        yield
+    finally:
+        _shared, _unseeded_in, _numpys_then = before
 
 
 def was_seeded_after_numpy() -> bool:

@@ -4,15 +4,19 @@ from .diagnostic_plots import plot_descent, plot_histograms
 from .drawing import Drawing
 from .explanation import Explanation, Worksheet, explain
 from .graph import draw
-from .homework import Marks
+from .homework import Homework
+from .marking import Marks
 from .network import draw_network
 from .plots import plot_activations, plot_confusion_matrix, plot_decision_boundary, plot_gradient_flow, plot_loss
+from .report import Report
 from .steps import Step
 
 __all__ = [
     "Drawing",
     "Explanation",
+    "Homework",
     "Marks",
+    "Report",
     "Step",
     "Worksheet",
     "draw",

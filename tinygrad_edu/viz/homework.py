@@ -1,0 +1,159 @@
+"""`Homework`: a sheet of their own for each student, and the marking of what they hand in."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..engine import NonFiniteError, Value
+from ..engine.arrays import Array
+from ..engine.fast_numpy import quiet
+from ..engine.random import seeded
+from . import hand_ins, pages
+from .drawing import write
+from .explanation import Explanation, explain
+from .marking import questions
+from .report import Marked, Report
+from .story import Flow, Story, inputs_of
+
+DRAWS = 40
+
+
+class Homework:
+    """One function, as a whole class's homework. `make(rng)` returns the loss, or its `Explanation`.
+
+    A student's numbers follow from the title and their name, so the script is all that a teacher need keep.
+
+    >>> homework = Homework(lambda rng: Value(rng.integers(2, 9), "x") ** 2, "Week 1")
+    >>> str(homework.explanation("student 1")) == str(homework.explanation("student 1"))
+    True
+    """
+
+    def __init__(self, make: Callable[[np.random.Generator], Value | Explanation], title: str) -> None:
+        if not callable(make) or isinstance(make, Value):
+            raise TypeError(f"make must be a function of a random generator, but got {type(make).__name__}")
+        self.make, self.title = make, hand_ins.tidied(title, "the title")
+
+    def explanation(self, student: str) -> Explanation:
+        """The worked solution of one student's sheet.
+
+        >>> len(Homework(lambda rng: Value(rng.random(), "x").exp(), "Week 1").explanation("student 1").steps)
+        1
+        """
+        student, sound = hand_ins.tidied(student), []
+        for draw in range(DRAWS):
+            explanation = self._drawn(student, draw)
+            if explanation and not explanation._story.fault and not any(map(_meets_a_kink, explanation._story.order)):
+                sound.append((_flaws(explanation._story), draw, explanation))
+                if not any(sound[-1][0]):
+                    break
+        if not sound:
+            raise ValueError(
+                f"each of {DRAWS} draws for {student} is not finite, or passes a gradient through a kink, such as "
+                "relu at 0; let make draw other numbers"
+            )
+        _, draw, explanation = min(sound)
+        again = self._drawn(student, draw)
+        if not again or not hand_ins.is_same_sheet(hand_ins.sheet_of(explanation._story), again._story):
+            raise ValueError(
+                "make gave two different sheets for one student, so they could not be marked; take every random number "
+                "from its rng, and build the Values and layers inside it"
+            )
+        return explanation
+
+    def hand_out(self, students: Iterable[str], folder: str | os.PathLike[str]) -> dict[str, Path]:
+        """Write a page for each student, which holds no answers. Returns each student's file.
+
+        >>> Homework(lambda rng: Value(rng.random(), "x").exp(), "Week 1").hand_out(["A/B"], "pages")["A/B"].name
+        'Week-1-A-B-....html'
+        """
+        made = {}
+        for student in _roll(students):
+            explanation = self.explanation(student)
+            data = {
+                "title": self.title,
+                "student": student,
+                "file": f"{hand_ins.stem(self.title, student)}.json",
+                "handIn": hand_ins.blank(self.title, student, explanation._story),
+            }
+            made[student] = pages.sheet("homework.html", explanation._picture("blank"), None, data).encode()
+        return {name: write(Path(folder, f"{hand_ins.stem(self.title, name)}.html"), made[name]) for name in made}
+
+    def mark(self, folder: str | os.PathLike[str], students: Iterable[str] = ()) -> Report:
+        """Mark each student's latest file in a folder and its subfolders. Any of `students` with none is listed.
+
+        >>> homework = Homework(lambda rng: Value(rng.random(), "x").exp(), "Week 1")
+        >>> homework.mark(homework.hand_out(["A"], "sent")["A"].parent, ["A"]).missing
+        ['A']
+        """
+        if not Path(folder).is_dir():
+            raise NotADirectoryError(f"give the folder that holds the handed-in files; {str(folder)!r} is not one")
+        expected, found, set_aside = _roll(students), [], {}
+        for path in sorted(path for path in Path(folder).rglob("*") if not path.is_dir() or path.is_symlink()):
+            try:
+                found.append(hand_ins.read(path, self.title))
+            except (OSError, ValueError) as error:
+                set_aside[path] = str(error)
+        marked: dict[str, Marked] = {}
+        for path, student, _, sheet, answers in sorted(found, key=lambda hand_in: hand_in.saved, reverse=True):
+            if student in marked:
+                set_aside[path] = f"a second hand-in by {student}: the latest, {marked[student].path.name}, is marked"
+                continue
+            explanation = self.explanation(student)
+            if hand_ins.is_same_sheet(sheet, explanation._story):
+                nodes = [question.node for question in questions(explanation._story)]
+                given = {x: answer and np.reshape(answer, x.shape) for x, answer in zip(nodes, answers)}
+                marked[student] = Marked(path, explanation.check(given), explanation)
+            else:
+                set_aside[path] = f"{student}'s sheet is not the one that make gives now: has it changed since?"
+        missing = [student for student in expected if student not in marked]
+        return Report(self.title, dict(sorted(marked.items())), dict(sorted(set_aside.items())), missing)
+
+    def _drawn(self, student: str, draw: int) -> Explanation | None:
+        digest = hashlib.sha256(json.dumps([self.title, student, draw]).encode()).digest()
+        try:
+            with seeded(int.from_bytes(digest[:16])):
+                made = self.make(np.random.default_rng(int.from_bytes(digest[16:])))
+        except NonFiniteError:
+            return None
+        if not isinstance(made, Value | Explanation):
+            raise TypeError(f"make must return the loss or its Explanation, but returned {type(made).__name__}")
+        return explain(made) if isinstance(made, Value) else made
+
+
+def _roll(students: Iterable[str]) -> list[str]:
+    if isinstance(students, str | bytes | os.PathLike):
+        raise TypeError(f"give the students as a list of names, such as [{students!r}]")
+    names = Counter(map(hand_ins.tidied, students))
+    if twice := [name for name in names if names[name] > 1]:
+        raise ValueError(f"two students are called {twice[0]}; add an initial or a number to tell them apart")
+    return list(names)
+
+
+def _flaws(story: Story) -> tuple[int, int]:
+    """How many values are not finite (a mask may have to be), and how many leaves have a gradient of zero."""
+    zeros = [x for x, gradient in story.gradients.items() if not inputs_of(x) and np.all(np.abs(gradient) < 1e-12)]
+    return sum(not np.isfinite(x).all() for x in story.numbers.values()), len(zeros)
+
+
+@quiet
+def _meets_a_kink(flow: Flow) -> bool:
+    """Whether what is passed back jumps here. On a smooth curve, the gap across a nudge shrinks with the nudge."""
+    node: Any = flow.node
+    settings, i = node.settings or {}, flow.position
+    inputs = [x.astype(float) if x.dtype.kind == "f" else x for x in node.saved[1:]]
+    uneven = np.linspace(1, 2, inputs[i].size).reshape(inputs[i].shape)  # so that ties are broken
+
+    def passed_back(nudge: float) -> Array:
+        nudged = [*inputs[:i], inputs[i] + nudge * uneven, *inputs[i + 1 :]]
+        return node.op.rules[i](flow.upstream.astype(float), node.op.forward(*nudged, **settings), *nudged, **settings)
+
+    near, far = (np.abs(passed_back(nudge) - passed_back(-nudge)) for nudge in (1e-6, 1e-5))
+    return bool(np.any((near > far / 2) & (near > 1e-4 * np.abs(flow.upstream).max(initial=0))))
