@@ -156,3 +156,38 @@ def test_bad_input():
         tg.diagnose(np.tanh, X, Y)
     with pytest.raises(ValueError, match="each row needs a target"):
         tg.diagnose(Own(), X, Y[1:])
+
+
+def found_in(model, X, y, loss):
+    return {finding.kind: finding.where for finding in tg.diagnose(model, X, y, loss=loss).findings}
+
+
+def test_a_net_on_an_embedding_is_blamed_in_the_right_place():
+    model = nn.Sequential(nn.Embedding(27, 8), nn.Flatten(), nn.Layer(24, 64, "tanh"), nn.Layer(64, 27))
+    X, y = np.hsplit(np.random.default_rng(0).integers(27, size=(200, 4)), [3])
+    assert found_in(model, X, y[:, 0], "cross_entropy") == {}
+    model[2].weight.data *= 30
+    model[3].weight.data *= 5
+    assert found_in(model, X, y[:, 0], "cross_entropy") == {"saturated": "layers.2", "overconfident": "layers.3"}
+    assert "layers.2 tanh" in tg.viz.plot_histograms(model, X, y[:, 0], loss="cross_entropy")[0].patches[0].get_label()
+
+
+@pytest.mark.parametrize(("last", "found"), [("relu", True), ("tanh", True), ("log_softmax", False), (None, False)])
+def test_an_activation_on_the_logits(last, found):
+    net, X = nn.MLP(2, [8, 3]), np.random.default_rng(0).normal(size=(60, 2))
+
+    def model(x):
+        return getattr(net(x), last)() if last else net(x)
+
+    assert list(found_in(model, X, np.arange(60) % 3, "cross_entropy")) == ["squashed"] * found
+
+
+def test_a_plain_object_is_diagnosed():
+    class Plain:
+        def __init__(self):
+            self.first, self.second = (tg.Value(tg.normal(shape).data) for shape in [(2, 4), 4])
+
+        def __call__(self, x):
+            return x @ self.first @ self.second
+
+    assert found_in(Plain(), [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0], "mse") == {"linear": "second"}

@@ -7,14 +7,14 @@ from typing import Any
 
 from ..engine.arrays import encodable
 from ..engine.mistakes.all_pairs import AllPairsError
-from ..nn import Module
 from ..optim import Optimizer
 from . import symptoms, trials
 from .arguments import check_optimizer
 from .probe import probed
 
 # Causes come before their effects: unscaled inputs saturate a layer, and then the gradient vanishes.
-KINDS = "all-pairs unreached batch-mixing symmetric unscaled dead saturated exploding linear vanishing rate".split()  # noqa: SIM905
+KINDS = ["all-pairs", "unreached", "batch-mixing", "squashed", "symmetric", "unscaled", "dead", "saturated"]
+KINDS += ["exploding", "overconfident", "linear", "vanishing", "rate"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Diagnosis:
     __repr__ = __str__
 
 
-def diagnose(model: Module, X: Any, y: Any, *, loss: Any = "mse", optimizer: Optimizer | None = None) -> Diagnosis:
+def diagnose(model: Any, X: Any, y: Any, *, loss: Any = "mse", optimizer: Optimizer | None = None) -> Diagnosis:
     """Look for the usual reasons why a model does not learn, on a sample of the rows. Nothing is changed.
 
     `loss` is as for `fit`. Give the `optimizer` to have its learning rate tried too.
@@ -66,7 +66,7 @@ def diagnose(model: Module, X: Any, y: Any, *, loss: Any = "mse", optimizer: Opt
         except AllPairsError as error:
             return Diagnosis([Finding("all-pairs", "the loss", str(error))])
         found = [*symptoms.unreached(run, optimizer), *symptoms.not_finite(run), *trials.batch_mixing(probe)]
-        found += symptoms.out_of_reach(run, probe.y)
+        found += [*symptoms.out_of_reach(run, probe.y), *symptoms.squashed(run), *symptoms.overconfident(run)]
         chance = trials.loss_by_chance(probe, run)
         has_learned = run.loss.item() < chance - 0.3 * abs(chance)  # then flat or dead units are doing no harm
         if not has_learned:

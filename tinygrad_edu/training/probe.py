@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
@@ -17,9 +17,10 @@ from ..engine.backward import backpropagate, ones_like
 from ..engine.grad_mode import tracking
 from ..engine.graph import ancestry, is_result
 from ..engine.random import generator
+from ..losses.ops import bce_with_logits, cross_entropy, sigmoid_bce
 from ..nn import Module, fitted
 from ..nn.data import check_columns, dataset
-from ..nn.state.kinds import global_generators
+from ..nn.state.kinds import Kind, global_generators
 from ..nn.state.snapshot import Snapshot, left_as_found
 from .arguments import loss_function
 from .data import shaped
@@ -45,29 +46,53 @@ class Run:
                 self.weights[node] = own[0]
             elif own:
                 self.uses.append(node)
-            if earlier := own or [
-                self._owners[x] for x in sorted(node.inputs, key=attrgetter("order")) if x in self._owners
-            ]:
-                self._owners[node] = earlier[0 if own else -1]
+            earlier = [self._owners[x] for x in sorted(node.inputs, key=attrgetter("order")) if x in self._owners]
+            # An embedding's rows are a reshaped weight too, so a weight that is taken as it is comes first.
+            if owners := [x for x in node.inputs if x in paths] or own[::-1] or earlier[::-1]:
+                self._owners[node] = owners[0]
 
     def where(self, node: Value) -> str:
         """The path of the layer that a result belongs to."""
         path = self.paths.get(self._owners.get(node, node), "the input")
         return path.rpartition(".")[0] or path
 
+    def by_layer(self, nodes: Iterable[Value]) -> dict[str, list[Value]]:
+        layers: dict[str, list[Value]] = {}
+        for node in nodes:
+            layers.setdefault(self.where(node), []).append(node)
+        return layers
+
+    @property
+    def activations(self) -> list[Value]:
+        return [x for x in self.nodes if x.op and x.op.letter == "a"]
+
+    @property
+    def scorings(self) -> list[Value]:
+        """The losses in the graph that take logits, as their first input."""
+        return [x for x in ancestry(self.loss) if x.op in (cross_entropy, bce_with_logits, sigmoid_bce) and x.inputs]
+
 
 class Probe:
     """A model, its loss, and a sample of the rows."""
 
-    def __init__(self, model: Module, X: Array, y: Array, loss: Callable[..., Value]) -> None:
+    def __init__(self, model: Any, X: Array, y: Array, loss: Callable[..., Value], parts: list[Any]) -> None:
         self.model, self.X, self.y, self.loss = model, X, y, loss
-        self.paths = {p: path for path, p in model.named_parameters()}
-        self.rewind = Snapshot.of([model, generator(), *global_generators()], but=self.paths).restore
+        if isinstance(model, Module):
+            self.paths = {p: path for path, p in model.named_parameters()}
+        else:  # an object or a function, with weights in its attributes, its closure or its globals
+            places = [place for place in reachable({"model": model}) if place.is_parameter and not place.first]
+            self.paths = {x.thing: x.path.removeprefix("model.") for x in places if x.thing.requires_grad}
+        if not (self.paths or isinstance(model, Module)):
+            raise TypeError(f"give an nn.Module, or a callable that holds Values, but got {type(model).__name__}")
+        self._modules = [model] if isinstance(model, Module) else [x for x in parts if isinstance(x, Module)]
+        self.rewind = Snapshot.of([*parts, generator(), *global_generators()], but=self.paths).restore
 
     def output(self, X: Array, training: bool = True) -> Any:
         """Every call draws the same random numbers, and starts from the same running means."""
         self.rewind()
-        return self.model.train(training)(X.copy())
+        for module in self._modules:
+            module.train(training)
+        return self.model(X.copy())
 
     def scored(self, out: Any, y: Array) -> Value:
         loss = self.loss(as_prediction(out), y.copy())
@@ -80,14 +105,21 @@ class Probe:
         return Run(self.paths, out, self.scored(out, self.y), len(self.y))
 
 
-@contextmanager
-def probed(model: Module, X: Any, y: Any, loss: Any) -> Iterator[Probe]:
-    """Afterwards the model, whatever the loss holds, and the random generators are all as they were."""
-    if not isinstance(model, Module):
-        raise TypeError(f"give an nn.Module to look into, but got {type(model).__name__}")
-    check_columns(fitted.columns(model), X, "X")
+def prepared(model: Any, X: Any, y: Any, most: int = ROWS) -> tuple[Array, Array]:
+    """A sample of the rows, as `fit` would pass them to the model."""
+    if not callable(model):
+        raise TypeError(f"give an nn.Module, or a callable that holds Values, but got {type(model).__name__}")
+    check_columns(fitted.columns(model) if isinstance(model, Module) else (), X, "X")
     X, y = shaped(model, dataset(X, y))
-    rows = np.sort(np.random.default_rng(0).choice(len(X), min(len(X), ROWS), replace=False))
-    others = [place.thing for place in reachable({"loss": loss}) if isinstance(place.thing, Module)]
-    with left_as_found([model, *others]), tracking(True), np.errstate(all="ignore"):
-        yield Probe(model, X[rows], y[rows], loss_function(loss))
+    rows = np.sort(np.random.default_rng(0).choice(len(X), min(len(X), most), replace=False))
+    return X[rows], y[rows]
+
+
+@contextmanager
+def probed(model: Any, X: Any, y: Any, loss: Any) -> Iterator[Probe]:
+    """Afterwards the model, whatever it and the loss hold, and the generators that they name are all as they were."""
+    X, y = prepared(model, X, y)
+    places = reachable({"model": model, "loss": loss})
+    parts = [model, *(place.thing for place in places if place.kind in (Kind.MODULE, Kind.GENERATOR))]
+    with left_as_found(parts), tracking(True), np.errstate(all="ignore"):
+        yield Probe(model, X, y, loss_function(loss), parts)

@@ -109,6 +109,27 @@ def out_of_reach(run: Run, y: Array) -> Found:
             yield "unscaled", "y", f"{message} Leave the last activation out, or scale y."
 
 
+def squashed(run: Run) -> Found:
+    """A log_softmax does no harm there, for a second one changes nothing."""
+    activations = set(run.activations)
+    for last in (x for scoring in run.scorings for x in behind_rearranging(scoring.inputs[0])[0]):
+        if last.op and last in activations and last.op is not ops.log_softmax:
+            message = f"The loss takes logits, which must be free to be any number, but they pass a {last.op.name}."
+            yield "squashed", run.where(last), f"{message} Leave the last activation out."
+
+
+def overconfident(run: Run) -> Found:
+    for scoring in run.scorings:
+        assert scoring.op is not None
+        logits, targets = scoring.saved[1:]
+        loss, chance = (float(scoring.op.forward(z, targets)) for z in (logits, np.zeros_like(logits)))
+        if np.inf > loss > max(2 * chance, chance + 2.5):
+            size = np.abs(logits[np.isfinite(logits)]).max()
+            message = f"The loss is {loss:.3g}, where an even guess gets {chance:.3g}, for the logits reach {size:.3g}."
+            advice = "Start the last layer from smaller weights, or lower the learning rate."
+            yield "overconfident", run.where(scoring.inputs[0]), f"{message} {advice}"
+
+
 def _dead(run: Run) -> Found:
     for layer in _layers(run, [x for x in run.nodes if x.op is ops.relu]):
         dead = ~layer.values.any(axis=0)

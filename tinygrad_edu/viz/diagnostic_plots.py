@@ -15,7 +15,6 @@ from ..engine.grad_mode import tracking
 from ..engine.graph import as_computed
 from ..engine.mistakes.non_finite import is_healthy
 from ..engine.ownership import snapshot
-from ..nn import Module
 from ..optim import Optimizer
 from ..training.probe import probed
 from .plots import as_label, axes, colour_of
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 Maker = Callable[[list[Value]], Optimizer]
 
 
-def plot_histograms(model: Module, X: Any, y: Any, ax: Sequence[Axes] | None = None, *, loss: Any = "mse") -> Any:
+def plot_histograms(model: Any, X: Any, y: Any, ax: Sequence[Axes] | None = None, *, loss: Any = "mse") -> Any:
     """Two Axes: the values that each activation gives on a sample of the rows, and the gradients that reach it.
 
     >>> values, gradients = plot_histograms(nn.MLP(2, [8, 8, 1], "tanh"), [[0, 1], [1, 0]], [0, 1])
@@ -35,12 +34,9 @@ def plot_histograms(model: Module, X: Any, y: Any, ax: Sequence[Axes] | None = N
     """
     with probed(model, X, y, loss) as probe:
         run = probe.run()
-    layers = [x for x in run.nodes if x in run.gradients and x.op and x.op.letter == "a"] or run.uses
+    layers = [x for x in run.activations if x in run.gradients] or run.uses
     if not layers or not is_healthy(run.loss):
         raise ValueError("there is nothing finite to plot, or no gradient reaches the model; tg.diagnose says why")
-    by_place: dict[str, list[Value]] = {}
-    for x in layers:
-        by_place.setdefault(f"{run.where(x)} {x.op.name if x.op else ''}", []).append(x)
     if ax is None:
         (figure := axes(None).figure).clear()
         figure.set_size_inches(11, 4)  # type: ignore[union-attr]
@@ -49,10 +45,10 @@ def plot_histograms(model: Module, X: Any, y: Any, ax: Sequence[Axes] | None = N
     for panel, name, arrays in zip(ax, ("value", "gradient"), (values, run.gradients), strict=True):
         everything = np.concatenate([arrays[x] for x in layers], axis=None).astype(float)
         edges = np.histogram_bin_edges(everything, 60 if np.ptp(everything) > 1e-12 * np.abs(everything).max() else 1)
-        for i, (place, nodes) in enumerate(by_place.items()):
+        for i, (place, nodes) in enumerate(run.by_layer(layers).items()):
             numbers = np.concatenate([arrays[x] for x in nodes], axis=None).astype(float)
             counts = np.histogram(numbers, edges)[0]
-            label = as_label(f"{place}: spread {numbers.std():.2g}")
+            label = as_label(f"{place} {getattr(nodes[-1].op, 'name', '')}: spread {numbers.std():.2g}")
             panel.stairs(counts / numbers.size, edges, color=colour_of(i), linewidth=1.5, label=label)
         panel.set(xlabel=name, ylabel="share")
         panel.legend(frameon=False, fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
