@@ -2,6 +2,7 @@
 
 import math
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -155,7 +156,7 @@ def test_such_a_sheet_can_be_set_as_homework():
     explanation = convolved_and_pooled()
     assert explanation.check({"W": [[12, 36], [24, 12]]})
     assert "transposed" in str(explanation.check({"W": [[12, 24], [36, 12]]}))
-    assert '"shape": [4, 4]' in explanation.worksheet().html() and " to " not in explanation.worksheet().sheet.source
+    assert '"shape":[4,4]' in explanation.worksheet().html() and " to " not in explanation.worksheet().sheet.source
 
 
 def test_notation_is_explained_once_where_it_is_first_met():
@@ -172,3 +173,15 @@ def test_notation_is_explained_once_where_it_is_first_met():
 
 def test_results_that_are_left_out_are_counted():
     assert "and 3 more" in tg.explain(sum(Value(k, f"x{k}") for k in range(15))).steps[-1].lines
+
+
+def test_a_large_batch_is_explained_within_twice_its_graph():
+    net = nn.Sequential(nn.Conv2d(1, 8, 3, "relu"), nn.MaxPool2d(2), nn.Flatten(), nn.Layer(8 * 169, 10))
+    images = tg.uniform((80, 28, 28, 1)).data
+    tracemalloc.start()
+    try:
+        loss = losses.cross_entropy(net(images), np.arange(80) % 10)
+        graph = tracemalloc.get_traced_memory()[0]
+        assert tg.explain(loss).steps and tracemalloc.get_traced_memory()[1] - graph < 2 * graph
+    finally:
+        tracemalloc.stop()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +66,16 @@ def _accusation(node: Value, problem: Problem, finding: Comparison, order: int) 
     else:
         slip = _slip(node, problem, finding.name)
         heading = f"The backward rule of {node.op.name} is wrong for {finding.name}."
-    return f"{heading}\n{comparison(problem, finding)}" + (f"\nLikely slip: {slip}." if slip else "")
+    lines = [heading, comparison(problem, finding), *(_whereabouts(node, finding.name) if order == 1 else [])]
+    return "\n".join(lines + [f"Likely slip: {slip}."] * bool(slip))
+
+
+def _whereabouts(node: Any, name: str) -> list[str]:
+    """The last line of a user's rule, which is most often the one to mend."""
+    rule = inspect.unwrap(node.op.rules[int(name.split()[1]) - 1])  # the name is such as "input 2 (w)"
+    if node.op.builtin or not (code := getattr(rule, "__code__", None)):
+        return []
+    return [f"  the rule ends in {Path(code.co_filename).name}, line {max(n or 0 for *_, n in code.co_lines())}"]
 
 
 def _slip(node: Value, problem: Problem, name: str) -> str:

@@ -81,7 +81,7 @@ def listed(x: Array) -> str:
 
 def spread(x: Array) -> str:
     """The range of an array that is too large to show."""
-    finite = x[np.isfinite(x)]
+    finite = x if np.isfinite(x).all() else x[np.isfinite(x)]
     if not finite.size:
         return f"{x.size} not finite" if x.size else "empty"
     low, high = finite.min(), finite.max()

@@ -107,8 +107,13 @@ def step_of(story: Story, flow: Flow, explained: set[str]) -> Step:
             formula = f"reshape({formula})"
         lines = list(_tensor_lines(story, flow, formula, note, explained))
     lines = [*_uses(story, flow), *lines, *_sum(story, flow), *_meaning(story, flow)]
-    copies = as_float(upstream), local, as_float(flow.contribution), as_float(flow.total)  # the reader's own
+    copies = _lent(upstream), local, _lent(flow.contribution), _lent(flow.total)
     return Step(node, x, i, story.expression(node), story.derivative(x), formula, numbers, note, tuple(lines), *copies)
+
+
+def _lent(x: Array) -> Array:
+    """Numbers that the reader cannot spoil: a copy, or of a large array a read-only view."""
+    return np.broadcast_to(x, x.shape) if x.size > 2**16 else as_float(x)
 
 
 def _share(story: Story, flow: Flow) -> str:
