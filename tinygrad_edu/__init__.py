@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from .compiler import compile_step
     from .storage import load, save
     from .training import Diagnosis, History, batches, diagnose, fit
-    from .viz import Homework, draw, explain
+    from .viz import Homework, Monitor, draw, explain
 
 __version__ = "0.4.0"
 __all__ = [
@@ -51,6 +51,7 @@ __all__ = [
     "Diagnosis",
     "History",
     "Homework",
+    "Monitor",
     "NonFiniteError",
     "Op",
     "Value",
@@ -97,6 +98,7 @@ _ON_FIRST_USE = {
     "draw": "viz",
     "explain": "viz",
     "Homework": "viz",
+    "Monitor": "viz",
     **{package: package for package in ("viz", "testing", "estimators")},
 }
 

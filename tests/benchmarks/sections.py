@@ -106,6 +106,17 @@ def fit(workloads):
         verdict("eager fit / the loop by hand", t["eager"] / t["by hand"], at_most=1.1)
 
 
+def monitor(_):
+    for job in [
+        ("numba", (2, 3, 2), 4, 400_000),
+        ("fit", (2, 16, 16, 2), 256, 15_000),
+        ("fit", (784, 256, 10), 2048, 30),
+    ]:
+        t = race({"watched": partial(whole.watched, True), "not": partial(whole.watched, False)}, *job, repeats=5)
+        show(f"{job[1]} by {job[0]}, a run", t, "ms")
+        verdict("watched / not", t["watched"] / t["not"], at_most=1.1)
+
+
 def estimator(_):
     for job in whole.ESTIMATOR_JOBS:
         backends = {"scikit-learn": None, "numpy": "numpy", "numba": "numba"}
@@ -182,7 +193,7 @@ def memory(_):
 
 SECTIONS = {
     section.__name__: section
-    for section in (step, compiling, crowded, classes, jobs, fit, estimator, process, scalar, memory, features)
+    for section in (step, compiling, crowded, classes, jobs, fit, monitor, estimator, process, scalar, memory, features)
 }
 
 

@@ -138,3 +138,26 @@ def scripts(job, digits_file):
         "PyTorch": data + peer + f"step = steps.pytorch({not xor}, w)[0]\nfor _ in range({epochs} * w.batches): step()",
         "JAX scan": data + peer + f"epoch = steps.jax_scan(w)[0]\nfor _ in range({epochs}): epoch()",
     }
+
+
+def watched(is_watched, how, sizes, rows, rounds):
+    """A run of about three seconds, with a Monitor or without: so many epochs of `fit`, or steps of a loop."""
+    import tinygrad_edu as tg
+
+    rng = np.random.default_rng(0)
+    X, y, loss = rng.normal(size=(rows, sizes[0])), rng.integers(sizes[-1], size=rows), tg.losses.cross_entropy
+
+    def run():
+        model = tg.nn.MLP(sizes[0], sizes[1:], rng=0)
+        monitor, optimizer = is_watched and tg.Monitor(model, X, y, loss=loss), tg.optim.SGD(model.parameters(), 1e-3)
+        if how == "fit":
+            return tg.fit(
+                model, X, y, loss=loss, optimizer=optimizer, epochs=rounds, callback=monitor or (lambda _: None)
+            )
+        step = tg.compile_step(model, loss, optimizer, backend=how)
+        for _ in range(rounds):
+            now = step(X, y)
+            if monitor:
+                monitor.record(now)
+
+    return run, 1000, None

@@ -6,6 +6,7 @@ from .explanation import Explanation, Worksheet, explain
 from .graph import draw
 from .homework import Homework
 from .marking import Marks
+from .monitor import Monitor
 from .network import draw_network
 from .plots import plot_activations, plot_confusion_matrix, plot_decision_boundary, plot_gradient_flow, plot_loss
 from .report import Report
@@ -16,6 +17,7 @@ __all__ = [
     "Explanation",
     "Homework",
     "Marks",
+    "Monitor",
     "Report",
     "Step",
     "Worksheet",

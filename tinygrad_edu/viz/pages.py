@@ -66,10 +66,14 @@ def framed(page: str, name: str) -> str:
 
 
 def _page(name: str, picture: Picture, direction: str | None, data: dict[str, Any]) -> str:
+    svg = re.sub(r"<title>.*?</title>|<!--.*?-->", "", picture.drawing(direction, bare=True)._svg())
+    return page(name, data | {"legend": picture.legend()}, svg)
+
+
+def page(name: str, data: dict[str, Any], svg: str = "") -> str:
     """The template, with each @file@ that it names put in."""
     folder = files(__package__) / "web"
-    svg = re.sub(r"<title>.*?</title>|<!--.*?-->", "", picture.drawing(direction, bare=True)._svg())
-    parts = {"PICTURE": svg, "DATA": json.dumps(data | {"legend": picture.legend()}).replace("<", "\\u003c")}
+    parts = {"PICTURE": svg, "DATA": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")}
 
     def filled(name: str) -> str:
         template = (folder / name).read_text("utf-8")

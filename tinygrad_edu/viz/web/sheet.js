@@ -55,7 +55,11 @@ const say = text => { $("score").textContent = $("printed-score").textContent = 
 function start(submit, changed, recall) {
   const place = `tinygrad_edu ${data.identity}`, inputs = [...$("card").querySelectorAll("input")];
   let submitted = false;
-  const stored = action => { try { return action(localStorage); } catch { $("unkept").hidden = false; } };
+  // A sandboxed frame has no storage, but the page around it may lend its own, as the playground does.
+  const lent = {value: null, getItem: () => lent.value, setItem: (place, value) => parent.postMessage({place, value}, "*")};
+  const stored = action => {
+    try { return action(localStorage); } catch { $("unkept").hidden = lent.value !== null; return action(lent); }
+  };
   const keep = () => stored(storage => storage.setItem(place, JSON.stringify({typed: inputs.map(input => input.value), submitted})));
   const restore = () => {
     const kept = stored(storage => JSON.parse(storage.getItem(place)));
@@ -65,6 +69,7 @@ function start(submit, changed, recall) {
     if ((submitted = kept?.submitted ?? false)) recall();
   };
   onstorage = event => { if (event.key === place) restore(); };  // the same sheet in another tab
+  onmessage = ({source, data}) => { if (source === parent && data?.place === place) { lent.value = data.value; restore(); } };
   $("card").oninput = event => {
     const field = event.target.closest("fieldset");
     if (field) tell(field, "changed", field.lastChild.textContent && "Changed.");
@@ -80,5 +85,6 @@ function start(submit, changed, recall) {
   };
   onBoxClick(name => fields[questions.findIndex(question => question.boxes[0] === name)]?.querySelector("input").focus());
   restore();
+  if (!$("unkept").hidden) parent.postMessage({place}, "*");
   follow([part(questions[0].boxes[0])]);
 }

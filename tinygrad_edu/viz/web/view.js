@@ -1,11 +1,6 @@
-"use strict";
 // The picture in its window, which the browser scrolls. Zooming sets its size.
-const $ = id => document.getElementById(id);
-const data = JSON.parse($("data").textContent);
 const main = document.querySelector("main"), svg = main.querySelector("svg");
 const part = name => svg.querySelector("." + name);
-const element = (tag, textContent, className = "") => Object.assign(document.createElement(tag), {textContent, className});
-const clamp = (x, low, high) => Math.max(low, Math.min(high, x));
 const {width, height} = svg.viewBox.baseVal;
 
 data.legend.forEach((entries, k) => Object.entries(entries).forEach(([text, colour]) => {
