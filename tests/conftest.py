@@ -52,7 +52,7 @@ def new_page(request):
         local = ("file:", "blob:", "data:", "http://127.0.0.1:")
 
         def new_page(width=1280, height=720, **options):
-            pages.append(page := browser.new_page(viewport={"width": width, "height": height}, **options))
+            pages.append(page := browser.new_context(viewport={"width": width, "height": height}, **options).new_page())
             page.on("pageerror", lambda error: trouble.append(error))
             page.on("request", lambda request: request.url.startswith(local) or trouble.append(request.url))
             return page

@@ -1,4 +1,4 @@
-"""The playground: its lessons run natively, and the built site is driven in Chromium."""
+"""The playground: its lessons run natively, and the built site is driven in Chromium, Firefox and WebKit."""
 
 import functools
 import http.server
@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
+from selenium.webdriver.support.wait import WebDriverWait
 
 SOURCE = Path(__file__).parents[1] / "docs" / "playground"
 
@@ -21,18 +22,19 @@ LESSONS = {
     "neuron": ("page", ""),
     "chain_rule": ("text picture text", "by the chain rule: 30.0"),
     "used_twice": ("page", ""),
-    "descent": ("text picture", "loss 0.0000, w 1.998, b 1.002"),
+    "descent": ("text picture", "loss 11.6667, w 0.000, b 0.000"),
     "homework": ("page", ""),
     "wrong_derivative": ("error", "Likely slip: wrong sign"),
     "will_not_learn": ("text", "1. unscaled, at X"),
-    "xor": ("text picture", "[1, 0] gives 0.9"),
+    "xor": ("text page", "[1, 0] gives 0.9"),
+    "spirals": ("text page", "100% right"),
 }
 
 
 def natively(code):
     seen = []
     runpy.run_path(str(SOURCE / "runner.py"))["run"](code, lambda *message: seen.append(message))
-    kinds = re.sub("(text )+", "text ", "".join(f"{kind} " for kind, _, _ in seen)).strip()
+    kinds = re.sub(r"(\w+ )\1+", r"\1", "".join(f"{kind} " for kind, _, _ in seen)).strip()
     return kinds, "".join(text for kind, text, _ in seen if kind in ("text", "error"))
 
 
@@ -40,6 +42,22 @@ def natively(code):
 def test_lesson(file):
     (kinds, text), expected = natively(file.read_text("utf-8")), LESSONS[file.stem[2:]]
     assert kinds == expected[0] and expected[1] in text
+
+
+@pytest.mark.parametrize(
+    ("last", "kinds", "text"),
+    [
+        ("w.grad", "text", "6.0\n"),
+        ("tg.History([1])", "text", "History(epochs=1"),
+        ("w.grad\nx = 1", "", ""),
+        ("tg.explain(w * w).frames()", "picture", ""),
+        ("tg.explain(w * w).worksheet().save('a.html')", "page picture file", ""),
+        ("tg.save('a.npz', tg.nn.Layer(1, 1));x = 1", "file", ""),
+    ],
+)
+def test_a_last_line_is_shown_and_a_saved_file_is_offered(last, kinds, text):
+    found = natively(f"import tinygrad_edu as tg\nw = tg.Value(3, 'w')\n(w * w).backward()\n{last}")
+    assert found[0] == kinds and found[1].startswith(text)
 
 
 def test_the_net_learns_once_it_is_mended():
@@ -74,6 +92,8 @@ def site(tmp_path_factory, serve):
     root = tmp_path_factory.mktemp("host")
     subprocess.run([sys.executable, SOURCE / "build.py", root / "course" / "week 1"], check=True)
     assert sum(file.stat().st_size for file in root.rglob("*")) < 30e6
+    licences = (root / "course" / "week 1" / "licences.txt").read_text("utf-8")
+    assert all(words in licences for words in ("Mozilla Public", "PYTHON SOFTWARE", "Eclipse Public", "Expat"))
     return f"{serve(root)[0]}/course/week%201/"
 
 
@@ -103,16 +123,25 @@ def test_the_lessons_in_a_browser(new_page, site):
     expect(stepper.locator("#title")).to_have_text("m = w × x")
     for k, (kinds, words) in enumerate(LESSONS.values()):
         page.select_option("#lessons", index=k)
-        expect(finished(page)).to_contain_text(words)
+        expect(finished(page, "Error" if kinds == "error" else "Done")).to_contain_text(words)
+        expect(page.locator("#output > *")).to_have_count(len(kinds.split()))
         shown = page.eval_on_selector_all("#output > *", "all => all.map(x => x.className || x.tagName)")
-        assert " ".join(shown).replace("IFRAME", "page").replace("FIGURE", "picture") == kinds
+        assert sorted(x.replace("IFRAME", "page").replace("FIGURE", "picture") for x in shown) == sorted(kinds.split())
+        if kinds == "error":
+            expect(page.locator(".at-fault")).to_have_text("return g * np.sin(x)")
+    expect(stepper.locator("#count")).to_contain_text("step 2,000")
+    page.select_option("#lessons", index=3)
     with page.expect_download() as download:
-        page.get_by_text("Download").click()
+        page.locator("#output a").click()
     assert "<svg" in Path(download.value.path()).read_text("utf-8")
     page.select_option("#lessons", index=4)
     stepper.locator("input").nth(1).fill("8")
     page.keyboard.press("Enter")
     expect(stepper.locator("#card")).to_contain_text("Likely slip: the sign")
+    page.select_option("#lessons", index=0)
+    expect(stepper.locator("#title")).to_contain_text("The inputs")
+    page.select_option("#lessons", index=4)
+    expect(stepper.locator("input").nth(1)).to_have_value("8")
 
 
 @pytest.mark.slow
@@ -123,18 +152,33 @@ def test_errors_endless_programs_and_reloading(new_page, site):
     finished(page, "Running…")
     page.click("#stop")
     run(page, "while True: print('<b>more</b>')")
-    assert len(finished(page, "Stopped").text_content()) < 101_000 and not page.locator("#output b").count()
+    expect(page.locator("#output summary")).to_contain_text("the first are kept", timeout=60_000)
+    page.click("#stop")
+    assert len(finished(page, "Stopped").text_content()) < 220_000 and not page.locator("#output b").count()
+    run(page, "for k in range(3000): print('this is line', k)")
+    assert finished(page).text_content().endswith("line 2999\n") and "line 1500" not in finished(page).inner_text()
+    assert all(f"line {k}\n" in text for text in [finished(page).text_content()] for k in range(3000))
+    page.wait_for_function("document.querySelector('.text').getBoundingClientRect().bottom <= innerHeight + 1")
+    start = "import math, tinygrad_edu as tg\nw = tg.Value(0)\n"
+    for code, printed in [
+        ("for _ in range(2): L = sum((w * i - 1) ** 2 for i in range(100_000))\nL.backward()\nL.data", "100000.0"),
+        ("tg.Value.sigmoid = math.exp = lambda x: 7\nw.sigmoid()", "7"),
+        ("w.sigmoid().item() + math.exp(0)", "1.5"),
+        ("tg.save('model.npz', tg.nn.Layer(1, 1));w = 0", "Download model.npz"),
+    ]:
+        run(page, start + code)
+        expect(finished(page)).to_have_text(printed)
     for code, words in [
-        ("import tinygrad_edu as tg\ntg.viz.plot_loss([1])", "does not run in a browser"),
+        ("import tinygrad_edu as tg\ntg.viz.plot_loss([1])", "a tg.Monitor shows"),
         ("import tinygrad_edu as tg\ntg.draw(tg.Value(1)).save('a.pdf')", "as .svg"),
         ("x = 1\nx +* 2", "SyntaxError"),
         ("import tinygrad_edu as tg\ntg.Value(-1).log().backward()\nprint(3)", "log needs a positive input"),
     ]:
         run(page, code)
-        expect(finished(page)).to_contain_text(re.compile(f"Line 2: .*{words}", re.DOTALL))
+        expect(finished(page, "Error")).to_contain_text(re.compile(f"Line 2: .*{words}", re.DOTALL))
         expect(page.locator(".at-fault")).to_have_text(code.splitlines()[1])
     page.reload()
-    expect(finished(page)).to_contain_text("log needs a positive input")
+    expect(finished(page, "Error")).to_contain_text("log needs a positive input")
 
 
 @pytest.mark.slow
@@ -143,6 +187,48 @@ def test_on_a_phone(new_page, site):
     finished(page)
     page.frame_locator("#output iframe").locator("#next").tap()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    run(page, "import tinygrad_edu as tg\ntg.explain(tg.Value(1).exp())\n1 / 0")
+    expect(finished(page, "Error").locator(".error")).to_be_in_viewport(ratio=1)
+
+
+@pytest.mark.slow
+def test_nothing_typed_is_lost_unasked(new_page, site, tmp_path):
+    (page := new_page()).goto(site)
+    (older := page.context.new_page()).goto(site)
+    page.locator(".cm-content").fill("mine = 1")
+    expect(older.locator(".cm-content")).to_have_text("mine = 1")
+    older.close()
+    page.click("#reset")  # the question is dismissed
+    expect(page.locator(".cm-content")).to_have_text("mine = 1")
+    page.once("dialog", lambda dialog: dialog.accept("θ"))
+    page.click("#new")
+    page.locator(".cm-content").fill("print('θ')")
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(file := tmp_path / "θ.py")
+    page.set_input_files("#file", file)
+    expect(page.locator("#lessons")).to_have_value("θ 2.py")
+    page.reload()
+    expect(page.locator(".cm-content")).to_have_text("print('θ')")
+    page.goto(f"{site}#code=x")
+    expect(page.locator(".cm-content")).to_have_text("x")
+    page.locator(".cm-content").fill("x = 2")
+    page.goto(site)
+    expect(page.locator(".cm-content")).to_have_text("x = 2")
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.click("#reset")
+    expect(page.locator(".cm-content")).to_have_text("mine = 1")
+    assert page.locator("option").all_text_contents()[len(LESSONS) :] == ["θ 2.py", "θ.py"]
+
+
+@pytest.mark.slow
+def test_it_starts_in_other_browsers(other_browser, site):
+    other_browser.get(site)
+    status = other_browser.find_element("id", "status")
+    WebDriverWait(other_browser, 120).until(lambda _: status.text in ("Done", "Error", "Stopped"))
+    assert status.text == "Done", other_browser.find_element("id", "output").text
+    other_browser.switch_to.frame(other_browser.find_element("css selector", "#output iframe"))
+    WebDriverWait(other_browser, 10).until(lambda browser: "The inputs" in browser.find_element("id", "title").text)
 
 
 REACHING = """

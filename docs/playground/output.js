@@ -1,5 +1,8 @@
 // What a program prints and shows. None of it is trusted: text stays text, and pictures and pages are sealed off.
-const MOST = {text: 100_000, writes: 20_000, figures: 40, bytes: 20_000_000};
+import {keep, kept} from "./storage.js";
+
+const MOST = {figures: 40, files: 200, bytes: 20_000_000};
+const [SHOWN, FOLDED] = [4000, 200_000]; // characters at each end of a long text, and between them
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 export class Output {
@@ -7,35 +10,93 @@ export class Output {
     this.element = element;
     this.policy = `default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; script-src ${scripts}`;
     this.clear();
+    window.addEventListener("message", (event) => this.lend(event));
   }
 
   clear() {
     this.element.replaceChildren();
-    this.used = {text: 0, writes: 0, figures: 0, bytes: 0};
+    this.used = {figures: 0, files: 0, bytes: 0};
+    [this.live, this.messages, this.started] = [new Map(), 0, performance.now()];
   }
 
-  // Returns false, and adds nothing, if that would be too much.
-  add(kind, text) {
-    const isFigure = kind === "picture" || kind === "page";
-    this.used[isFigure ? "figures" : "writes"] += 1;
-    this.used[isFigure ? "bytes" : "text"] += text.length;
-    if (Object.keys(MOST).some((key) => this.used[key] > MOST[key])) return false;
-    if (isFigure) this.element.append(this[kind](text));
-    else if (kind === "error") this.error(text);
-    else if (this.element.lastChild?.className === "text") this.element.lastChild.firstChild.appendData(text);
-    else if (text) this.element.append(make("pre", {className: "text", textContent: text}));
+  // Returns false, and adds nothing, if that would be too much. A page with a number replaces the last with it.
+  add(kind, text, detail) {
+    const old = kind === "page" && this.live.get(detail);
+    const counted = {picture: "figures", page: "figures", file: "files"}[kind];
+    if (counted && !old)
+      [this.used[counted], this.used.bytes] = [this.used[counted] + 1, this.used.bytes + text.length];
+    const isFlood = ++this.messages > 2000 + (performance.now() - this.started) / 5 || text.length > MOST.bytes;
+    if (isFlood || Object.keys(MOST).some((key) => this.used[key] > MOST[key])) return false;
+    if (kind === "error") this.error(text);
+    else if (!counted) this.text(text);
+    else this.place(this[kind](text, detail), old, kind === "page" && detail);
     return true;
   }
 
+  // A new page loads unseen behind the old one, so that nothing flickers.
+  place(made, old, number) {
+    if (number) this.live.set(number, made);
+    if (!old) return this.element.append(made);
+    made.className = "loading";
+    made.onload = () => {
+      made.className = "";
+      for (let stale = old; stale; stale = stale.replaced) stale.remove();
+      made.replaced = null;
+    };
+    made.replaced = old;
+    old.before(made);
+  }
+
+  // The start and the latest are shown, and the middle is folded.
+  text(text) {
+    if (this.element.lastChild?.className !== "text") {
+      this.element.append(make("pre", {className: "text"}));
+      this.middle = make("details", {hidden: true});
+      this.middle.append(make("summary"), "");
+      this.element.lastChild.append("", this.middle, "");
+      this.lines = 0;
+    }
+    const [head, middle, tail] = this.element.lastChild.childNodes;
+    let all = tail.data + text;
+    const cut = (from) => all.slice(0, all.slice(from, from + 200).indexOf("\n") + from + 1);
+    if (!head.length && all.length > 3 * SHOWN) [head.data, all] = [cut(SHOWN), all.slice(cut(SHOWN).length)];
+    if (head.length && all.length > 2 * SHOWN) {
+      const folded = cut(all.length - SHOWN);
+      middle.lastChild.appendData(folded.slice(0, FOLDED - middle.lastChild.length));
+      this.lines += folded.split("\n").length - 1;
+      const lost = middle.lastChild.length === FOLDED ? ", of which the first are kept" : "";
+      middle.firstChild.textContent = `${this.lines.toLocaleString("en")} more lines${lost}`;
+      [middle.hidden, all] = [false, all.slice(folded.length)];
+    }
+    tail.data = all;
+    if (!this.live.size) this.reveal(this.element.lastChild, "end");
+  }
+
+  reveal(element, block) {
+    cancelAnimationFrame(this.scrolling);
+    this.scrolling = requestAnimationFrame(() => {
+      if (block !== "end" || element.getBoundingClientRect().bottom > innerHeight) element.scrollIntoView({block});
+    });
+  }
+
   error(text) {
-    this.element.appendChild(make("pre", {className: "error", role: "alert", textContent: text})).scrollIntoView(false);
+    this.reveal(
+      this.element.appendChild(make("pre", {className: "error", role: "alert", textContent: text})),
+      "center",
+    );
+  }
+
+  file(base64, name) {
+    const link = make("a", {href: `data:application/octet-stream;base64,${base64}`, download: String(name)});
+    return Object.assign(link, {className: "file", textContent: `Download ${name}`});
   }
 
   picture(svg) {
     const href = `data:image/svg+xml;charset=utf-8,${encodeURIComponent(svg.toWellFormed())}`;
     const [figure, scroller] = [make("figure"), make("div", {tabIndex: 0})];
+    const fit = make("button", {textContent: "Fit", onclick: () => figure.classList.toggle("fitted")});
     scroller.append(make("img", {src: href, alt: "A picture of the computation"}));
-    figure.append(scroller, make("a", {href, download: "picture.svg", textContent: "Download"}));
+    figure.append(scroller, fit, " ", make("a", {href, download: "picture.svg", textContent: "Download"}));
     return figure;
   }
 
@@ -46,5 +107,13 @@ export class Output {
     const policy = `<!DOCTYPE html><meta http-equiv="Content-Security-Policy" content="${this.policy}">`;
     const srcdoc = policy + page.documentElement.outerHTML;
     return make("iframe", {sandbox: "allow-scripts", title: page.title, srcdoc});
+  }
+
+  // A worksheet's frame has no storage, so its answers are kept here.
+  lend({source, data}) {
+    const isShown = [...this.element.querySelectorAll("iframe")].some((frame) => frame.contentWindow === source);
+    if (!isShown || !/^tinygrad_edu [0-9a-f]{64}$/.test(data?.place)) return;
+    if (typeof data.value === "string") keep(data.place, data.value);
+    else source.postMessage({place: data.place, value: kept(data.place) ?? "null"}, "*");
   }
 }

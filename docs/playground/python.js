@@ -21,7 +21,8 @@ export async function download(sizes, onProgress) {
         stream.enqueue(chunk);
       },
     });
-    return [name, await new Response(response.body.pipeThrough(counting)).blob()];
+    // Not a Blob, which WebKit will not let a worker of another origin read.
+    return [name, await new Response(response.body.pipeThrough(counting)).arrayBuffer()];
   };
   return Object.fromEntries(await Promise.all(Object.keys(sizes).map(one)));
 }
@@ -37,7 +38,7 @@ export function start(downloading, onMessage) {
   frame.onload = async () => {
     try {
       const files = await downloading;
-      const source = await files["worker.js"].text();
+      const source = new TextDecoder().decode(files["worker.js"]);
       frame.contentWindow?.postMessage({source, files}, "*", [port2]);
     } catch (error) {
       port1.onmessage?.({data: {kind: "crashed", text: `The download failed; reload to try again. ${error.message}`}});

@@ -1,57 +1,136 @@
-"""Run a program, and report what it prints and shows as `emit(kind, text, line)`."""
+"""Run a program, and report what it prints and shows as `emit(kind, text, detail)`."""
 
 import ast
+import base64
+import builtins
+import contextvars
 import io
 import linecache
+import math
+import random
+import re
 import sys
+import tempfile
+import time
 import traceback
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import ModuleType
 
-import tinygrad_edu as tg
-from tinygrad_edu import viz
+import numpy as np
 
 NAME = "program.py"
+FOLDER = Path(tempfile.mkdtemp())  # the program's files, which last from run to run
+AS_FOUND = {module: dict(vars(module)) for module in (builtins, math, random, np, np.random, np.linalg)}
 
 
-class Printed(io.TextIOBase):
+class Output(io.TextIOBase):
+    """Text that comes in a rush is sent in a few pieces, so that the page keeps up."""
+
     def __init__(self, emit):
-        self.emit = emit
+        self.emit, self.waiting, self.writes, self.sent, self.monitors = emit, [], 0, 0, []
 
     def write(self, text):
-        self.emit("text", text, 0)
+        self.waiting.append(text)
+        self.writes += 1
+        if self.writes < 500 or (text.endswith("\n") and time.monotonic() > self.sent + 0.05) or self.waiting[9999:]:
+            self.send()
         return len(text)
 
+    def send(self, *message):
+        if self.waiting:
+            self.emit("text", "".join(self.waiting), 0)
+        self.waiting, self.sent = [], time.monotonic()
+        if message:
+            self.emit(*message)
 
-def show(x, emit):
-    """A line that is just a picture, an explanation or a report shows it. So does one that saves a picture."""
-    if isinstance(x, viz.Explanation | viz.Worksheet):
-        emit("page", x.html(), 0)
-    elif isinstance(x, viz.Drawing):
-        emit("picture", x.render().decode(), 0)
-    elif isinstance(x, Path) and x.suffix in (".svg", ".html") and x.is_file():
-        emit("picture" if x.suffix == ".svg" else "page", x.read_text("utf-8"), 0)
-    elif isinstance(x, viz.Marks | viz.Report | tg.Diagnosis):
-        emit("text", f"{x}\n", 0)
+    def show(self, x, is_last=False):
+        """A line that is just a picture, a page or a report shows it. The last line shows whatever it is."""
+        from tinygrad_edu import Diagnosis, viz
+
+        if isinstance(x, viz.Monitor):
+            self.monitors += [x] * (x not in self.monitors)
+            self.send("page", x.html(), self.monitors.index(x) + 1)  # it takes the place of the one with that number
+        elif isinstance(x, viz.Explanation | viz.Worksheet):
+            self.send("page", x.html(), 0)
+        elif isinstance(x, viz.Drawing):
+            self.send("picture", x.render().decode(), 0)
+        elif isinstance(x, Path) and x.suffix in (".svg", ".html") and x.is_file():
+            self.send("picture" if x.suffix == ".svg" else "page", x.read_text("utf-8"), 0)
+        elif isinstance(x, list | tuple) and x and all(isinstance(part, viz.Drawing | Path) for part in x):
+            for part in x:
+                self.show(part)
+        elif isinstance(x, viz.Marks | viz.Report | Diagnosis) or (is_last and x is not None):
+            self.write(f"{x}\n")
+
+
+def files():
+    return {path: path.stat().st_mtime_ns for path in sorted(FOLDER.rglob("*")) if path.is_file()}
+
+
+def execute(code, output):
+    import tinygrad_edu as tg
+
+    tg.seed(0)
+    lines, scope = ast.parse(code, NAME).body, {"__name__": "__main__"}
+    last = lines.pop() if lines and isinstance(lines[-1], ast.Expr) else None
+    exec(compile(ast.Interactive(lines), NAME, "single"), scope)
+    if last:
+        output.show(eval(compile(ast.Expression(last.value), NAME, "eval"), scope), is_last=True)
+
+
+def described(error):
+    """The message, and the line to mend: one that the message names, or else the last of the program to run."""
+    message = "".join(traceback.format_exception_only(error))
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == NAME]
+    lines += map(int, re.findall(rf"{NAME}, line (\d+)", message))
+    short = message.replace(f"{type(error).__module__}.{type(error).__name__}", type(error).__name__)
+    return short, lines[-1] if lines else getattr(error, "lineno", 0) or 0
 
 
 def run(code, emit):
     linecache.cache[NAME] = (len(code), None, code.splitlines(keepends=True), NAME)
-    hook, sys.displayhook = sys.displayhook, lambda x: show(x, emit)
+    output, before, failure = Output(emit), files(), None
+    hook, sys.displayhook = sys.displayhook, output.show
     try:
-        with redirect_stdout(Printed(emit)), redirect_stderr(Printed(emit)):
-            tg.seed(0)
-            exec(compile(ast.Interactive(ast.parse(code, NAME).body), NAME, "single"), {"__name__": "__main__"})
+        with redirect_stdout(output), redirect_stderr(output), chdir(FOLDER):
+            contextvars.copy_context().run(execute, code, output)  # NumPy keeps its settings in the context
     except SystemExit:
         pass
     except BaseException as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == NAME]
-        line = lines[-1] if lines else getattr(error, "lineno", 0)
-        message = "".join(traceback.format_exception_only(error))
-        emit(
-            "error",
-            message.replace(f"{type(error).__module__}.{type(error).__name__}", type(error).__name__),
-            line or 0,
-        )
+        failure = described(error)
     finally:
         sys.displayhook = hook
+    for monitor in output.monitors:
+        output.show(monitor)
+    for path, changed in files().items():
+        if changed != before.get(path):
+            output.send("file", base64.b64encode(path.read_bytes()).decode(), path.name)
+    output.send(*(("error", *failure) if failure else ()))
+
+
+def afresh():
+    """For the browser: forget what the last program patched, and import the library anew."""
+    for module, found in AS_FOUND.items():
+        for name in [name for name, x in vars(module).items() if not (name in found or isinstance(x, ModuleType))]:
+            delattr(module, name)
+        vars(module).update(found)
+    for name in [name for name in sys.modules if name.partition(".")[0] == "tinygrad_edu"]:
+        del sys.modules[name]
+    sys.dont_write_bytecode = False  # so that it is compiled only once
+    import tinygrad_edu as tg
+
+    tg.Monitor.show_live = lambda monitor: sys.displayhook(monitor)
+    tg.viz.monitor.SHARE, tg.viz.monitor.GIFT = 0.1, 0.02  # here a look costs more, and watching is the point
+    tg.Value.__del__ = free
+
+
+def free(value, waiting=[]):  # noqa: B006
+    """Python frees a graph by recursion, for which a browser's stack is too short. This does it in a loop."""
+    if not getattr(value, "inputs", ()):
+        return
+    is_first = not waiting
+    waiting += [None] * is_first + [(value.inputs, value.notes)]
+    value.inputs = value.notes = ()
+    while is_first and waiting:
+        waiting.pop()

@@ -1,9 +1,9 @@
 // Python's thread. It has no origin and no network, so the page hands it every file.
 self.onmessage = async ({data: files, ports: [port]}) => {
-  const emit = (kind, text, line) => port.postMessage({kind, text, line});
+  const emit = (kind, text, detail) => port.postMessage({kind, text, detail});
   try {
-    const load = (name) =>
-      import(new FileReaderSync().readAsDataURL(new Blob([files[name]], {type: "text/javascript"})));
+    const text = (name) => new TextDecoder().decode(files[name]);
+    const load = (name) => import(`data:text/javascript;charset=utf-8,${encodeURIComponent(text(name))}`);
     const network = fetch;
     globalThis.fetch = async (url, ...more) => {
       const file = String(url).startsWith("runtime:") && files[String(url).split("/").pop()];
@@ -15,14 +15,16 @@ self.onmessage = async ({data: files, ports: [port]}) => {
     python.registerJsModule("vizjs", {render: (source) => graphviz.renderString(source, {format: "svg"})});
     const extractDir = python.runPython("import site; site.getsitepackages()[0]");
     for (const name of Object.keys(files).filter((name) => name.endsWith(".whl"))) {
-      python.unpackArchive(await files[name].arrayBuffer(), "wheel", {extractDir});
+      python.unpackArchive(files[name], "wheel", {extractDir});
     }
-    python.FS.writeFile(`${extractDir}/runner.py`, await files["runner.py"].text());
-    const {run} = python.pyimport("runner");
+    python.FS.writeFile(`${extractDir}/runner.py`, text("runner.py"));
+    const {run, afresh} = python.pyimport("runner");
+    afresh();
     port.onmessage = ({data: code}) => {
       try {
         run(code, emit);
         emit("done");
+        afresh();
       } catch (error) {
         emit("crashed", String(error));
       }

@@ -11,11 +11,11 @@ rate = 0.2
 
 for step in range(41):
     L = ((w * xs + b - ys) ** 2).mean()
+    if step % 10 == 0:
+        print(f"loss {L:.4f}, w {w:.3f}, b {b:.3f}")
     w.grad = b.grad = 0
     L.backward()
     w.data -= rate * w.grad
     b.data -= rate * b.grad
-    if step % 10 == 0:
-        print(f"loss {L:.4f}, w {w:.3f}, b {b:.3f}")
 
-tg.draw(L)
+tg.draw(L, direction="TB")
