@@ -211,7 +211,8 @@ def test_wrong_sign(run):
 
 
 def test_two_moons(run):
-    assert run("two_moons").accuracy > 0.96
+    lesson = run("two_moons")
+    assert lesson.accuracy > 0.96 and lesson.saved == {"two-moons.html", "two-moons.png"}
 
 
 def test_regression(run):

@@ -109,8 +109,8 @@ def fit(workloads):
 def monitor(_):
     for job in [
         ("numba", (2, 3, 2), 4, 400_000),
-        ("fit", (2, 16, 16, 2), 256, 15_000),
-        ("fit", (784, 256, 10), 2048, 30),
+        ("fit", (2, 16, 16, 2), 256, 6000),
+        ("fit", (784, 256, 10), 2048, 45),
     ]:
         t = race({"watched": partial(whole.watched, True), "not": partial(whole.watched, False)}, *job, repeats=5)
         show(f"{job[1]} by {job[0]}, a run", t, "ms")

@@ -160,4 +160,4 @@ def watched(is_watched, how, sizes, rows, rounds):
             if monitor:
                 monitor.record(now)
 
-    return run, 1000, None
+    return run, 1000, y.sum()

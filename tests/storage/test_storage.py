@@ -319,3 +319,23 @@ def test_a_process_killed_during_a_save_leaves_the_old_file_whole(path):
         assert process.poll() is None
         process.kill()
     assert path.read_bytes() == before
+
+
+def test_a_run_with_its_own_generator_resumes_bit_for_bit(tmp_path):
+    class Net(nn.Module):
+        def __init__(self):
+            self.rng = np.random.default_rng(0)
+            self.net = nn.Sequential(nn.Layer(2, 4, rng=0), nn.Dropout(rng=self.rng), nn.Layer(4, 1, rng=0))
+
+        def forward(self, x):
+            return self.net(x)
+
+    X = np.random.default_rng(1).normal(size=(40, 2))
+    models = whole, first, second = Net(), Net(), Net()
+    optimizers = {model: tg.optim.Adam(model.parameters()) for model in models}
+    for model, epochs in [(whole, 6), (first, 2), (second, 4)]:
+        if model is second:
+            tg.save(tmp_path / "a.npz", first, optimizers[first])
+            tg.load(tmp_path / "a.npz", second, optimizers[second])
+        tg.fit(model, X, X[:, 0], optimizer=optimizers[model], epochs=epochs, rng=model.rng)
+    assert [p.data.tobytes() for p in whole.parameters()] == [p.data.tobytes() for p in second.parameters()]

@@ -1,6 +1,7 @@
 import base64
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import nbclient
 import nbformat
@@ -48,18 +49,28 @@ def test_it_changes_nothing(backend):
         tg.seed(0), np.random.seed(0)  # noqa: NPY002
         noise.bit_generator.state = np.random.default_rng(0).bit_generator.state
         model = Noisy() if backend in ("eager", "by hand") else Noisy().net
-        monitor = tg.Monitor(model, *XOR) if is_watched else None
+        monitor, curve = tg.Monitor(model, *XOR) if is_watched else None, []
         if backend != "by hand":
             tg.fit(model, *XOR, epochs=8, batch_size=2, backend=backend, callback=monitor)
+            plain = nn.MLP(2, [3, 1])  # unwatched, its epochs are run many at a time
+            watcher = tg.Monitor(plain, *XOR) if is_watched else None
+            curve = tg.fit(plain, *XOR, epochs=8, batch_size=2, backend=backend, callback=watcher).loss
         optimizer = optim.SGD(model.parameters(), 0.01)
         for _ in range(8):
             optimizer.zero_grad()
             (loss := losses.mse(model(np.array(XOR[0])), XOR[1])).backward()
             optimizer.step()
             monitor and (monitor.record(loss), monitor.html())
-        return {name: x.tobytes() for name, x in model.state_dict().items()}, model.training
+        return {name: x.tobytes() for name, x in model.state_dict().items()}, model.training, curve
 
     assert run(True) == run(False)
+
+
+def test_another_thread_is_shown_the_record_and_leaves_the_model_alone():
+    monitor = watched(nn.MLP(2, [3, 1]), *XOR, epochs=5)[0]
+    with ThreadPoolExecutor() as pool:
+        data = pool.submit(data_of, monitor).result()
+    assert len(data["frames"]) == 6 and data["findings"] == ["Another thread has the model."]
 
 
 def test_the_numbers_are_those_of_the_run():

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
+from threading import current_thread
 from time import perf_counter
 from typing import Any
 
@@ -20,7 +22,7 @@ from .drawing import ending, write
 from .observer import Observer, rounded_all
 
 FRAMES, POINTS = 60, 512  # the most that are kept: looks at the model, and points on the loss curve
-SHARE, GIFT = 0.03, 0.003  # it may take this share of the run's time, and so many seconds more for each early frame
+SHARE, GIFT = 0.02, 0.002  # it may take this share of the run's time, and so many seconds more for each early frame
 PAUSE = 1.0  # seconds between live updates
 
 
@@ -34,7 +36,7 @@ class Monitor:
     """
 
     def __init__(self, model: Any, X: Any, y: Any, *, loss: Any = "mse") -> None:
-        self._observer, self._curves = Observer(model, X, y, loss), _Curves()
+        self._observer, self._curves, self._thread = Observer(model, X, y, loss), _Curves(), current_thread()
         self._frames = [self._observer.frame(0, {})]
         self._unit, self._steps, self._wake, self._due = "step", 0, 1, 1
         self._before = self._observer.weights()  # as they were a step before the frame that is due
@@ -56,10 +58,14 @@ class Monitor:
         self._losses.append(loss.item() if type(loss) is Value else float(loss))
         self._steps += 1
         if self._steps >= self._wake:
-            self._attend()
+            # BLAS's threads spin for a while after a product, which would slow the machine code's own.
+            machine = sys.modules.get("tinygrad_edu.compiler.native.machine")
+            with getattr(machine, "blas_without_threads", nullcontext)():
+                self._attend()
 
     def _attend(self) -> None:
         """Frames are 8% of the run apart, for learning slows down. One that there is no time for is left out."""
+        self._thread = current_thread()
         if not self._shown:
             self.show_live()
             self._woke = self._shown = perf_counter()
@@ -116,14 +122,15 @@ class Monitor:
         >>> "chance" in Monitor(nn.Layer(1, 1), [0, 1], [1, 3]).html()
         True
         """
-        self._settle()
-        observer, last = self._observer, self._frames[-1]
-        latest = self._look({}) if last["step"] < self._steps else []
-        try:
-            findings = str(diagnose(observer.model, observer.X, observer.y, loss=observer.loss)).splitlines()
-        except (ArithmeticError, ValueError) as error:
-            findings = [f"The model no longer runs: {error}"]
-        data = {"unit": self._unit, "steps": self._steps, "frames": self._frames + latest, "findings": findings}
+        observer, frames, findings = self._observer, list(self._frames), ["Another thread has the model."]
+        if self._thread is current_thread() or not self._thread.is_alive():  # or a look would disturb its training
+            self._settle()
+            frames += self._look({}) if frames[-1]["step"] < self._steps else []
+            try:
+                findings = str(diagnose(observer.model, observer.X, observer.y, loss=observer.loss)).splitlines()
+            except (ArithmeticError, ValueError) as error:
+                findings = [f"The model no longer runs: {error}"]
+        data = {"unit": self._unit, "steps": self._steps, "frames": frames, "findings": findings}
         return pages.page("monitor.html", data | observer.setting | self._curves.described())
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -162,10 +169,10 @@ class _Curves:
         while done + len(losses) > self.stride * POINTS:
             pairs = self.totals.reshape(2, 3, -1, 2).sum(-1)
             self.totals, self.stride = np.concatenate([pairs, np.zeros_like(pairs)], -1), 2 * self.stride
-        steps, finite = np.arange(done, done + len(losses)), np.isfinite(losses)
+        steps, finite = np.arange(done, done + len(losses)), np.isfinite(array := np.array(losses, float))
         if not (self.diverged or finite.all()):
             self.diverged = int(steps[~finite][0]) + 1
-        for total, x in zip(self.totals[curve], np.broadcast_arrays(steps + 1, losses, 1)):
+        for total, x in zip(self.totals[curve], np.broadcast_arrays(steps + 1, array, 1)):
             total += np.bincount(steps // self.stride, np.where(finite, x, 0), POINTS)
 
     @quiet

@@ -63,6 +63,7 @@ def blas_address(dtype: np.dtype) -> int:
     with needs("fast", "The numba back end"):
         from scipy.linalg import cython_blas
 
+    blas_libraries.cache_clear()  # SciPy's may have come only now
     capsule = cython_blas.__pyx_capi__["sgemm" if dtype.itemsize == 4 else "dgemm"]
     name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
     return capsule_address(capsule, name)
