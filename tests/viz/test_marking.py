@@ -134,3 +134,9 @@ def test_a_sheet_that_cannot_show_its_numbers_is_refused():
     with pytest.raises(ValueError, match=r"1 to 64 numbers, but x has shape \(65,\)"):
         explanation.worksheet()
     assert explanation.check({"x": np.ones(65)})
+
+
+def test_a_sheet_says_where_the_windows_lie():
+    image = Value(np.arange(16).reshape(1, 4, 4, 1), "x")
+    sheet, _ = tg.explain(nn.MaxPool2d(2, 1)(nn.Conv2d(1, 1, 2, stride=2, padding=1)(image)).sum()).worksheet()
+    assert "2×2 windows, stride 2, padding 1<" in sheet.source and "2×2 windows, stride 1<" in sheet.source

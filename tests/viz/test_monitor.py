@@ -94,6 +94,12 @@ def test_a_function_of_plain_values_and_the_sizes_in_a_layer():
     assert (layer["name"], layer["sizes"], layer["ends"]) == ("w", [2, 0.5], [2, 2])
 
 
+def test_weights_in_a_list_are_a_layer_each():
+    weights = [Value(np.ones(shape)) for shape in [(2, 3), (3, 1)]]
+    (frame,) = data_of(tg.Monitor(lambda x: (x @ weights[0]).tanh() @ weights[1], *XOR))["frames"]
+    assert [layer["name"] for layer in frame["layers"]] == ["weights.0", "weights.1"]
+
+
 def test_tokens_have_no_map_and_chance_is_an_even_guess():
     model, tokens = nn.Sequential(nn.Embedding(27, 4), nn.Flatten(), nn.Layer(8, 27)), noise.integers(27, size=(50, 2))
     data = data_of(watched(model, tokens, tokens[:, 0], "cross_entropy", epochs=2)[0])

@@ -35,6 +35,12 @@ class Windows(NamedTuple):
         """How many fit, down and across."""
         return _count(self.padded, self.size, self.stride)
 
+    def __str__(self) -> str:
+        margins = {*self.padding[0], *self.padding[1]}
+        stride = self.stride[0] if self.stride[0] == self.stride[1] else self.stride
+        padding = self.padding if len(margins) > 1 else margins.pop()
+        return f"{self.size[0]}×{self.size[1]} windows, stride {stride}" + f", padding {padding}" * bool(padding)
+
 
 def _count(image: Pair, size: Pair, stride: Pair) -> Pair:
     return (image[0] - size[0]) // stride[0] + 1, (image[1] - size[1]) // stride[1] + 1

@@ -53,8 +53,11 @@ class Run:
 
     def where(self, node: Value) -> str:
         """The path of the layer that a result belongs to."""
-        path = self.paths.get(self._owners.get(node, node), "the input")
-        return path.rpartition(".")[0] or path
+        weight = self._owners.get(node, node)
+        holder, _, key = (path := self.paths.get(weight, "the input")).rpartition(".")
+        if key.isdigit():  # in a list, an array is a layer of its own, and single numbers are a neuron's
+            return path if weight.size > 1 else holder.rpartition(".")[0] or holder
+        return holder or path
 
     def by_layer(self, nodes: Iterable[Value]) -> dict[str, list[Value]]:
         layers: dict[str, list[Value]] = {}

@@ -45,6 +45,8 @@ class Monitor:
         self._handle: Any = None  # in a notebook, the live output of this cell
 
     def __call__(self, history: History) -> None:
+        if not isinstance(history, History):
+            raise TypeError("a Monitor is called by fit, as its callback; in your own loop, write monitor.record(loss)")
         self._unit = "epoch"
         if history.val_loss:
             self._curves.add(1, self._steps, history.val_loss[-1:])

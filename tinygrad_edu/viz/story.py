@@ -13,6 +13,7 @@ from ..engine.backward import backpropagate, ones_like
 from ..engine.fast_numpy import all_finite, quiet
 from ..engine.graph import ancestry, as_computed
 from ..engine.mistakes.non_finite import fault, is_healthy
+from ..nn.windows import Windows
 from . import formulas
 from .drawing import printable
 from .formulas import Formula
@@ -137,6 +138,8 @@ class Story:
             found.append("frozen")
         if node.op and node.op.remark:
             found.append(node.op.remark)
+        if isinstance(windows := (node.settings or {}).get("windows"), Windows):
+            found.append(str(windows))
         return found
 
 
