@@ -89,17 +89,19 @@ def test_rolling_and_tiling(f):
     assert_allclose(tg.vjp(f, x)[1](upstream)[0].ravel(), np.bincount(positions.ravel(), upstream.ravel(), 12))
 
 
-def test_the_numpy_back_end_takes_the_same_routes():
+@pytest.mark.parametrize(("shape", "route"), [((60, 20, 20, 1), "filters_times_windows"), ((6000, 20), "long_product")])
+def test_the_numpy_back_end_takes_the_same_routes(shape, route):
     def make():
         first, second = nn.Conv2d(1, 8, 5, "relu", rng=0), nn.Conv2d(8, 16, 3, "relu", rng=1)
         model = nn.Sequential(first, nn.AvgPool2d(2), second, nn.MaxPool2d(2), nn.Flatten(), nn.Layer(144, 130, rng=2))
+        model = model if shape[2:] else nn.MLP(20, [16, 60], rng=0)
         return model, optim.SGD(model.parameters(), 0.1)
 
-    X, y = drawn(60, 20, 20, 1), np.arange(60)
+    X, y = drawn(*shape), np.arange(shape[0]) % 60
     (eager, optimizer), (compiled, its_optimizer) = make(), make()
     step = tg.compile_step(compiled, losses.cross_entropy, its_optimizer)
     step(X, y)
     losses.cross_entropy(eager(X), y).backward()
     optimizer.step()
-    assert step.source.count("long_product") == 2
+    assert route in step.source
     np.testing.assert_equal(compiled.state_dict(), eager.state_dict())

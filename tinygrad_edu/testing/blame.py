@@ -18,8 +18,8 @@ from ..engine.ownership import swapped, uncopied
 from .problem import ONE_BY_ONE, Comparison, Problem
 
 
-def culprit(out: Value, order: int) -> tuple[str | None, bool]:
-    """Check each op behind `out` on its own. Returns what is wrong with one, and whether any sits on a kink."""
+def culprit(out: Value, order: int) -> tuple[list[str], bool]:
+    """Check each op behind `out` on its own. Returns what is wrong and where, and whether any sits on a kink."""
     nodes = [node for node in ancestry(out) if is_result(node)]
     kinked = False
     for node in sorted(nodes, key=lambda node: bool(node.op and node.op.builtin)):  # the user's ops first
@@ -32,8 +32,9 @@ def culprit(out: Value, order: int) -> tuple[str | None, bool]:
                 if node.op and node.op.builtin and passes_nearby(problem):  # ties in overlapping windows, say
                     kinked = True
                     break
-                return _accusation(node, problem, finding, order), kinked
-    return None, kinked
+                where = _whereabouts(node, finding.name) if order == 1 else []
+                return [_accusation(node, problem, finding, order), *where], kinked
+    return [], kinked
 
 
 def passes_nearby(problem: Problem) -> bool:
@@ -66,8 +67,7 @@ def _accusation(node: Value, problem: Problem, finding: Comparison, order: int) 
     else:
         slip = _slip(node, problem, finding.name)
         heading = f"The backward rule of {node.op.name} is wrong for {finding.name}."
-    lines = [heading, comparison(problem, finding), *(_whereabouts(node, finding.name) if order == 1 else [])]
-    return "\n".join(lines + [f"Likely slip: {slip}."] * bool(slip))
+    return f"{heading}\n{comparison(problem, finding)}" + (f"\nLikely slip: {slip}." if slip else "")
 
 
 def _whereabouts(node: Any, name: str) -> list[str]:
@@ -75,7 +75,7 @@ def _whereabouts(node: Any, name: str) -> list[str]:
     rule = inspect.unwrap(node.op.rules[int(name.split()[1]) - 1])  # the name is such as "input 2 (w)"
     if node.op.builtin or not (code := getattr(rule, "__code__", None)):
         return []
-    return [f"  the rule ends in {Path(code.co_filename).name}, line {max(n or 0 for *_, n in code.co_lines())}"]
+    return [f"The rule ends in {Path(code.co_filename).name}, line {max(n or 0 for *_, n in code.co_lines())}."]
 
 
 def _slip(node: Value, problem: Problem, name: str) -> str:

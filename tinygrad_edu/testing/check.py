@@ -32,9 +32,11 @@ class GradientError(AssertionError):
     """A derivative is wrong. The message names the op, the input, the element and both numbers.
 
     >>> from tinygrad_edu import Op
-    >>> gradcheck(Op("cos", np.cos, lambda g, out, x: g * np.sin(x)), 1.0)
-    Traceback (most recent call last):
-    tinygrad_edu.testing.check.GradientError: The backward rule of cos is wrong for input 1...
+    >>> try:
+    ...     gradcheck(Op("cos", np.cos, lambda g, out, x: g * np.sin(x)), 1.0)
+    ... except GradientError as error:
+    ...     print(error)
+    The backward rule of cos is wrong for input 1...
     Likely slip: wrong sign.
     """
 
@@ -149,7 +151,10 @@ def _judge(problems: list[Problem], report: Report) -> None:
             accusation, also_kinked = culprit(problems[0].out, len(problems))
             kinked = kinked or also_kinked
         if accusation:
-            raise GradientError(accusation)
+            error = GradientError(accusation[0])
+            for note in accusation[1:]:
+                error.add_note(note)
+            raise error
     if "wrong" in kinds:  # every op is right: so it is a kink, or rounding inside, or a path round the graph
         inside = sum(np.abs(gradient * snapshot(node)).sum() for node, gradient in gradients.items())
         findings = list(replace(problem, hidden_noise=float(inside)).findings())
