@@ -13,7 +13,7 @@ import stat
 import sys
 import threading
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from numpy.testing import assert_allclose, assert_equal
 import tinygrad_edu as tg
 from tests.marks import file_modes, forks
 from tinygrad_edu import Op, Value, losses, metrics, nn, optim, viz
+from tinygrad_edu.engine.ownership import COMPILING, swapped
 
 X = np.random.default_rng(0).normal(size=(24, 2))
 Y = X[:, 0] * X[:, 1]
@@ -1062,3 +1063,11 @@ def test_size_is_an_int_in_every_other_way():
     v = Value([1, 2], dtype=np.float32)
     assert (v.data / v.size).dtype == (v / v.size).dtype == (v.data[0] * v.size).dtype == np.float32
     assert (repr(v.size), type(copy.deepcopy(v.size)), np.zeros(v.size).shape) == ("2", int, (2,))
+
+
+def test_another_thread_never_sees_what_stands_in_for_a_weight():
+    model = nn.Layer(1, 1)
+    with ThreadPoolExecutor(1) as pool:
+        with COMPILING.lock, swapped({model.bias: np.full(1, np.nan)}, COMPILING):
+            wait([look := pool.submit(model.state_dict)], timeout=0.1)
+        assert look.result()["bias"] == 0

@@ -36,8 +36,14 @@ def snapshot(x: Value) -> Array:
 
 
 def peek(x: Value) -> Array:
-    """`snapshot`, for the thread that may have x on loan: the loan goes on."""
-    return x._numbers if x._writer is None else x._numbers.copy()[()]
+    """As `snapshot`, but a loan goes on."""
+    numbers, writer = x._numbers, x._writer
+    if not isinstance(writer, Loan):
+        return numbers if writer is None else numbers.copy()[()]
+    with writer.lock:
+        if x._writer is writer:
+            return x._numbers.copy()[()]
+    return peek(x)
 
 
 def has_writer(x: Value) -> bool:

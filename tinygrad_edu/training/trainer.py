@@ -79,6 +79,8 @@ class Trainer:
             sums.append(batch_losses * (X.shape[1] / rows))
         if not self._is_finite():
             raise NonFiniteError("A weight overflowed.")
+        if self._last_finite is not self.start:
+            self._last_finite.numbers.clear()  # so that there are never two copies of the weights
         self._last_finite = self._last_finite.again(but_large_arrays=True)
         return np.add.reduce((np.concatenate(sums) if sums[1:] else sums[0]).reshape(count, -1), 1).tolist()
 
