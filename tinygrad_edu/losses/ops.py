@@ -18,7 +18,6 @@ from . import class_labels
 Formula = Callable[..., Array]  # of the prediction, the target and any settings
 
 LOSSES: set[Op] = set()
-PER_ROW: set[Op] = set()  # those that take a label for each row
 
 
 def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = False) -> Op:
@@ -48,8 +47,6 @@ def _loss(name: str, each: Formula, *slopes: Formula | None, per_row: bool = Fal
 
     loss = op(name, forward, *(None if slope is None else chained(slope) for slope in slopes))
     loss.letter = "loss"
-    if per_row:
-        PER_ROW.add(loss)
     LOSSES.add(loss)
     return loss
 

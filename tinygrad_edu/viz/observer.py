@@ -18,6 +18,7 @@ from ..engine.value import constant
 from ..training.probe import Probe, Run, prepared, probed
 from .drawing import printable
 from .numerals import magnitude, rounded
+from .plots import range_around
 
 SIDE, UNITS, LAYERS, DOTS = 41, 24, 24, 400  # points along a map; and the most hidden units, layers and data shown
 
@@ -54,8 +55,7 @@ class Observer:
         self.are_classes = outputs > 1 and (y.shape[1] == 1 or bool(is_one_hot))
         targets = y.argmax(1) if self.are_classes and y.shape[1] > 1 else y[:, 0]
         self.middle, self.reach = (targets.max() + targets.min()) / 2, np.ptp(targets) / 2 or 1
-        margin = 0.15 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
-        ends = np.array([points.min(0) - margin, points.max(0) + margin])
+        ends = np.array(range_around(points))
         axes = np.meshgrid(*np.linspace(ends[0], ends[1], SIDE if points.shape[1] == 2 else 2 * SIDE).T)
         grid = np.stack(axes, -1).reshape(-1, *X.shape[1:]).astype(X.dtype if X.dtype.kind == "f" else float)
         self._maps(probe, grid)

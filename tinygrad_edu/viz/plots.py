@@ -66,8 +66,7 @@ def plot_decision_boundary(
     points = table(X, "X")
     if points.ndim != 2 or points.shape[1] != 2:
         raise ValueError(f"a decision boundary needs two inputs a sample, but X has shape {points.shape}")
-    margin = 0.15 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
-    xs, ys = np.meshgrid(*np.linspace(points.min(0) - margin, points.max(0) + margin, resolution).T)
+    xs, ys = np.meshgrid(*np.linspace(*range_around(points), resolution).T)
     everywhere = np.concatenate([points, np.column_stack([xs.ravel(), ys.ravel()])])
     if isinstance(model, Module):
         with model.evaluating():
@@ -180,6 +179,12 @@ def axes(ax: Axes | None) -> Axes:
             from matplotlib import pyplot
         ax = pyplot.figure(figsize=(6.4, 4.4), layout="constrained").add_subplot()
     return ax
+
+
+def range_around(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and highest of each input that a map of predictions shows: those of the data, and a margin."""
+    margin = 0.15 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
+    return points.min(0) - margin, points.max(0) + margin
 
 
 def colour_of(i: int) -> str:
