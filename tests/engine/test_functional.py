@@ -185,10 +185,27 @@ def test_a_second_derivative_that_a_kink_would_hide(length):
         return length(x - [1, 2]) ** 2
 
     for second in (tg.hessian(f), lambda x: tg.jvp(grad(f), (x,), ([1, 0],)), grad(lambda x: grad(f)(x)[0])):
-        with pytest.raises(tg.NonFiniteError, match="hides this second derivative"):
+        with pytest.raises(tg.NonFiniteError, match="hides this higher derivative"):
             second([1.0, 2.0])
     assert grad(f)([1, 2]).tolist() == [0, 0] and tg.jvp(f, (Value([1, 2]),), ([1, 0],))[1] == 0
     assert tg.hessian(f)([3, 2])[0, 0] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    "f, order, smooth",
+    [
+        (lambda x: abs(x) ** 4, 4, lambda x: x**4),
+        (lambda x: np.linalg.norm(x * [1, 0]) ** 4, 4, lambda x: x**4),
+        (lambda x: x * abs(x) ** 2, 3, lambda x: x**3),
+        (lambda x: abs(x) * abs(x), 2, lambda x: x**2),
+    ],
+)
+def test_a_derivative_of_any_order_that_a_kink_would_hide(f, order, smooth):
+    for _ in range(order):
+        f, smooth = grad(f), grad(smooth)
+    with pytest.raises(tg.NonFiniteError, match="hides this higher derivative"):
+        f(0.0)
+    assert f(0.5) == pytest.approx(smooth(0.5)) and smooth(0.0) > 0
 
 
 def test_kinks_that_hide_nothing():
@@ -196,6 +213,7 @@ def test_kinks_that_hide_nothing():
         return (np.linalg.norm(x[:, None] - x, axis=-1) ** 2).sum()
 
     assert grad(grad(abs))(0.0) == grad(grad(lambda x: abs(x) ** 3))(0.0) == 0
+    assert grad(grad(grad(lambda x: x**3 + abs(x) + abs(x - 1) ** 2)))(0.0) == 6
     assert_array_equal(tg.hessian(lambda x: abs(x).max() ** 2)([0, 1]), [[0, 0], [0, 2]])
     assert_array_equal(tg.hessian(lambda x: x @ x + abs(x).sum())([0, 1]), 2 * np.eye(2))
     assert tg.hessian(lambda x: tg.where(abs(x) < 1, x**2 / 2, abs(x) - 0.5))(0.0) == 1

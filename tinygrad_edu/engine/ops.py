@@ -6,7 +6,7 @@ in shaping.py. A few helpers change no number, and can be read through:
 - `quiet(f)` is f without NumPy's warnings. `summed` is `np.sum`, `spread` is `np.broadcast_to`, `positive_part(x)` is
   `np.maximum(x, 0)`, and each `fast_` is the function that it names.
 - `shown_as(name, inputs, x)` and `spelled(x, textbook)` are x. They tell an explanation how to write it.
-- `at_kink(x, ...)` is x. It sees to an error if a kink would hide a second derivative.
+- `at_kink(x, ...)` is x. It sees to an error if a kink would hide a higher derivative.
 """
 
 from __future__ import annotations
