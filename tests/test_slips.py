@@ -721,6 +721,39 @@ def test_an_update_that_would_miss_a_leaf_with_a_gradient(update):
         run(update, p=p)
 
 
+@pytest.mark.parametrize("update", ["p -= 0.1 * float(p.grad)", "p += -0.1 * p.grad.item()"])
+@pytest.mark.parametrize("tracking", ["if True", "with tg.no_grad()"])
+def test_an_update_by_a_python_number_is_refused_at_the_next_pass(update, tracking):
+    params = [Value(1.0), Value(2.0)]
+    (params[0] * params[1]).backward()
+    run(f"for p in params:\n {tracking}: {update}", params=params)
+    params[0].grad = 0
+    with pytest.raises(TypeError, match=r"p\.data .= "):
+        (params[0] * params[1]).backward()
+    assert [p.grad for p in params] == [0, 1]
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.1])
+def test_a_simulation_may_start_from_a_leaf_with_a_gradient(rate):
+    def speed():
+        v = v0
+        v -= 9.8 * 0.1
+        return v
+
+    v0 = Value(3.0)
+    for _ in range(3):
+        loss, _, v0.grad = speed() ** 2, speed(), 0
+        loss.backward()
+        assert v0.grad == pytest.approx(2 * (v0.item() - 0.98))
+        speed()
+        v0.data -= rate * v0.grad
+    w = Value(1.0)
+    for _ in range(3):  # the name itself is used again, so nothing is lost
+        (w * w).backward()
+        w -= 0.25 * float(w.grad)
+    assert w.item() == 0.125
+
+
 @pytest.mark.parametrize("setting", ["pass", "w.requires_grad = False"])
 @pytest.mark.parametrize("tracking", ["if True", "with tg.no_grad()"])
 def test_accumulating_from_a_parameter_is_sound(setting, tracking):

@@ -432,6 +432,8 @@ def _accumulated(root: Value, seed: Array, gradients: dict[Value, Array]) -> dic
     if not finite:
         raise non_finite.error(root, seed)
     if parameters:
+        if rebound := [p for p in parameters if type(p.notes[0]) is lost_updates.Update]:
+            lost_updates.refuse_if_lost(rebound, root, gradients)
         stale_gradients.date_pass(parameters, passed_before)
     for bypass in bypasses:  # Values that a fused op went round. Nothing depends on them, but you may want a look.
         gradients |= {x: gradients.get(x, 0) + gradient for x, gradient in bypass.items()}
