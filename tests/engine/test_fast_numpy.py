@@ -19,14 +19,6 @@ def drawn(*shape, dtype=float):
 
 
 @LAYOUTS
-@pytest.mark.parametrize("sizes", [(8, 6000, 25), (16, 2048, 200), (64, 2049, 9), (3, 40_000, 11), (4, 2047, 200)])
-def test_long_products(laid, sizes):
-    a, b = drawn(*sizes[:2]), drawn(*sizes[1:])
-    assert fast_numpy.is_long_product(a, b) == (sizes[1] >= 2048)
-    assert_allclose(fast_numpy.fast_matmul(laid(a), laid(b)), a @ b, atol=1e-10)
-
-
-@LAYOUTS
 @pytest.mark.parametrize("shape", [(3, 5), (100, 8), (7, 127), (7, 128), (2, 3, 700), (3, 5000), (90, 200)])
 def test_along_rows(laid, shape):
     x = drawn(*shape)
@@ -89,7 +81,7 @@ def test_rolling_and_tiling(f):
     assert_allclose(tg.vjp(f, x)[1](upstream)[0].ravel(), np.bincount(positions.ravel(), upstream.ravel(), 12))
 
 
-@pytest.mark.parametrize(("shape", "route"), [((60, 20, 20, 1), "filters_times_windows"), ((6000, 20), "long_product")])
+@pytest.mark.parametrize(("shape", "route"), [((60, 20, 20, 1), "filters_times_windows"), ((6000, 20), "np.matmul")])
 def test_the_numpy_back_end_takes_the_same_routes(shape, route):
     def make():
         first, second = nn.Conv2d(1, 8, 5, "relu", rng=0), nn.Conv2d(8, 16, 3, "relu", rng=1)

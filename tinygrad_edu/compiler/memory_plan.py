@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from ..engine.arrays import Array
-from ..engine.fast_numpy import is_long_product
+from ..engine.fast_numpy import suits_dot
 from ..engine.symbols import Node
 from .buffers import BufferPool, aligned_zeros
 from .program import EFFECTS, is_elementwise, is_reduction, may_be_an_input, may_be_view, store
@@ -85,17 +84,14 @@ def is_sum(node: Node) -> bool:
     return node.function == np.add.reduce and "axis" in node.keywords and node.keywords.keys() <= {"axis", "keepdims"}
 
 
-def is_product(node: Node, suits: Callable[[Array, Array], bool]) -> bool:
-    """Whether it is a product of two matrices for which the engine takes this quicker route."""
-    if node.function is not np.matmul or node.keywords:
-        return False
+def is_dot(node: Node) -> bool:
+    """Whether it is a product of two small matrices, for which the engine takes this quicker route."""
     examples = [x.example if type(x) is Node else x for x in node.args]
-    return all(np.ndim(x) == 2 and x.dtype == node.dtype for x in examples) and suits(*examples)
+    is_product = node.function is np.matmul and not node.keywords
+    return is_product and all(np.ndim(x) == 2 and x.dtype == node.dtype for x in examples) and suits_dot(*examples)
 
 
 def has_out(node: Node) -> bool:
     """Whether the call takes `out=`."""
-    if is_sum(node) or is_product(node, is_long_product):
-        return False
-    kind = isinstance(node.function, np.ufunc) or is_reduction(node)
+    kind = isinstance(node.function, np.ufunc) or (is_reduction(node) and not is_sum(node))
     return kind and isinstance(node.example, np.ndarray)

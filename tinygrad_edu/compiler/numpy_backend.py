@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.fast_numpy import is_long_product, long_product, quiet, suits_dot, summed
+from ..engine.fast_numpy import quiet, summed
 from ..engine.random import draw, generator
 from ..engine.shaping import add_at, take
 from ..engine.symbols import OPERATORS, CheckFailed, Node, astype, require, slice_text
-from .memory_plan import Plan, has_out, is_product, is_sum, needs_buffer
+from .memory_plan import Plan, has_out, is_dot, is_sum, needs_buffer
 from .program import Names, Program, heading, is_reduction, may_be_an_input, report, require_finite, stage, store
 
 INLINE = 50  # characters. A longer expression gets a line of its own.
@@ -98,7 +98,7 @@ class _Writer:
         """A statement that computes the node into the array named `out`."""
         if not has_out(node):
             return f"{out}[...] = {self._expression(node)[0]}"
-        if is_product(node, suits_dot):
+        if is_dot(node):
             return f"{self.text(node.args[0], _ATOM)}.dot({self.text(node.args[1])}, out={out})"
         return self._call(node, f"out={out}")
 
@@ -107,10 +107,8 @@ class _Writer:
         function, args = node.function, node.args
         if function is np.negative and not node.keywords:
             return f"-{self.text(args[0], _SIGN)}", _SIGN
-        if is_product(node, suits_dot):
+        if is_dot(node):
             return f"{self.text(args[0], _ATOM)}.dot({self.text(args[1])})", _ATOM
-        if is_product(node, is_long_product):
-            return f"{self._function(long_product)}({self.text(args[0])}, {self.text(args[1])})", _ATOM
         if function in OPERATORS and not node.keywords:
             if all(x.dtype == node.dtype and x.shape for x in node.inputs):  # then 0.5 means np.float32(0.5)
                 args = [float(x) if isinstance(x, np.floating) and x.dtype == node.dtype else x for x in args]

@@ -103,28 +103,12 @@ def fast_matmul(a: Array, b: Array) -> Array:
         return a.dot(b)
     if b.ndim == 2 and a.ndim > 2:  # one large product is quicker than a stack of small ones
         return fast_matmul(as_rows(a), b).reshape((*a.shape[:-1], b.shape[1]))
-    return long_product(a, b) if is_long_product(a, b) else np.matmul(a, b)
+    return np.matmul(a, b)
 
 
 def suits_dot(a: Array, b: Array) -> bool:
     """Whether these are small enough for `a.dot(b)`, which starts sooner than `a @ b`, to end sooner too."""
     return type(a) is type(b) is ndarray and a.ndim <= b.ndim == 2 and 1 < a.size < 9999 and 1 < b.size < 9999
-
-
-def is_long_product(a: Array, b: Array) -> bool:
-    """Whether a few results each sum a great many terms, as the gradient of a convolution's filters does."""
-    if not (type(a) is type(b) is ndarray and a.ndim == b.ndim == 2 and a.shape[1] == len(b) >= 4 * _SHORT):
-        return False
-    return 1 < len(a) <= 64 and 1 < b.shape[1] <= _SHORT and len(a) * b.size > 2**20
-
-
-def long_product(a: Array, b: Array) -> Array:
-    """BLAS spends most of such a product in packing. It packs less with the wider side first, and not a small one."""
-    if len(a) * b.shape[1] > _SHORT:
-        return np.ascontiguousarray((b.T @ a.T).T) if len(a) < b.shape[1] else a @ b
-    whole = len(b) - len(b) % _SHORT
-    blocks = a[:, :whole].reshape(len(a), -1, _SHORT).swapaxes(0, 1) @ b[:whole].reshape(-1, _SHORT, b.shape[1])
-    return blocks.sum(0) + a[:, whole:] @ b[whole:]
 
 
 def positive_part(x: Array) -> Array:
