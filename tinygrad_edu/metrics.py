@@ -12,10 +12,8 @@ import numpy as np
 
 from .engine import Op, Value, ops
 from .engine.arrays import as_numbers, as_text
-from .engine.dispatch import has_values
 from .engine.graph import behind_rearranging
-from .engine.ownership import snapshot
-from .engine.value import as_value
+from .engine.value import numbers_of
 from .nn.data import check_rows
 
 __all__ = ["accuracy", "confusion_matrix"]
@@ -119,7 +117,7 @@ def _origin(x: Any) -> Op | None:
 
 
 def _column_or_rows(x: Any, what: str) -> np.ndarray:
-    array = np.asarray(snapshot(as_value(x, what)) if has_values(x) else x)
+    array = np.asarray(numbers_of(x))
     if (text := as_text(array)) is not None:
         array = text
     else:

@@ -62,7 +62,7 @@ def test_rows_that_are_added_up(count, width, picks, first):
 @pytest.mark.parametrize("dtype", "fd")
 def test_a_bias_that_is_added_in_place(bias, dtype):
     x, weight, bias = drawn(100, 7, dtype="f"), drawn(7, 90, dtype="f"), drawn(*bias, dtype=dtype)
-    assert_allclose(fast_numpy.fast_linear(x, weight, bias), x @ weight + bias, atol=1e-5, strict=True)
+    assert_allclose(fast_numpy.linear(x, weight, bias), x @ weight + bias, atol=1e-5, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import CompileError, Value
-from ..engine.ownership import held_gradient, set_gradients, snapshot
+from ..engine.ownership import held_gradient, set_gradients
 from ..engine.symbols import Symbol
-from ..engine.value import constant
+from ..engine.value import constant, numbers_of
 from ..nn.state.state_dict import as_constant
 from ..nn.state.walk import Place
 from .program import Program
@@ -93,7 +93,7 @@ def _note_the_change(carry: Carry, stand_in: Any, places: list[Place]) -> None:
     if isinstance(now, Value) and now.requires_grad:
         raise CompileError(f"the step keeps a result of the graph in {path}; keep its .detach() or its .data")
     new = numbers_of(now)
-    same_kind = isinstance(now, Value) == isinstance(stand_in, Value) and hasattr(new, "dtype")
+    same_kind = isinstance(now, Value) == isinstance(stand_in, Value) and hasattr(now, "dtype")
     if not same_kind or (new.shape, new.dtype) != (carry.buffer.shape, carry.buffer.dtype):
         raise CompileError(
             f"the step changes {path} from {_described(stand_in)} to {_described(now)}, and a replay needs the same "
@@ -115,7 +115,3 @@ def _described(x: Any) -> str:
     if not hasattr(x, "dtype"):
         return f"a {type(x).__name__}"
     return f"{'a Value' if isinstance(x, Value) else 'an array'} of shape {x.shape} and dtype {x.dtype}"
-
-
-def numbers_of(x: Any) -> Any:
-    return snapshot(x) if isinstance(x, Value) else x

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..engine.arrays import Array
+from ..engine.dispatch import replaced
 from ..engine.fast_numpy import all_finite
 from ..engine.random import draw
-from ..engine.symbols import CheckFailed, Node, Symbol, replaced, require
+from ..engine.symbols import CheckFailed, Node, Symbol, require
 
 if TYPE_CHECKING:
     from .mutable_state import Carry

@@ -15,11 +15,11 @@ from ..engine import CompileError
 from ..engine.grad_mode import tracking
 from ..engine.ownership import snapshot
 from ..engine.symbols import rehearsal
+from ..engine.value import numbers_of
 from ..nn.builtin import is_builtin
 from ..nn.state.kinds import global_generators
 from ..nn.state.snapshot import Change, Layout, Snapshot
 from .job import Job
-from .mutable_state import numbers_of
 from .program import Program, report
 from .simplify import fingerprints
 from .watch import Route, Watch, can_be_carried

@@ -1,8 +1,9 @@
-"""What Values and symbols have in common: an op that meets one hands its call over."""
+"""Finding the Values and symbols among a call's arguments, however nested. An op that meets one hands its call over."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, overload
 
 if TYPE_CHECKING:
@@ -52,6 +53,31 @@ def _may_hold_one(entries: Iterable[Any]) -> bool:
     """A long list of numbers is ruled out by its types, without a loop in Python."""
     kinds = set(map(type, entries))
     return not kinds <= {float, int} and any(issubclass(kind, Operand | list | tuple) for kind in kinds)
+
+
+def within(x: Any, kind: type) -> Iterator[Any]:
+    """Everything of one type in x, which may be nested tuples and lists."""
+    if type(x) is kind:
+        yield x
+    elif type(x) in (tuple, list):
+        for part in x:
+            yield from within(part, kind)
+
+
+def replaced(x: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
+    """x, which may be nested tuples, lists and dicts, with `change` applied to everything of one kind in it."""
+    if isinstance(x, kind):
+        return change(x)
+    if isinstance(x, (tuple, list)):
+        return rebuilt(x, [replaced(part, kind, change) for part in x])
+    return {key: replaced(part, kind, change) for key, part in x.items()} if isinstance(x, dict) else x
+
+
+def rebuilt(like: Any, parts: list[Any]) -> Any:
+    """A sequence or a set of the same type, with other entries."""
+    if isinstance(like, deque):
+        return deque(parts, like.maxlen)
+    return type(like)(*parts) if hasattr(like, "_fields") else type(like)(parts)
 
 
 class OpCall(Protocol):

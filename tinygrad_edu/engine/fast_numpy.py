@@ -82,13 +82,13 @@ def _squared_length(x: ndarray) -> Array:
 
 
 @quiet
-def fast_power(a: Array, b: Array) -> Array:
+def power(a: Array, b: Array) -> Array:
     """`a ** b`."""
     return _POWERS[b](a) if isinstance(b, float | np.floating) and b in _POWERS else a**b
 
 
 @quiet
-def fast_hypot(a: Array, b: Array) -> Array:
+def hypot(a: Array, b: Array) -> Array:
     """`np.hypot`, whose care is needed only where a square would overflow or underflow."""
     if type(a) is type(b) is ndarray and a.size > _SHORT and b.size:
         out = np.sqrt(a * a + b * b)
@@ -97,12 +97,12 @@ def fast_hypot(a: Array, b: Array) -> Array:
     return np.hypot(a, b)
 
 
-def fast_matmul(a: Array, b: Array) -> Array:
+def matmul(a: Array, b: Array) -> Array:
     """`a @ b`."""
     if suits_dot(a, b):
         return a.dot(b)
     if b.ndim == 2 and a.ndim > 2:  # one large product is quicker than a stack of small ones
-        return fast_matmul(as_rows(a), b).reshape((*a.shape[:-1], b.shape[1]))
+        return matmul(as_rows(a), b).reshape((*a.shape[:-1], b.shape[1]))
     return np.matmul(a, b)
 
 
@@ -120,9 +120,9 @@ def positive_part(x: Array) -> Array:
     return x.clip(0, np.inf) if x.size > 2048 else np.maximum(x, _number(0, x.dtype))
 
 
-def fast_linear(x: Array, weight: Array, bias: Array) -> Array:
+def linear(x: Array, weight: Array, bias: Array) -> Array:
     """`x @ weight + bias`, in one array."""
-    out = fast_matmul(x, weight)
+    out = matmul(x, weight)
     if type(out) is type(bias) is ndarray and out.size > 8192 and out.dtype == bias.dtype:
         with contextlib.suppress(ValueError):  # the bias may broadcast to something larger
             return np.add(out, bias, out)

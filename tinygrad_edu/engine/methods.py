@@ -68,7 +68,10 @@ class Methods(Operand):
         >>> Value([[3]]).item()
         3.0
         """
-        return _only_number(snapshot(self))
+        refuse_symbol(numbers := snapshot(self), ".item()")
+        if numbers.size != 1:
+            raise ValueError(f".item() needs a single number, but the shape is {numbers.shape}; use .data")
+        return numbers.item()
 
     def tolist(self: Any) -> Any:
         """The numbers as Python floats, in nested lists. No gradient flows through those.
@@ -439,7 +442,13 @@ class Methods(Operand):
         >>> Value([[1, 2]]).transpose().shape
         (2, 1)
         """
-        return _unless_idle(axes, self._unary(shaping.transpose, {"axes": shaping.permuted(self.ndim, *axes)}))
+        transposed = self._unary(shaping.transpose, {"axes": shaping.permuted(self.ndim, *axes)})
+        if len(axes) == 2 and axes[0] % 2 < axes[1] % 2:  # PyTorch's would exchange them
+            raise ValueError(
+                f"transpose{axes} lists the axes in the order that they have already, and would change nothing; "
+                f"to exchange them, use swapaxes{axes} or .T"
+            )
+        return transposed
 
     def swapaxes(self: Any, axis1: int, axis2: int) -> Value:
         """Two axes, exchanged.
@@ -456,7 +465,7 @@ class Methods(Operand):
         >>> Value([[1], [2]]).squeeze()
         Value([1., 2.])
         """
-        return shaping.squeeze(self, axis)
+        return _np.squeeze(self, axis)
 
     @property
     def at(self: Any) -> At:
@@ -534,20 +543,3 @@ def _along(axis: Axis, keepdims: Any) -> dict[str, Any]:
     if type(keepdims) is not bool and not isinstance(keepdims, int | np.bool_ | None):
         raise TypeError(f"after axis comes keepdims, True or False, but got {keepdims!r:.40}; for a dtype, use .astype")
     return {"axis": axis if axis is None or type(axis) is int else private_copy(axis), "keepdims": bool(keepdims)}
-
-
-def _only_number(numbers: Any) -> float:
-    refuse_symbol(numbers, ".item()")
-    if numbers.size != 1:
-        raise ValueError(f".item() needs a single number, but the shape is {numbers.shape}; use .data")
-    return numbers.item()
-
-
-def _unless_idle(axes: tuple[Any, ...], transposed: Value) -> Value:
-    """PyTorch's `transpose(0, 1)` exchanges two axes. NumPy's, and so ours, would do nothing."""
-    if len(axes) == 2 and axes[0] % 2 < axes[1] % 2:
-        raise ValueError(
-            f"transpose{axes} lists the axes in the order that they have already, and would change nothing; "
-            f"to exchange them, use swapaxes{axes} or .T"
-        )
-    return transposed

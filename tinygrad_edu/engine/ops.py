@@ -4,7 +4,7 @@ In a rule, `g` is the upstream gradient and `out` is the forward result. The ops
 in shaping.py. A few helpers change no number, and can be read through:
 
 - `quiet(f)` is f without NumPy's warnings. `summed` is `np.sum`, `spread` is `np.broadcast_to`, `positive_part(x)` is
-  `np.maximum(x, 0)`, and each `fast_` is the function that it names.
+  `np.maximum(x, 0)`, and each `fast.` is the function that it names.
 - `shown_as(name, inputs, x)` and `spelled(x, textbook)` are x. They tell an explanation how to write it.
 - `at_kink(x, ...)` is x. It sees to an error if a kink would hide a higher derivative.
 """
@@ -14,24 +14,14 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from . import fast_numpy as fast
 from .arrays import Array, Axis
-from .fast_numpy import (
-    as_rows,
-    fast_hypot,
-    fast_linear,
-    fast_matmul,
-    fast_power,
-    highest,
-    positive_part,
-    quiet,
-    reduced_axes,
-    spread,
-    summed,
-)
+from .fast_numpy import as_rows, highest, positive_part, quiet, reduced_axes, spread, summed
 from .mistakes.kinks import at_kink
 from .op import Op, Rule, unchanged
 from .symbols import shown_as, spelled
@@ -80,7 +70,7 @@ def _power_exponent(g: Array, out: Array, a: Array, b: Array) -> Array:
     return g * out * np.log(corrected(a, a == 0))
 
 
-power = op("pow", fast_power, _power_base, _power_exponent)
+power = op("pow", fast.power, _power_base, _power_exponent)
 
 
 # Functions of one number -----------------------------------------------------------------------------
@@ -116,7 +106,7 @@ def _hypot_rule(g: Array, out: Array, side: Array) -> Array:
 
 absolute = op("abs", np.abs, lambda g, out, x: at_kink(g * np.sign(x), g, out, x))
 hypot = op(
-    "hypot", fast_hypot, lambda g, out, a, b: _hypot_rule(g, out, a), lambda g, out, a, b: _hypot_rule(g, out, b)
+    "hypot", fast.hypot, lambda g, out, a, b: _hypot_rule(g, out, a), lambda g, out, a, b: _hypot_rule(g, out, b)
 )
 arctan2 = op(
     "arctan2", np.arctan2, lambda g, out, y, x: g * x / (x**2 + y**2), lambda g, out, y, x: -g * y / (x**2 + y**2)
@@ -206,7 +196,7 @@ for _op in TABLE.values():  # all of those above
 def _matmul_left(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     """g @ bᵀ. A vector has no axis to transpose, so it borrows one. `linear` shares this rule, and brings a bias."""
     if b.ndim == 2:
-        return fast_matmul(g, b.T)
+        return fast.matmul(g, b.T)
     if b.ndim == 1:
         return _outer(g, b) if a.ndim > 1 else g * b
     return g @ b.swapaxes(-1, -2) if a.ndim > 1 else (b @ g[..., None])[..., 0]
@@ -221,15 +211,15 @@ def _matmul_right(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Arr
     if a.ndim > 2:  # every matrix in the stack met the same b, so their contributions add up
         a = as_rows(a)
         g = as_rows(g) if b.ndim == 2 else g.reshape(-1)
-    return fast_matmul(a.T, g)
+    return fast.matmul(a.T, g)
 
 
 def _outer(a: Array, b: Array) -> Array:
     return shown_as("outer", (a, b), a[..., None] * b[..., None, :])
 
 
-matmul = op("matmul", fast_matmul, _matmul_left, _matmul_right)
-linear = op("linear", fast_linear, _matmul_left, _matmul_right, unchanged)
+matmul = op("matmul", fast.matmul, _matmul_left, _matmul_right)
+linear = op("linear", fast.linear, _matmul_left, _matmul_right, unchanged)
 
 # Reductions ------------------------------------------------------------------------------------------
 
@@ -262,12 +252,8 @@ mean = op(
     quiet(lambda x, axis=None, keepdims=False: summed(x, axis, keepdims) / _count(x, axis)),
     lambda g, out, x, axis=None, keepdims=False: _sum_rule(g / _count(x, axis), out, x, axis),
 )
-largest = op(
-    "max", lambda x, axis=None, keepdims=False: np.maximum.reduce(x, axis=axis, keepdims=keepdims), _extreme_rule
-)
-smallest = op(
-    "min", lambda x, axis=None, keepdims=False: np.minimum.reduce(x, axis=axis, keepdims=keepdims), _extreme_rule
-)
+largest = op("max", partial(np.maximum.reduce, axis=None), _extreme_rule)
+smallest = op("min", partial(np.minimum.reduce, axis=None), _extreme_rule)
 # Each number is in every running total from its own place on, so its gradient is a running total from the far end.
 cumsum: Op = op(
     "cumsum",
@@ -308,12 +294,10 @@ def _norm_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool
 
 @quiet
 def _norm(x: Array, axis: Axis = None, keepdims: bool = False, ord: float = 2.0) -> Array:
-    return fast_power(summed(x * x if ord == 2 else abs(x) ** ord, axis, keepdims), 1 / ord)
+    return fast.power(summed(x * x if ord == 2 else abs(x) ** ord, axis, keepdims), 1 / ord)
 
 
-prod = op(
-    "prod", quiet(lambda x, axis=None, keepdims=False: np.multiply.reduce(x, axis=axis, keepdims=keepdims)), _prod_rule
-)
+prod = op("prod", quiet(partial(np.multiply.reduce, axis=None)), _prod_rule)
 norm = op("norm", _norm, _norm_rule)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .arrays import FLOAT32, FLOAT64, Array, Axis, Data, as_float, as_numbers
+from .arrays import FLOAT32, FLOAT64, Array, Data, as_float, as_numbers
 from .dispatch import is_list_with_values, is_value
 from .fast_numpy import add_rows, normal_axes
 from .mistakes.hints import translating
@@ -213,14 +213,6 @@ def swapped_axes(ndim: int, axis1: int, axis2: int) -> tuple[int, ...]:
     first, second = normalize_axis_index(axis1, ndim), normalize_axis_index(axis2, ndim)
     axes[first], axes[second] = second, first
     return tuple(axes)
-
-
-def squeeze(x: Any, axis: Axis = None) -> Any:
-    return reshape(x, shape=np.broadcast_to(0, x.shape).squeeze(axis).shape)
-
-
-def expand_dims(x: Any, axis: Any) -> Any:
-    return reshape(x, shape=np.expand_dims(np.broadcast_to(0, x.shape), axis).shape)
 
 
 def numbers(given: tuple[Any, ...]) -> tuple[int, ...]:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .dispatch import Operand, is_value
+from .dispatch import Operand, is_value, replaced, within
 from .mistakes.checked_array import CheckedArray
 
 if TYPE_CHECKING:
@@ -101,24 +101,6 @@ class Node:
     @property
     def inputs(self) -> list[Node]:
         return list(within((self.args, tuple(self.keywords.values())), Node))
-
-
-def within(x: Any, kind: type) -> Iterator[Any]:
-    """Everything of one type in x, which may be nested tuples and lists."""
-    if type(x) is kind:
-        yield x
-    elif type(x) in (tuple, list):
-        for part in x:
-            yield from within(part, kind)
-
-
-def replaced(x: Any, kind: type, change: Callable[[Any], Any]) -> Any:
-    """x, with `change` applied to everything of one type in it."""
-    if type(x) is kind:
-        return change(x)
-    if type(x) is dict:
-        return {key: replaced(part, kind, change) for key, part in x.items()}
-    return type(x)(replaced(part, kind, change) for part in x) if type(x) in (tuple, list) else x
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from numpy import float64, ndarray
 from . import numpy_api, ops, shaping
 from .arrays import FLOAT64, Array, Data, Numbers, as_float, as_numbers, describe, encodable, private_copy
 from .backward import backpropagate, first_gradient
-from .dispatch import Operand, is_list_with_values
+from .dispatch import Operand, has_values, is_list_with_values
 from .fast_numpy import all_finite, quiet
 from .grad_mode import is_tracking, paused
 from .graph import clock
@@ -289,9 +289,8 @@ class Value(Methods):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **keywords: Any) -> Any:
         out = numpy_api.ufunc(ufunc, method, inputs, keywords)
-        return (
-            all_pairs.compared(ufunc, inputs, out) if ufunc in all_pairs.COMPARISONS and method == "__call__" else out
-        )
+        is_comparison = ufunc in all_pairs.COMPARISONS and method == "__call__"
+        return all_pairs.compared(ufunc, inputs, out) if is_comparison else out
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         return numpy_api.function(function, args, keywords)
@@ -447,6 +446,11 @@ def as_value(x: Any, what: str, dtype: Any = None) -> Value:
     if type(x) is ndarray and x.dtype is dtype and x.ndim:
         return constant(x.copy())
     return as_value(stack(x), what, dtype) if is_list_with_values(x) else constant(as_float(x, dtype, what))
+
+
+def numbers_of(x: Any) -> Any:
+    """The numbers of a Value, or of a list that holds Values, to be read. Anything else is returned as it is."""
+    return snapshot(as_value(x, "a list of Values")) if has_values(x) else x
 
 
 def _as_values(op: Op, inputs: tuple[Any, ...]) -> tuple[Value, ...]:

@@ -8,11 +8,10 @@ import numpy as np
 
 from ..engine import Value, validate, where
 from ..engine.arrays import as_float, as_numbers
-from ..engine.dispatch import has_values
 from ..engine.ownership import uncopied
 from ..engine.shaping import take
 from ..engine.symbols import holds
-from ..engine.value import as_value
+from ..engine.value import numbers_of
 from . import ops
 from .targets import classes
 
@@ -23,7 +22,7 @@ def weighted_cross_entropy(logits: Value, target: Any, reduction: str, weight: A
     if weight.shape != (count,) or not holds((weight >= 0) & np.isfinite(weight)):
         raise ValueError(f"weight needs a number, 0 or more, for each of the {count} classes, but got {weight}")
     if ignore_index is not None:
-        given = uncopied(as_value(target, "the target")) if has_values(target) else as_numbers(target, "the target")
+        given = as_numbers(numbers_of(target), "the target")
         if given.shape == logits.shape:
             raise ValueError("ignore_index needs class numbers, but the target is rows of probabilities")
         kept = given != validate.whole("ignore_index", ignore_index, -(2**63))

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
 from ..engine.arrays import as_numbers, position
-from ..engine.ownership import snapshot
+from ..engine.value import numbers_of
 
 
 def dataset(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +42,7 @@ def check_rows(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> None:
 def table(data: Any, name: str) -> np.ndarray:
     """Floats, or 64-bit integers, which a model of your own may want as indices."""
     try:
-        array = as_numbers(snapshot(data) if isinstance(data, Value) else data, name)
+        array = as_numbers(numbers_of(data), name)
     except TypeError as error:
         fix = "encode text (pd.get_dummies)"
         if name.endswith("y"):

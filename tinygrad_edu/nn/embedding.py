@@ -8,11 +8,9 @@ import numpy as np
 
 from ..engine import Value, validate
 from ..engine.arrays import Data, are_counts_below, as_numbers
-from ..engine.dispatch import has_values
-from ..engine.ownership import snapshot
 from ..engine.random import generator
 from ..engine.symbols import holds
-from ..engine.value import as_value
+from ..engine.value import numbers_of
 from .builtin import BuiltinLayer
 
 
@@ -30,8 +28,7 @@ class Embedding(BuiltinLayer):
         self.weight = Value(generator(rng).standard_normal(shape), dtype=dtype)
 
     def forward(self, x: Data) -> Value:
-        given = snapshot(as_value(x, "a token")) if has_values(x) else as_numbers(x, "a token")
-        count = len(self.weight)
+        given, count = as_numbers(numbers_of(x), "a token"), len(self.weight)
         if not holds(ok := are_counts_below(given, count)):
             raise IndexError(
                 f"{self!r} takes whole numbers from 0 to {count - 1}, but got {given[~ok].flat[0]:g}; "

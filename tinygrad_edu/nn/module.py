@@ -15,12 +15,12 @@ import numpy as np
 
 from ..engine import Value, no_grad, shaping
 from ..engine.arrays import Data, Numbers, as_numbers
-from ..engine.dispatch import has_values, is_list_with_values
+from ..engine.dispatch import is_list_with_values
 from ..engine.graph import clock, notes
 from ..engine.mistakes.lost_updates import depends_on_no_other
-from ..engine.ownership import clear_gradients, snapshot
+from ..engine.ownership import clear_gradients
 from ..engine.parameters import register, registered_at
-from ..engine.value import as_value
+from ..engine.value import numbers_of
 from .data import check_columns, in_blocks, table
 from .state import walk
 from .state.kinds import ModuleBase, package
@@ -259,7 +259,7 @@ class Module(ModuleBase, metaclass=_Checked):
         array([[0., 2.]])
         """
         check_columns(self._columns, X, "X")
-        rows = snapshot(as_value(X, "X")) if has_values(X) else as_numbers(X, "X")
+        rows = as_numbers(numbers_of(X), "X")
         blocks = in_blocks(table(rows, "X") if rows.ndim and rows.size else rows)  # as `fit` gives them
         with self.evaluating():
             outs = [self(block) for block in blocks]
@@ -301,9 +301,7 @@ class Module(ModuleBase, metaclass=_Checked):
 
 
 def _joined(outs: Sequence[Any], blocks: list[Any]) -> Numbers:
-    arrays = [
-        snapshot(as_value(out, "the output")) if has_values(out) else as_numbers(out, "the output") for out in outs
-    ]
+    arrays = [as_numbers(numbers_of(out), "the output") for out in outs]
     if blocks[1:] and any(out.shape[:1] != block.shape[:1] for out, block in zip(arrays, blocks)):
         raise ValueError(
             f"predict needs an output for each row, but {len(blocks[0])} rows gave shape {arrays[0].shape}; "

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, validate
+from ..engine.dispatch import rebuilt
 from ..nn.builtin import is_builtin
 from ..nn.state.kinds import Kind, entries, fields_of, generator_state, is_mapping, set_generator_state
 from ..nn.state.snapshot import ABSENT
 from ..nn.state.state_dict import as_constant, of_shape
-from ..nn.state.walk import Place, rebuilt, walk, with_entry
+from ..nn.state.walk import Place, walk, with_entry
 from . import digests, tables
 from .attributes import CONTAINERS, SCALARS, Entry, inner_entries, is_data, is_skipped
 

@@ -11,6 +11,7 @@ import numpy as np
 from ..engine import Value
 from ..engine.arrays import Array, as_float
 from ..engine.ownership import snapshot
+from ..engine.value import numbers_of
 from .blame import alike, both, constant_factor, is_transposed
 from .problem import Comparison, Problem
 
@@ -47,7 +48,7 @@ def claims(answer: Any, leaves: dict[str, Value]) -> dict[Value, Array]:
         raise ValueError(f"grad must return one gradient for each of {', '.join(leaves)}, but returned {len(parts)}")
     found = {}
     for (name, x), part in zip(leaves.items(), parts):
-        found[x] = as_float(snapshot(part) if isinstance(part, Value) else part, float, f"the gradient for {name}")
+        found[x] = as_float(numbers_of(part), float, f"the gradient for {name}")
     return found
 
 

@@ -15,6 +15,7 @@ from ..engine.grad_mode import tracking
 from ..engine.graph import as_computed
 from ..engine.mistakes.non_finite import is_healthy
 from ..engine.ownership import snapshot
+from ..engine.value import numbers_of
 from ..optim import Optimizer
 from ..training.probe import probed
 from .plots import as_label, axes, colour_of
@@ -71,7 +72,7 @@ def plot_descent(
     >>> len(plot_descent(lambda x, y: x**2 + 9 * y**2, [2, 1], {"SGD": lambda p: optim.SGD(p, 0.1)}).lines)
     1
     """
-    start = as_float(snapshot(start) if isinstance(start, Value) else start, float, "the start")
+    start = as_float(numbers_of(start), float, "the start")
     if start.shape != (2,):
         raise ValueError(f"the start must be two numbers, but has shape {start.shape}")
     takes = [x for x in inspect.signature(f).parameters.values() if x.default is x.empty and x.kind < x.VAR_POSITIONAL]

@@ -12,9 +12,10 @@ import numpy as np
 
 from ..engine import Op
 from ..engine.arrays import Array
+from ..engine.dispatch import replaced
 from ..engine.fast_numpy import quiet
 from ..engine.shaping import take
-from ..engine.symbols import OPERATORS, Node, Symbol, astype, replaced, slice_text
+from ..engine.symbols import OPERATORS, Node, Symbol, astype, slice_text
 from .numerals import constant, is_exact, number, rounded, same
 
 # How tightly each kind of expression binds. A part needs brackets inside anything that binds tighter.

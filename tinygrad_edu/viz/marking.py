@@ -14,7 +14,7 @@ from ..engine import Value
 from ..engine.arrays import Array, as_float
 from ..engine.backward import unbroadcast
 from ..engine.fast_numpy import quiet
-from ..engine.ownership import snapshot
+from ..engine.value import numbers_of
 from .console import for_console
 from .numerals import as_grid, is_exact, rounded
 from .story import Flow, Story, passed_back
@@ -246,7 +246,7 @@ def _given(story: Story, asked: list[Question], answers: Mapping[Any, Any]) -> d
             )
         if answer is None:
             continue
-        numbers = as_float(snapshot(answer) if isinstance(answer, Value) else answer, float, f"the answer for {key}")
+        numbers = as_float(numbers_of(answer), float, f"the answer for {key}")
         if np.squeeze(numbers).shape != np.squeeze(story.gradients[x]).shape:
             raise ValueError(f"the answer for {story.name(x)} has shape {numbers.shape}, but its Value has {x.shape}")
         given[x] = numbers.reshape(x.shape)[()]

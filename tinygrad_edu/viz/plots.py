@@ -10,6 +10,7 @@ import numpy as np
 from .. import metrics
 from ..engine import Value
 from ..engine.ownership import held_gradient
+from ..engine.value import numbers_of
 from ..extras import needs
 from ..nn import Module
 from ..nn.activations import Activation, activate, activation_name, checked_activation
@@ -74,7 +75,7 @@ def plot_decision_boundary(
     else:
         named = type(X)(dict(zip(X.columns, everywhere.T))) if hasattr(X, "columns") else everywhere
         scores = getattr(model, "predict", model)(named)
-    labels = np.asarray(y.data if isinstance(y, Value) else y)
+    labels = np.asarray(numbers_of(y))
     if len(labels) != len(points):
         raise ValueError(f"X has {len(points)} rows but y has {len(labels)}")
     predicted, actual = metrics.as_labels(scores, np.resize(labels, (len(everywhere), *labels.shape[1:])), threshold)

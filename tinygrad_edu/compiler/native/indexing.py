@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.dispatch import replaced
 from ...engine.shaping import take
-from ...engine.symbols import Node, Symbol, record, replaced, require
+from ...engine.symbols import Node, Symbol, record, require
 from ..program import store
 from .arrays import Arrays, accumulate, gather
 

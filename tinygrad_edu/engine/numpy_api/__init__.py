@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dispatch import is_value
+from ..dispatch import Operand, is_value, replaced
 from ..ownership import snapshot
 from ..symbols import NUMPY_API
 from .arithmetic import FUNCTIONS, REDUCTIONS, UFUNCS
@@ -31,14 +31,9 @@ PLAIN = {
 
 
 # Keywords of NumPy's that change nothing here when they have these values.
-_IDLE: dict[str, list[Any]] = {
-    "out": [None],
-    "dtype": [None],
-    "where": [True],
-    "order": [*"CKA", None],
-    "subok": [True, False],
-}
-_IDLE |= {"casting": ["same_kind", "safe", "unsafe"], "copy": [None, True, False], "newshape": [None]}
+_IDLE: dict[str, list[Any]] = {"out": [None], "dtype": [None], "newshape": [None], "where": [True]}
+_IDLE |= {"order": [*"CKA", None], "casting": ["same_kind", "safe", "unsafe"]}
+_IDLE |= {"subok": [True, False], "copy": [None, True, False]}
 
 
 def ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -89,16 +84,10 @@ def _adapted(function: Any, ours: Any, args: tuple[Any, ...], keywords: dict[str
         if name in known:
             passed[name] = x
         elif name == "dtype" and x is not None:
-            args = _each_value(operator.methodcaller("astype", x), args)
+            args = replaced(args, Operand, operator.methodcaller("astype", x))
         elif not (isinstance(x, str | bool | None) and x in _IDLE.get(name, ())):
             raise TypeError(f"{_name(function)} of a Value does not take {name}={x!r:.30}; use it on .data")
     return ours(*args, **passed)
-
-
-def _each_value(change: Callable[[Any], Any], x: Any) -> Any:
-    if is_value(x):
-        return change(x)
-    return type(x)(_each_value(change, part) for part in x) if type(x) in (list, tuple) else x
 
 
 def _name(function: Any) -> str:
@@ -119,9 +108,9 @@ def _on_numbers(call: Callable[..., Any], name: str | None, args: Any, keywords:
     """
 
     def unwrap(x: Any) -> Any:
-        if name is None:
-            return snapshot(x)
+        if name is None or not is_value(x):
+            return snapshot(x) if is_value(x) else x
         x._refuse_detaching(f"{name}, which has no derivative here (see tg.Op),")
         return snapshot(x).copy()
 
-    return call(*_each_value(unwrap, args), **{key: _each_value(unwrap, x) for key, x in keywords.items()})
+    return call(*replaced(args, Operand, unwrap), **replaced(keywords, Operand, unwrap))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 from collections.abc import Callable
@@ -12,53 +13,18 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .. import ops, shaping
 
+# An op that is written as a ufunc, or computed by one, is what that ufunc does to a Value.
+_OWN = {inspect.unwrap(op.notation or op.forward): op for op in ops.TABLE.values()}
 UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: ops.add,
-    np.subtract: ops.sub,
-    np.multiply: ops.mul,
-    np.divide: ops.div,
-    np.power: ops.power,
-    np.matmul: ops.matmul,
-    np.negative: ops.neg,
-    np.positive: lambda x: x,
+    **{f: op for f, op in _OWN.items() if isinstance(f, np.ufunc)},
+    np.fabs: ops.absolute,
+    np.hypot: ops.hypot,
     np.square: lambda x: x**2,
     np.reciprocal: lambda x: 1 / x,
-    np.exp: ops.exp,
-    np.expm1: ops.expm1,
-    np.log: ops.log,
-    np.log1p: ops.log1p,
-    np.log2: ops.log2,
-    np.log10: ops.log10,
-    np.sqrt: ops.sqrt,
-    np.sin: ops.sin,
-    np.cos: ops.cos,
-    np.tan: ops.tan,
-    np.arctan: ops.arctan,
-    np.sinh: ops.sinh,
-    np.cosh: ops.cosh,
-    np.tanh: ops.tanh,
-    np.sign: ops.sign,
-    np.absolute: ops.absolute,
-    np.fabs: ops.absolute,
-    np.floor: ops.floor,
-    np.ceil: ops.ceil,
-    np.floor_divide: ops.floor_divide,
-    np.remainder: ops.remainder,
     np.exp2: lambda x: 2.0**x,
-    np.arcsin: ops.arcsin,
-    np.arccos: ops.arccos,
-    np.arcsinh: ops.arcsinh,
-    np.arccosh: ops.arccosh,
-    np.arctanh: ops.arctanh,
-    np.arctan2: ops.arctan2,
-    np.hypot: ops.hypot,
-    np.logaddexp: ops.logaddexp,
-    np.logaddexp2: ops.logaddexp2,
-    np.conjugate: lambda x: x,
+    **dict.fromkeys((np.positive, np.conjugate), lambda x: x),
     **dict.fromkeys((np.deg2rad, np.radians), lambda x: x * (math.pi / 180)),
     **dict.fromkeys((np.rad2deg, np.degrees), lambda x: x * (180 / math.pi)),
-    np.maximum: ops.maximum,
-    np.minimum: ops.minimum,
 }
 REDUCTIONS = {np.add: ops.total, np.maximum: ops.largest, np.minimum: ops.smallest, np.multiply: ops.prod}
 
@@ -100,10 +66,8 @@ def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     operator.getitem: lambda a, index: shaping.take(a, shaping.as_index(index)),
     np.sum: _reduction(np.add),
-    np.max: _reduction(np.maximum),
-    np.amax: _reduction(np.maximum),
-    np.min: _reduction(np.minimum),
-    np.amin: _reduction(np.minimum),
+    **dict.fromkeys((np.max, np.amax), _reduction(np.maximum)),
+    **dict.fromkeys((np.min, np.amin), _reduction(np.minimum)),
     np.mean: lambda a, axis=None, *, keepdims=False: ops.mean(a, axis=axis, keepdims=keepdims),
     np.var: ops.var,
     np.std: lambda a, axis=None, *, keepdims=False, ddof=0: np.sqrt(ops.var(a, axis, keepdims=keepdims, ddof=ddof)),
@@ -118,8 +82,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.ravel: lambda a, order="C": _reshape(a, -1, order),
     np.transpose: lambda a, axes=None: shaping.transpose(a, axes=shaping.permuted(a.ndim, axes)),
     np.swapaxes: lambda a, axis1, axis2: shaping.transpose(a, axes=shaping.swapped_axes(a.ndim, axis1, axis2)),
-    np.squeeze: shaping.squeeze,
-    np.expand_dims: shaping.expand_dims,
+    np.squeeze: lambda a, axis=None: a.reshape(np.broadcast_to(0, a.shape).squeeze(axis).shape),
+    np.expand_dims: lambda a, axis: a.reshape(np.expand_dims(np.broadcast_to(0, a.shape), axis).shape),
     np.broadcast_to: lambda a, shape: shaping.broadcast(a, shape=shaping.numbers((shape,))),
     np.concatenate: shaping.concatenate,
     np.stack: shaping.stack,

@@ -53,11 +53,6 @@ def linalg_cofactors(a: Array) -> Array:
 
 
 @recordable
-def linalg_det(a: Array) -> Array:
-    return np.linalg.det(a)
-
-
-@recordable
 def linalg_slogdet(a: Array, part: int) -> Array:
     return np.linalg.slogdet(a)[part]
 
@@ -84,7 +79,7 @@ solve: Op = ops.op(
     lambda g, out, a, b, is_regular=False: -(_back_through_solve(g, a) @ out.mT),
     lambda g, out, a, b, is_regular=False: _back_through_solve(g, a),
 )
-det = ops.op("det", linalg_det, lambda g, out, a: g[..., None, None] * cofactors(a))
+det = ops.op("det", recordable(np.linalg.det), lambda g, out, a: g[..., None, None] * cofactors(a))
 cofactors: Op = ops.op("cofactors", quiet(linalg_cofactors), _cofactors_rule)
 logabsdet = ops.op("logabsdet", lambda a: linalg_slogdet(a, 1), lambda g, out, a: g[..., None, None] * inv(a.mT))
 det_sign = ops.op("det_sign", lambda a: linalg_slogdet(a, 0), lambda g, out, a: g[..., None, None] * np.zeros_like(a))

@@ -9,17 +9,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .. import ops, shaping
-from ..dispatch import Operand, has_values
+from ..dispatch import Operand, has_values, replaced
 from ..symbols import Symbol
 
 
 def operand(x: Any) -> Any:
     """A Value, a symbol or an array, from whatever NumPy would take as one."""
     return x if isinstance(x, Operand) else shaping.joinable("a NumPy function", [x])[0]
-
-
-def _each(out: Any, f: Callable[[Any], Any]) -> Any:
-    return type(out)(map(f, out)) if isinstance(out, list | tuple) else f(out)
 
 
 def _settings_are_plain(function: Any, settings: Any) -> None:
@@ -41,7 +37,7 @@ def viewed(function: Callable[..., Any]) -> Callable[..., Any]:
 
         views = function(probe, *args, **keywords)
         are_numbers = any(isinstance(x, np.generic) for x in (views if isinstance(views, tuple) else [views]))
-        return picked(function)(x, *args, **keywords) if are_numbers else _each(views, like)
+        return picked(function)(x, *args, **keywords) if are_numbers else replaced(views, np.ndarray, like)
 
     return spelling
 
@@ -54,7 +50,7 @@ def picked(function: Callable[..., Any], makes_zeros: bool = False) -> Callable[
         x = operand(x)
         flat = shaping.concatenate([np.zeros(1, x.dtype), x], None) if makes_zeros else x.reshape(-1)
         positions = np.arange(makes_zeros, x.size + makes_zeros).reshape(x.shape)
-        return _each(function(positions, *args, **keywords), lambda where: flat[where])
+        return replaced(function(positions, *args, **keywords), np.ndarray | np.integer, flat.__getitem__)
 
     return spelling
 

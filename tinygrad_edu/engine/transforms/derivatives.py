@@ -12,8 +12,9 @@ import numpy as np
 
 from .. import shaping
 from ..backward import ones_like
+from ..dispatch import replaced
+from ..value import Value
 from .linearize import Trace
-from .trees import map_values
 
 Function = Callable[..., Any]
 _OTHERWISE = "use tg.jacobian, or for a pair (loss, aux), has_aux=True"
@@ -43,7 +44,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
         trace = _traced(first_part if has_aux else f, argnums, args, keywords)
         if trace.root.size != 1:
             raise ValueError(f"grad needs a single number, but f gave shape {trace.root.shape}; {_OTHERWISE}")
-        out = (trace.result(), map_values(trace.by_product, aux[0])) if has_aux else trace.result()
+        out = (trace.result(), replaced(aux[0], Value, trace.by_product)) if has_aux else trace.result()
         return out, _packed(trace, argnums, trace.pull_back(ones_like(trace.root)))
 
     return both

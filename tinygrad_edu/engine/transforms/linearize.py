@@ -17,7 +17,7 @@ from ..graph import ancestry, clock, downstream
 from ..mistakes import all_pairs, custom_ops, non_finite
 from ..mistakes.non_finite import is_healthy
 from ..ownership import snapshot
-from ..value import Value, as_value, constant
+from ..value import Value, as_value, constant, numbers_of
 from .higher_order import backpropagate_values
 from .trees import Tree, holds_a_value
 
@@ -28,7 +28,7 @@ class Trace:
     def __init__(
         self, f: Callable[..., Any], places: Sequence[int], args: Sequence[Any], keywords: dict[str, Any]
     ) -> None:
-        start, arguments, self.building = next(clock), list(args), is_tracking()
+        self.start, arguments, self.building = next(clock), list(args), is_tracking()
         with tracking(True):
             fresh = {i % len(args): Tree(args[i], f"argument {i}") for i in places}
             for i, tree in fresh.items():
@@ -37,24 +37,23 @@ class Trace:
             self.output = Tree(f(*arguments, **keywords), "the result of f", tuples_branch=True)
             self.outs = self.output.leaves
             self.root: Value = self.joined(self.outs)
-        self.start = start
         self.inputs = [fresh[i % len(args)] for i in places]
         self.variables: list[Value] = [x for tree in self.inputs for x in tree.leaves]
-        nodes = ancestry(self.root, since=start)
+        nodes = ancestry(self.root, since=self.start)
         self.between = downstream(self.variables, nodes)  # on a path to the output
         # Plain numbers will do if no gradient could flow on from them: into a weight, say, or an outer call's variable.
         given = any(map(holds_a_value, (*args, *keywords.values())))
-        self.plain = not (self.building and (given or any(x._tracked and x.order < start for x in nodes)))
+        self.plain = not ((self.building and given) or self._uses_older(nodes))
 
     def result(self) -> Any:
         return self.output.of([self._finished(x, self.plain) for x in self.outs])
 
     def by_product(self, x: Value) -> Any:
         """Something else that f has made. It stays a Value if a gradient could flow on from it, as the result does."""
-        uses_older = self.building and any(
-            node._tracked and node.order < self.start for node in ancestry(x, self.start)
-        )
-        return self._finished(x, self.plain and not uses_older)
+        return self._finished(x, self.plain and not self._uses_older(ancestry(x, self.start)))
+
+    def _uses_older(self, nodes: list[Value]) -> bool:
+        return self.building and any(x._tracked and x.order < self.start for x in nodes)
 
     @quiet
     def pull_back(self, seed: Any) -> list[Any]:
@@ -114,9 +113,7 @@ class Trace:
 
     @staticmethod
     def _finished(x: Any, plain: bool) -> Any:
-        if plain:
-            return as_float(snapshot(x) if isinstance(x, Value) else x)
-        return as_value(x, "a gradient")
+        return as_float(numbers_of(x)) if plain else as_value(x, "a gradient")
 
     def joined(self, parts: list[Any]) -> Any:
         """One array for each of the `outs`, laid out as the root is."""

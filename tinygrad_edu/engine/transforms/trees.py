@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..dispatch import Operand, has_values
+from ..dispatch import Operand, has_values, rebuilt
 from ..value import Value, as_value
 
 
@@ -19,7 +19,7 @@ class Tree:
     """
 
     def __init__(self, x: Any, what: str, tuples_branch: bool = False) -> None:
-        self.what, self.kind, self.branches = what, type(x), None
+        self.what, self.like, self.branches = what, x, None
         if _is_branch(x) or (tuples_branch and isinstance(x, tuple)):
             self.branches = {key: Tree(x[key], f"{what}[{key!r}]", tuples_branch) for key in _keys(x)}
             self.leaves: list[Value] = [leaf for branch in self.branches.values() for leaf in branch.leaves]
@@ -31,9 +31,7 @@ class Tree:
         if self.branches is None:
             return next(parts)
         made = [branch.of(parts) for branch in self.branches.values()]
-        if issubclass(self.kind, Mapping):
-            return dict(zip(self.branches, made))
-        return self.kind(*made) if hasattr(self.kind, "_fields") else self.kind(made)
+        return dict(zip(self.branches, made)) if isinstance(self.like, Mapping) else rebuilt(self.like, made)
 
     def matched(self, other: Any, what: str) -> list[Any]:
         """What another nest has in the place of each leaf. It must have that leaf's shape, and gets its dtype."""
@@ -46,16 +44,6 @@ class Tree:
         if not isinstance(other, Mapping | list | tuple) or set(_keys(other)) != self.branches.keys():
             raise ValueError(f"{what} must have the entries of {self.what}, {list(self.branches)}")
         return [x for key, branch in self.branches.items() for x in branch.matched(other[key], f"{what}[{key!r}]")]
-
-
-def map_values(f: Callable[[Value], Any], x: Any) -> Any:
-    """A nest of anything, with f applied to each Value in it."""
-    if isinstance(x, Mapping):
-        return {key: map_values(f, part) for key, part in x.items()}
-    if isinstance(x, list | tuple):
-        parts = [map_values(f, part) for part in x]
-        return type(x)(*parts) if hasattr(x, "_fields") else type(x)(parts)
-    return f(x) if isinstance(x, Value) else x
 
 
 def holds_a_value(x: Any) -> bool:

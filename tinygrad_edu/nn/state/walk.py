@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.dispatch import rebuilt
 from .kinds import Container, Kind, containers, is_mapping, kind_of
 
 PLAIN, VALUE, ARRAY, MODULE, CONTAINER = Kind.PLAIN, Kind.VALUE, Kind.ARRAY, Kind.MODULE, Kind.CONTAINER
@@ -74,13 +75,6 @@ def with_entry(holder: Any, key: Any, new: Any) -> Any:
     else:
         container[key] = new
     return twin
-
-
-def rebuilt(like: Any, parts: list[Any]) -> Any:
-    """A sequence or a set of the same type, with other entries."""
-    if isinstance(like, deque):
-        return deque(parts, like.maxlen)
-    return type(like)(*parts) if hasattr(like, "_fields") else type(like)(parts)
 
 
 def walk(model: Any, open_more: Callable[[Place], list[Container]] | None = None) -> list[Place]:
