@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import enum
-import functools
 import numbers
 import sys
 from collections import UserList, deque
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from importlib import import_module
+from itertools import repeat
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
@@ -16,6 +18,7 @@ import numpy as np
 
 from ...engine import Op, Value
 
+ABSENT = object()
 Container = Any  # a mapping or a sequence, through which something holds other things
 
 
@@ -47,7 +50,7 @@ _TOOLS = {  # by their base classes, in Python's own library or in tqdm
 _STATELESS_BASES = {"object", "ABC", "Generic", "Protocol", "SimpleNamespace", "Namespace", "_AttributeHolder"}
 
 
-@functools.lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024)
 def kind_of(cls: type) -> Kind:
     if issubclass(cls, Value | ModuleBase):
         return Kind.VALUE if issubclass(cls, Value) else Kind.MODULE
@@ -63,7 +66,7 @@ def kind_of(cls: type) -> Kind:
         return Kind.CONTAINER
     if issubclass(cls, Mapping):  # but not those that make each entry afresh, as os.environ does
         return Kind.OPAQUE if package(cls) in ("os", "numpy") else Kind.CONTAINER
-    if issubclass(cls, MethodType | functools.partial):
+    if issubclass(cls, MethodType | partial):
         return Kind.WRAPPER
     if hasattr(cls, "__array__") and package(cls) not in ("numpy", "tinygrad_edu"):
         return Kind.TABLE
@@ -99,12 +102,12 @@ def containers(x: Any, kind: Kind) -> list[Container]:
     """Where x keeps what it holds. A container's own entries come first."""
     if kind is Kind.WRAPPER:
         if isinstance(x, MethodType):
-            return [Attributes(x, ["__func__", "__self__"])]
-        return [Attributes(x, ["func", "args"]), x.keywords]
+            return [attributes(x, ["__func__", "__self__"])]
+        return [attributes(x, ["func", "args"]), x.keywords]
     if kind is Kind.CONTAINER:
         return [x, vars(x)] if getattr(x, "__dict__", None) else [x]
     found: list[Container] = [vars(x)] if hasattr(x, "__dict__") else []
-    return [*found, Attributes(x, slots)] if (slots := _slots(type(x))) else found  # type: ignore[arg-type]
+    return [*found, attributes(x, slots)] if (slots := _slots(type(x))) else found  # type: ignore[arg-type]
 
 
 def entries(container: Container) -> Iterable[tuple[Any, Any]]:
@@ -115,40 +118,52 @@ def is_mapping(container: Container) -> bool:
     return type(container) is dict or (type(container) is not list and isinstance(container, Mapping))
 
 
-@functools.lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024)
 def _slots(cls: type) -> list[str]:
     classes = [base for base in cls.__mro__ if "__slots__" in vars(base) and package(base) != "tinygrad_edu"]
     return [name for base in classes for name, x in vars(base).items() if isinstance(x, MemberDescriptorType)]
 
 
-class Attributes(MutableMapping[str, Any]):
-    """A live view of attributes that are in no `__dict__`."""
+@dataclass(eq=False)
+class NameView(MutableMapping[str, Any]):
+    """A live view of some names in an object, a namespace or a closure, by three functions that reach them there."""
 
-    def __init__(self, owner: Any, names: list[str]) -> None:
-        self.owner, self.names = owner, names
+    names: Collection[str]
+    read: Callable[[str, Any], Any]  # with a default, as `dict.get` takes one
+    write: Callable[[str, Any], None]
+    delete: Callable[[str], None]
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name in self.names if hasattr(self.owner, name))
+        return (name for name in self.names if self.read(name, ABSENT) is not ABSENT)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self.names or not hasattr(self.owner, name):
+        if name not in self.names or (x := self.read(name, ABSENT)) is ABSENT:
             raise KeyError(name)
-        return getattr(self.owner, name)
+        return x
 
     def __setitem__(self, name: str, x: Any) -> None:
-        object.__setattr__(self.owner, name, x)
+        self.write(name, x)
 
     def __delitem__(self, name: str) -> None:
-        object.__delattr__(self.owner, name)
+        self.delete(name)
+
+    def values(self) -> Any:
+        """With ABSENT for a name that is not set. A compiled step reads these before each call."""
+        return Reiterable(map, self.read, self.names, repeat(ABSENT))
 
 
-class Reiterable(functools.partial[Any]):
+def attributes(x: Any, names: list[str]) -> NameView:
+    """Some that are in no `__dict__`."""
+    return NameView(names, partial(getattr, x), partial(object.__setattr__, x), partial(object.__delattr__, x))
+
+
+class Reiterable(partial[Any]):
     """An iterable that makes its iterator afresh each time, with no frame of Python's: `Reiterable(map, f, xs)`."""
 
-    __iter__ = functools.partial.__call__
+    __iter__ = partial.__call__
 
 
 def global_generators() -> list[Any]:

@@ -15,6 +15,7 @@ from ...engine import Value
 from ...engine.ownership import assign, peek, uncopied
 from ...engine.random import generator
 from .kinds import (
+    ABSENT,
     Container,
     Kind,
     Reiterable,
@@ -29,7 +30,6 @@ from .walk import Place, walk
 _END = (object(),)
 _chained = chain.from_iterable
 _is_tracked = attrgetter("requires_grad")
-ABSENT = object()
 
 
 class Change(NamedTuple):
