@@ -593,6 +593,9 @@ def test_a_schedule_after_loading(whole, tmp_path):
             fit(model, epochs=2)
         assert fit(model, epochs=2, start_epoch=done) == pytest.approx(0.1 * 0.1 ** (done // 2))
     assert fit(model, epochs=1) == 0.1
+    fit(model, epochs=5, callback=lambda history: history.epochs == 3 and tg.save(tmp_path / "model", model))
+    with pytest.raises(ValueError, match="start_epoch=3"):
+        fit(tg.load(tmp_path / "model", model), epochs=2)
 
 
 @pytest.fixture

@@ -114,7 +114,7 @@ def _of_closure(f: FunctionType) -> NameView:
         except ValueError:  # it has not been assigned yet
             return default
 
-    field = "cell_contents"
-    return NameView(
-        cells, read, lambda name, x: setattr(cells[name], field, x), lambda name: delattr(cells[name], field)
-    )
+    def write(name: str, x: Any) -> None:
+        cells[name].cell_contents = x
+
+    return NameView(cells, read, write, lambda name: delattr(cells[name], "cell_contents"))

@@ -41,14 +41,11 @@ def run_epochs(self: Any, X: Any, y: Any, loss: Callable[..., Value], random: An
     shuffler = _Shuffler(random, len(X)) if self.shuffle else None
     trainer = Trainer(Job(self.model_, loss, self.optimizer_, None), (X, y), batch_size, shuffler)
     trainer.choose(self.backend, epochs)
-    history, judge = History(), _Judge(self, trainer.start)
-    with trainer.session(history, given):
+    history, judge = History(backend=trainer.backend), _Judge(self, trainer.start)
+    with trainer.session(given):
         try:
             while history.epochs < epochs and history.stopped_by == "epochs":
-                history.loss.append(trainer.epoch(ahead=0))
-                trainer.settled = True
-                if held_out:
-                    history.val_loss.append(trainer.validate(held_out))
+                trainer.epoch(history, held_out)
                 judge.end_epoch(history, len(X), held_out)
         except KeyboardInterrupt:
             warnings.warn("Training was interrupted; the model keeps what it has learned.", stacklevel=5)

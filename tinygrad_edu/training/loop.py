@@ -101,19 +101,15 @@ def fit(
     trainer.choose(backend, epochs)
     history, first = History(backend=trainer.backend), first_epoch(model, schedule, start_epoch)
     waiting = None if patience is None else Patience(trainer.start, patience, min_delta)
+    done = fitted.progress(model)
     watched = any(x is not None for x in (held_out, patience, target_loss, schedule, callback))
 
-    with (
-        trainer.session(history, given, column_names(X), bool(schedule), first),
-        _bar(epochs, progress, history) as tick,
-    ):
+    with trainer.session(given, column_names(X)), _bar(epochs, progress, history) as tick:
         for epoch in range(epochs):
             if schedule:
                 job.optimizer.lr = schedule(first + epoch)
-            history.loss.append(trainer.epoch(ahead=0 if watched else epochs - epoch - 1))
-            if held_out:
-                history.val_loss.append(trainer.validate(held_out))
-            trainer.settled, history.backend = True, trainer.backend
+            trainer.epoch(history, held_out, ahead=0 if watched else epochs - epoch - 1)
+            done.epochs, done.scheduled, done.loaded = first + history.epochs, bool(schedule), False
             tick()
 
             if waiting and waiting.is_best((history.val_loss or history.loss)[-1]):

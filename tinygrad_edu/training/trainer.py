@@ -26,10 +26,6 @@ from .failures import divergence, name_the_row
 _GROWTH = 1e6  # a loss that ends this many times higher than it began has diverged
 
 
-class _Complete(Exception):
-    """It holds an error that is complete already."""
-
-
 class Trainer:
     """`epoch()` trains on all of the data once. `session()` wraps a whole run of epochs."""
 
@@ -48,7 +44,7 @@ class Trainer:
         self.settled = False  # whether all of the data has been seen once, and found good
         self._normalises = any(isinstance(module, BatchNorm) for module in self._modules)
         self._were_training = {module for module in self._modules if module.training}
-        self._progress = fitted.progress(self.model)
+        self._was_fitted = fitted.progress(self.model).epochs > 0
         self.start = self._last_finite = Snapshot.of((self.model, self.optimizer.params))
         self._ready: list[float] = []  # losses of epochs that were run ahead, latest first
         self._block: np.ndarray | None = None  # while running ahead: each step's loss, NaN if not yet taken
@@ -61,11 +57,21 @@ class Trainer:
             self.optimizer.step()
             batch_losses[i] = loss.item()
 
-    def epoch(self, ahead: int) -> float:
-        """One pass over the data; returns the mean loss. Tiny epochs may be run up to `ahead` in advance."""
-        if not self._ready:
-            self._ready = self._passes(min(1 + ahead, self._epochs_at_once))[::-1]
-        return self._ready.pop()
+    def epoch(self, history: Any, held_out: Dataset | None, ahead: int = 0) -> None:
+        """One pass over the data, whose losses go into the history. Tiny epochs may be run up to `ahead` in advance."""
+        try:
+            self._ready = self._ready or self._passes(min(1 + ahead, self._epochs_at_once))[::-1]
+        except NonFiniteError as error:
+            raise self._diverged(history.epochs, error) from None
+        history.loss.append(self._ready.pop())
+        if held_out:
+            if not math.isfinite(loss := self.evaluate(held_out)):
+                raise NonFiniteError(
+                    f"The validation loss is {loss}, though the training loss is finite. Look for a validation row "
+                    "outside the domain of a log, a root or a division, or lower the learning rate."
+                )
+            history.val_loss.append(loss)
+        self.settled, history.backend = True, self.backend
 
     def _passes(self, count: int) -> list[float]:
         """Run `count` epochs, and return the mean loss of each."""
@@ -116,18 +122,7 @@ class Trainer:
 
     def _has_weights(self, part: Module) -> bool:
         """After an earlier `fit` everything is in eval mode, and constants alone must not keep it so."""
-        return bool(learned_parameters(part) if self._progress.epochs else part.parameters())
-
-    def validate(self, data: Dataset) -> float:
-        """The loss on held-out rows."""
-        if not math.isfinite(loss := self.evaluate(data)):
-            raise _Complete(
-                NonFiniteError(
-                    f"The validation loss is {loss}, though the training loss is finite. Look for a validation row "
-                    "outside the domain of a log, a root or a division, or lower the learning rate."
-                )
-            )
-        return loss
+        return bool(learned_parameters(part) if self._was_fitted else part.parameters())
 
     def choose(self, backend: str, epochs: int) -> None:
         """Settle how steps are run."""
@@ -173,14 +168,7 @@ class Trainer:
         self._use("numpy" if self.backend == "numba" else "eager")
 
     @contextmanager
-    def session(
-        self,
-        history: Any,
-        given: Mapping[str, Dataset],
-        columns: tuple[str, ...] = (),
-        scheduled: bool = False,
-        first_epoch: int = 0,
-    ) -> Iterator[None]:
+    def session(self, given: Mapping[str, Dataset], columns: tuple[str, ...] = ()) -> Iterator[None]:
         """Train mode inside, eval mode afterwards, and a usable model however the run ends."""
         state = self.optimizer.state_dict()
         try:
@@ -189,14 +177,9 @@ class Trainer:
                 try:
                     yield
                 finally:
-                    history.backend = self.backend
                     self.model.eval()
-        except _Complete as complete:
-            raise complete.args[0] from None
-        except NonFiniteError as error:
-            raise self._diverged(history.epochs, error) from None
         except Exception as error:
-            if not self.settled:  # bad data shows in the first epoch, and must leave no trace
+            if not (self.settled or isinstance(error, NonFiniteError)):  # bad data shows in the first epoch
                 self.start.restore()
                 self.optimizer.load_state_dict(state)
                 self.optimizer.zero_grad()
@@ -208,9 +191,6 @@ class Trainer:
             self.model.eval()
             if self.settled and columns:
                 fitted.set_columns(self.model, columns)
-            if self.settled:
-                done = self._progress
-                done.epochs, done.scheduled, done.loaded = first_epoch + history.epochs, scheduled, False
 
     def refuse_growth(self, curve: list[float]) -> None:
         """A run may end before its loss has overflowed.
@@ -225,7 +205,7 @@ class Trainer:
         end.restore()
         if curve[-1] > limit:
             epoch = int(np.argmax(np.greater(curve, limit))) + 1
-            raise _Complete(divergence(epoch, self.data, self.optimizer.lr, f"The loss grew to {curve[-1]:.3g}."))
+            raise divergence(epoch, self.data, self.optimizer.lr, f"The loss grew to {curve[-1]:.3g}.")
 
     def _diverged(self, epochs: int, error: NonFiniteError) -> NonFiniteError:
         """Make the weights finite again, and work out the epoch, which may be one that was run ahead."""
@@ -245,6 +225,5 @@ def _is_spoiled(change: Change) -> bool:
     """Whether something like a running mean has taken in a NaN."""
     now = change.place and change.place.get()
     numbers = peek(now) if isinstance(now, Value) else now
-    return (
-        isinstance(numbers, np.ndarray | np.floating) and numbers.dtype.kind == "f" and not np.isfinite(numbers).all()
-    )
+    is_float = isinstance(numbers, np.ndarray | np.floating) and numbers.dtype.kind == "f"
+    return is_float and not np.isfinite(numbers).all()
