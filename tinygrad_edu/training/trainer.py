@@ -224,6 +224,6 @@ class Trainer:
 def _is_spoiled(change: Change) -> bool:
     """Whether something like a running mean has taken in a NaN."""
     now = change.place and change.place.get()
-    numbers = peek(now) if isinstance(now, Value) else now
+    numbers: Any = peek(now) if isinstance(now, Value) else now
     is_float = isinstance(numbers, np.ndarray | np.floating) and numbers.dtype.kind == "f"
     return is_float and not np.isfinite(numbers).all()

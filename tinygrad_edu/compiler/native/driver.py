@@ -1,9 +1,9 @@
-"""The loop over steps and tasks, and the threads that help with a task. Its code is the same for every program.
+"""The loop over steps, and the threads that help with a kernel. Its code is the same for every program.
 
-A task is a row of the table: its kernel (or 0, to stop if a check has failed), whether it is shared, the row's
-length, and the kernel's addresses. Before each step come the patches, each a row (to, from, plus, per step).
+All that changes from run to run is in one array of words, the header: the driver's own, then the arguments of a call,
+then each kernel's table of addresses. `listing.py` writes the function `@step`, as calls of the functions here.
 
-A shared task is cut into one share for each thread. Each thread takes its own, and then any that nobody has begun.
+A shared kernel's work is cut into one share for each thread. Each takes its own, and then any that nobody has begun.
 So a result never depends on who did what, and a helper that is late, or absent as after a fork, costs only time.
 """
 
@@ -12,15 +12,24 @@ from __future__ import annotations
 from .machine import IS_X86
 
 # The words of the header. Those that threads fight over have a cache line each.
-STEPS, FAILED, TASKS, TASKS_END, PATCHES, PATCHES_END, THREADS = range(7)
-BUSY, TURN, TASK, DONE, CLAIMS = 16, 32, 33, 48, 64  # BUSY is how many threads are wanted, or 0 between runs
+STEPS, FAILED, THREADS = range(3)
+BUSY, TURN, KERNEL, TABLE, DONE, CLAIMS = 16, 32, 33, 34, 48, 64  # BUSY is how many threads are wanted, or 0
+MOST_THREADS = 8
+ARGUMENTS = CLAIMS + 16 * MOST_THREADS
 _PATIENCE = 60_000  # how often a helper looks for more work after the last step, before it ends: about a millisecond
 # A rest of some tens of nanoseconds, for a thread that waits. ARM has no `pause`, but its barrier takes about as long.
 _PAUSE = "call void @llvm.x86.sse2.pause()" if IS_X86 else "call void @llvm.aarch64.isb(i32 15)"
 
 
-def _words(**places: int) -> str:
+def _words(**places: int | str) -> str:
     return "\n  ".join(f"%{name} = getelementptr i64, ptr %header, i64 {place}" for name, place in places.items())
+
+
+def step_function(stages: list[list[str]]) -> str:
+    """It goes through the lines of each stage in turn, and gives false as soon as a check has failed."""
+    check = "%ok{0} = call i1 @passed(ptr %header)\n  br i1 %ok{0}, label %stage{0}, label %stop\nstage{0}:"
+    body = "\n  ".join(line for k, lines in enumerate(stages) for line in (check.format(k), *lines))
+    return f"define internal i1 @step(ptr %header, i64 %step) {{\n  {body}\n  ret i1 true\nstop:\n  ret i1 false\n}}\n"
 
 
 SOURCE = f"""
@@ -28,73 +37,54 @@ declare void @llvm.{"x86.sse2.pause()" if IS_X86 else "aarch64.isb(i32)"}
 
 define i64 @steps(ptr %header) nounwind {{
 entry:
-  {_words(steps=STEPS, failed=FAILED, tasks=TASKS, tasks_end=TASKS_END, patches=PATCHES, patches_end=PATCHES_END)}
+  {_words(steps=STEPS, failed=FAILED)}
   %count = load i64, ptr %steps
-  %first_task = load ptr, ptr %tasks
-  %last_task = load ptr, ptr %tasks_end
-  %first_patch = load ptr, ptr %patches
-  %last_patch = load ptr, ptr %patches_end
   store i64 0, ptr %failed
-  br label %each_step
-each_step:
-  %step = phi i64 [0, %entry], [%next_step, %step_done]
+  br label %each
+each:
+  %step = phi i64 [0, %entry], [%next, %take]
   %more = icmp slt i64 %step, %count
-  br i1 %more, label %each_patch, label %finish
-each_patch:
-  %patch = phi ptr [%first_patch, %each_step], [%next_patch, %each_patch]
-  %fields = load {{ptr, ptr, i64, i64}}, ptr %patch
-  %to = extractvalue {{ptr, ptr, i64, i64}} %fields, 0
-  %from = extractvalue {{ptr, ptr, i64, i64}} %fields, 1
-  %plus = extractvalue {{ptr, ptr, i64, i64}} %fields, 2
-  %per_step = extractvalue {{ptr, ptr, i64, i64}} %fields, 3
-  %base = load i64, ptr %from
-  %gone = mul i64 %step, %per_step
-  %ahead = add i64 %gone, %plus
-  %patched = add i64 %base, %ahead
-  store i64 %patched, ptr %to
-  %next_patch = getelementptr i64, ptr %patch, i64 4
-  %patched_all = icmp eq ptr %next_patch, %last_patch
-  br i1 %patched_all, label %each_task, label %each_patch
-each_task:
-  %task = phi ptr [%first_task, %each_patch], [%next_task, %task_done]
-  %row = load {{ptr, i64, i64}}, ptr %task
-  %kernel = extractvalue {{ptr, i64, i64}} %row, 0
-  %kind = extractvalue {{ptr, i64, i64}} %row, 1
-  %length = extractvalue {{ptr, i64, i64}} %row, 2
-  %is_check = icmp eq ptr %kernel, null
-  br i1 %is_check, label %check, label %work
-check:
-  %failures = load i64, ptr %failed
-  %ok = icmp eq i64 %failures, 0
-  br i1 %ok, label %task_done, label %finish
-work:
-  %is_alone = icmp eq i64 %kind, 0
-  br i1 %is_alone, label %alone, label %together
-alone:
-  %table = getelementptr i64, ptr %task, i64 3
-  call void %kernel(ptr %table, i64 0, i64 1)
-  br label %task_done
-together:
-  call void @share_out(ptr %header, ptr %task)
-  br label %task_done
-task_done:
-  %next_task = getelementptr i64, ptr %task, i64 %length
-  %did_all = icmp eq ptr %next_task, %last_task
-  br i1 %did_all, label %step_done, label %each_task
-step_done:
-  %next_step = add i64 %step, 1
-  br label %each_step
-finish:
+  br i1 %more, label %take, label %over
+take:
+  %ok = call i1 @step(ptr %header, i64 %step)
+  %next = add i64 %step, 1
+  br i1 %ok, label %each, label %over
+over:
   ret i64 %step
 }}
 
-define internal void @share_out(ptr %header, ptr %row) nounwind {{
+define internal i1 @passed(ptr %header) nounwind {{
+  {_words(failed=FAILED)}
+  %failures = load i64, ptr %failed
+  %ok = icmp eq i64 %failures, 0
+  ret i1 %ok
+}}
+
+; header[to] = header[from] + plus + step * stride
+define internal void @set(ptr %header, i64 %to, i64 %from, i64 %plus, i64 %step, i64 %stride) nounwind {{
+  {_words(target="%to", source="%from")}
+  %start = load i64, ptr %source
+  %gone = mul i64 %step, %stride
+  %ahead = add i64 %gone, %plus
+  %word = add i64 %start, %ahead
+  store i64 %word, ptr %target
+  ret void
+}}
+
+define internal void @alone(ptr %header, ptr %kernel, i64 %at) nounwind {{
+  {_words(table="%at")}
+  call void %kernel(ptr %table, i64 0, i64 1)
+  ret void
+}}
+
+define internal void @shared(ptr %header, ptr %kernel, i64 %at) nounwind {{
 entry:
-  {_words(threads=THREADS, turn=TURN, task=TASK, done=DONE)}
+  {_words(threads=THREADS, turn=TURN, its_kernel=KERNEL, its_table=TABLE, done=DONE, table="%at")}
   %shares = load i64, ptr %threads
   %last = load atomic i64, ptr %turn monotonic, align 8
   %now = add i64 %last, 1
-  store ptr %row, ptr %task
+  store ptr %kernel, ptr %its_kernel
+  store ptr %table, ptr %its_table
   store atomic i64 %now, ptr %turn release, align 8
   call void @take_shares(ptr %header, i64 %now, i64 0)
   %all = mul i64 %now, %shares
@@ -112,7 +102,7 @@ over:
 
 define internal void @take_shares(ptr %header, i64 %now, i64 %me) nounwind {{
 entry:
-  {_words(threads=THREADS, task=TASK, done=DONE, claims=CLAIMS)}
+  {_words(threads=THREADS, its_kernel=KERNEL, its_table=TABLE, done=DONE, claims=CLAIMS)}
   %shares = load i64, ptr %threads
   %last = sub i64 %now, 1
   br label %each
@@ -129,9 +119,8 @@ try:
   %is_mine = extractvalue {{i64, i1}} %swap, 1
   br i1 %is_mine, label %work, label %on
 work:
-  %row = load ptr, ptr %task
-  %kernel = load ptr, ptr %row
-  %table = getelementptr i64, ptr %row, i64 3
+  %kernel = load ptr, ptr %its_kernel
+  %table = load ptr, ptr %its_table
   call void %kernel(ptr %table, i64 %share, i64 %shares)
   %before = atomicrmw add ptr %done, i64 1 release
   br label %on

@@ -10,36 +10,36 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.random import draw, generator
+from ...engine.random import generator
 from ..program import Program
 from . import driver, helpers, machine
 from .listing import Listing
-from .table import Table
+
+_RATE, _COUNTS = driver.ARGUMENTS, driver.ARGUMENTS + 1
 
 
 class NativeRunner:
     def __init__(self, program: Program) -> None:
         self.workspace, self.carries = program.workspace, program.carries
         listing = Listing(program)
-        self.source, self._uses_blas, self._code = listing.source, listing.uses_blas, machine.compiled(listing.code)
+        self.source, self._uses_blas, self._code = listing.source, listing.uses_blas, machine.compiled(listing.source)
         self._steps = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(self._code.address("steps"))
-        count = helpers.threads() if any(task.is_shared for task in listing.tasks) else 1
         if self._uses_blas:
             machine.blas_libraries()  # looked for now, while a fork has to wait
-
-        draws = [node for node in program.nodes if node.function is draw]
-        self._draws = [(node.args, math.prod(node.shape), node.dtype) for node in draws]
-        self._table = Table(program, listing, draws, count, self._code.address)
-        header = self._table.header
+        self._draws = [(node.args, math.prod(node.shape), node.dtype) for node in listing.draws]
+        header, self._homes = listing.memory()
         self._header, self._words, self._reals = header.ctypes.data, header.data, header.view(float).data
+        self._streams = listing.words["losses"]
+
+        header[driver.THREADS] = count = helpers.threads() if listing.is_shared else 1
         function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._code.address("help"))
-        self._helpers = helpers.Helpers(count, self._words, partial(_help, function, self._code, self._table))
+        self._helpers = helpers.Helpers(count, self._words, partial(_help, function, self._code, header))
 
         # Copying a small batch is quicker than asking for its address.
         x, y, *_ = program.arguments
         self._x, self._y = np.zeros(x.shape, x.dtype), np.zeros(y.shape, y.dtype)
         self._reports_to: np.ndarray | None = None  # set while the header points at those copies
-        self._is_small = not (draws or count > 1 or self._uses_blas or self._x.nbytes > 2**14)
+        self._is_small = not (self._draws or count > 1 or self._uses_blas or self._x.nbytes > 2**14)
 
     def one(self, X: Any, Y: Any, losses: np.ndarray, lr: float, *counts: int) -> int:
         if losses is not self._reports_to:
@@ -47,8 +47,8 @@ class NativeRunner:
                 return self.many(X, Y, losses, lr, *counts)
             self._point_at(1, losses, self._x, self._y)
             self._reports_to = losses
-        self._x[...], self._y[...], self._reals[self._table.rate] = X, Y, lr  # type: ignore[call-overload]
-        for k, t in enumerate(counts, self._table.counts):
+        self._x[...], self._y[...], self._reals[_RATE] = X, Y, lr  # type: ignore[call-overload]
+        for k, t in enumerate(counts, _COUNTS):
             self._words[k] = t
         return self._steps(self._header)
 
@@ -72,18 +72,18 @@ class NativeRunner:
 
     def _point_at(self, steps: int, *arrays: np.ndarray) -> None:
         self._words[driver.STEPS], self._reports_to = steps, None
-        for k, array in enumerate(arrays, self._table.streams):
+        for k, array in enumerate(arrays, self._streams):
             self._words[k] = array.ctypes.data
 
     def _run(self, losses: np.ndarray, arrays: tuple[np.ndarray, ...], lr: float, counts: tuple[int, ...]) -> int:
         self._point_at(len(losses), losses, *arrays)
-        self._reals[self._table.rate] = lr  # type: ignore[call-overload]
-        for k, t in enumerate(counts, self._table.counts):
+        self._reals[_RATE] = lr  # type: ignore[call-overload]
+        for k, t in enumerate(counts, _COUNTS):
             self._words[k] = t
         with machine.blas_without_threads() if self._uses_blas else nullcontext(), self._helpers.helping():
             return self._steps(self._header)
 
 
-def _help(function: Any, code: Any, table: Table, me: int) -> None:
-    """A helper's work. It keeps the code and the table alive, for it may outlast its runner."""
-    function(table.header.ctypes.data, me)
+def _help(function: Any, code: Any, header: np.ndarray, me: int) -> None:
+    """A helper's work. It keeps the code and the header alive, for it may outlast its runner."""
+    function(header.ctypes.data, me)
