@@ -160,9 +160,7 @@ def table(rows: list[list[str]], padding: int = 1, align: str = "CENTER") -> str
 
 
 def legend(swatches: dict[str, str], notes: list[str]) -> str:
-    cells = [
-        f'<TD BGCOLOR="{fill}" BORDER="1" COLOR="{LINE}">{span(name, FAINT, 13)}</TD>'
-        for name, fill in swatches.items()
-    ]
+    swatch = f'<TD BGCOLOR="{{}}" BORDER="1" COLOR="{LINE}">{{}}</TD>'
+    cells = [swatch.format(fill, span(name, FAINT, 13)) for name, fill in swatches.items()]
     cells += [f"<TD>{note}</TD>" for note in notes]
     return f'<TABLE BORDER="0" CELLSPACING="8" CELLPADDING="3"><TR>{"".join(cells)}</TR></TABLE>'

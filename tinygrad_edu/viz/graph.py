@@ -193,12 +193,9 @@ class Picture:
             results = [story.name(x) for x in (*selection.others, node) if x in inside]
             shows = [f"{results[-1]} is"] * len(results[1:2])
             return [f"{', '.join(results)} = {group.path or 'model'}({sources})", repr(group.module), *shows]
-        lines = [story.expression(node), *story.remarks(node)]
-        if self.selection.left_out and any(
-            x not in self.ids and not story.naming.is_constant(x) for x in inputs_of(node)
-        ):
-            lines.append("inputs not shown")
-        return lines
+        is_cut = any(x not in self.ids and not story.naming.is_constant(x) for x in inputs_of(node))
+        missing = ["inputs not shown"] if is_cut and self.selection.left_out else []
+        return [story.expression(node), *story.remarks(node), *missing]
 
     def _gradient(self, node: Value, in_line: bool) -> list[str]:
         gradient, name = self.gradients[node], self.story.derivative(node)
@@ -208,10 +205,8 @@ class Picture:
         colour, parts = _colour(gradient), [flow.contribution for flow in self.story.flows.get(node, [])]
         count = f"sum of {len(parts)}"
         if gradient.size != 1:
-            lines = [
-                span(name + (f", {count}:" if len(parts) > 1 and not in_line else ":"), colour, 13),
-                self._numbers(gradient, colour, in_line),
-            ]
+            heading = f"{name}, {count}:" if len(parts) > 1 and not in_line else f"{name}:"
+            lines = [span(heading, colour, 13), self._numbers(gradient, colour, in_line)]
         else:
             lines = [span(f"{name} {stated(gradient)}", colour)]
             if len(parts) > 1:

@@ -76,13 +76,9 @@ class Homework:
         """
         made = {}
         for student in _roll(students):
-            explanation = self.explanation(student)
-            data = {
-                "title": self.title,
-                "student": student,
-                "file": f"{hand_ins.stem(self.title, student)}.json",
-                "handIn": hand_ins.blank(self.title, student, explanation._story),
-            }
+            explanation, file = self.explanation(student), f"{hand_ins.stem(self.title, student)}.json"
+            blank = hand_ins.blank(self.title, student, explanation._story)
+            data = {"title": self.title, "student": student, "file": file, "handIn": blank}
             made[student] = pages.sheet("homework.html", explanation._picture("blank"), None, data).encode()
         return {name: write(Path(folder, f"{hand_ins.stem(self.title, name)}.html"), made[name]) for name in made}
 

@@ -92,24 +92,14 @@ def questions(story: Story) -> list[Question]:
         raise ValueError(f"there is nothing to mark, for the answers are not finite. {story.fault[1]}")
     shown = [*story.numbers.values(), *story.gradients.values()]
     exact = all(x.size <= 64 and is_exact(x) for x in shown)
-    last = [flow.node.inputs[flow.position] for flow in story.order]
-    nodes = [story.root, *(x for x, flow in zip(last, story.order) if story.flows[x][-1] is flow)]
+    nodes = [story.root, *(flow.input for flow in story.order if story.completes(flow))]
     slack = 1e-9 if exact else SLACK
-    from_the_sheet = {story.root: story.seed}
-    for x in nodes[1:]:
-        from_the_sheet[x] = sum(_as_shown(story, use, from_the_sheet[use.node]) for use in story.flows[x])
-    return [
-        Question(
-            x,
-            story.derivative(x),
-            story.gradients[x],
-            from_the_sheet[x],
-            story.flows.get(x, []),
-            _slips(story, x),
-            slack,
-        )
-        for x in nodes
-    ]
+    asked: dict[Value, Question] = {}
+    for x in nodes:
+        uses = story.flows.get(x, [])
+        led_to = sum(_as_shown(story, use, asked[use.node].from_the_sheet) for use in uses) if uses else story.seed
+        asked[x] = Question(x, story.derivative(x), story.gradients[x], led_to, uses, _slips(story, x), slack)
+    return list(asked.values())
 
 
 def _as_shown(story: Story, use: Flow, upstream: Array) -> Array:
@@ -139,9 +129,8 @@ def _slips(story: Story, x: Value) -> list[Slip]:
     if uses:
         upstream = story.derivative(uses[0].node)
         local = sum(carried(use, np.ones_like(use.upstream)[()]) for use in uses)
-        slips.append(
-            Slip(f"the upstream gradient is left out; multiply the local derivative by {upstream}", none, local)
-        )
+        words = f"the upstream gradient is left out; multiply the local derivative by {upstream}"
+        slips.append(Slip(words, none, local))
         if all(use.upstream.shape == x.shape for use in uses):
             words = f"the local derivative is left out; {upstream} must be multiplied by it"
             slips.append(Slip(words, none, sum(use.upstream for use in uses)))

@@ -74,15 +74,12 @@ class Naming:
         members: dict[Value, Group] = {}
         users: dict[Value, set[Group | None]] = {}
         for node in filter(is_result, nodes):
-            around = (
-                [call for call in self.innermost[node].outwards() if call in groups] if node in self.innermost else []
-            )
-            if group := around[-1] if around else None:
+            around = self.innermost[node].outwards() if node in self.innermost else ()
+            if group := next((call for call in reversed(list(around)) if call in groups), None):
                 members[node] = group
             for x in node.inputs:
-                if x in self.paths or (
-                    group and isinstance(group.module, Dropout) and not x.requires_grad and x is not node.inputs[0]
-                ):
+                is_mask = group and isinstance(group.module, Dropout) and not (x.requires_grad or x is node.inputs[0])
+                if is_mask or x in self.paths:
                     users.setdefault(x, set()).add(group)
         return members | {x: group for x, (group, *others) in users.items() if group and not others}
 

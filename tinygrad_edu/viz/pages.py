@@ -102,6 +102,6 @@ def _frames(picture: Picture, forward: dict[Value, list[str]], steps: list[Step]
     start = f"The backward pass asks of each value: how fast does {story.loss} change with it?"
     yield frame("Backward", story.start(), [start], story.root, done=ids[story.root])
     for step, flow in zip(steps, story.order):
-        target, is_complete = ids[step.input], story.flows[step.input][-1] is flow
-        marks = {"target": target, "edges": [edges[flow[:2]]], "done": target if is_complete else ""}
+        target = ids[step.input]
+        marks = {"target": target, "edges": [edges[flow[:2]]], "done": target if story.completes(flow) else ""}
         yield frame("Backward", title(story, step), step.lines, step.node, **marks, last=step is steps[-1])

@@ -22,7 +22,7 @@ def slides(picture: Picture, steps: list[Step], direction: str | None) -> list[D
     height = max(map(len, captions), default=0)
     done: set[Any] = {story.root}
     for flow, step, lines in zip(story.order, steps, captions):
-        done |= {flow[:2], step.input} if story.flows[step.input][-1] is flow else {flow[:2]}
+        done |= {flow[:2], step.input} if story.completes(flow) else {flow[:2]}
         spans = [span(line, size=16, bold=not i) for i, line in enumerate(lines + [" "] * (height - len(lines)))]
         rows = "".join(f'<TR><TD ALIGN="LEFT" WIDTH="{_POINTS}" HEIGHT="26">{line}</TD></TR>' for line in spans)
         caption = f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0">{rows}</TABLE>'

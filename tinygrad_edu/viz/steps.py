@@ -106,7 +106,7 @@ def step_of(story: Story, flow: Flow, explained: set[str]) -> Step:
         if formula == story.derivative(node) and node.size == x.size and node.shape != x.shape:
             formula = f"reshape({formula})"
         lines = list(_tensor_lines(story, flow, formula, note, explained))
-    lines = [*_uses(story, flow), *lines, *_sum(story, flow), *_meaning(story, flow)]
+    lines = [*_among_uses(story, flow, lines), *_meaning(story, flow)]
     copies = _lent(upstream), local, _lent(flow.contribution), _lent(flow.total)
     return Step(node, x, i, story.expression(node), story.derivative(x), formula, numbers, note, tuple(lines), *copies)
 
@@ -118,8 +118,7 @@ def _lent(x: Array) -> Array:
 
 def _share(story: Story, flow: Flow) -> str:
     """What the step gives: the whole of a gradient, or the part that comes through one use."""
-    x = flow.node.inputs[flow.position]
-    return story.derivative(x) + (f" through {story.use(flow)}" if len(story.flows[x]) > 1 else "")
+    return story.derivative(flow.input) + (f" through {story.use(flow)}" if len(story.flows[flow.input]) > 1 else "")
 
 
 def _scalar_lines(story: Story, flow: Flow, local: Array) -> Iterator[str]:
@@ -147,7 +146,7 @@ def _scalar_lines(story: Story, flow: Flow, local: Array) -> Iterator[str]:
 
 
 def _tensor_lines(story: Story, flow: Flow, formula: str | None, note: str, explained: set[str]) -> Iterator[str]:
-    node, x = flow.node, flow.node.inputs[flow.position]
+    node, x = flow.node, flow.input
     written = formula or f"{story.derivative(node)}, passed back by the rule"
     yield f"{_share(story, flow)} = {written}" + (f", {note}" if note else "")
     if (node.op, flow.position) in window_steps.RULES:
@@ -165,29 +164,25 @@ def _tensor_lines(story: Story, flow: Flow, formula: str | None, note: str, expl
     yield result
 
 
-def _uses(story: Story, flow: Flow) -> Iterator[str]:
-    x = flow.node.inputs[flow.position]
-    if len(flows := story.flows[x]) > 1 and flows[0] is flow:
+def _among_uses(story: Story, flow: Flow, lines: list[str]) -> Iterator[str]:
+    """If the input is used more than once, its first step says so, and each later one adds to the total."""
+    if len(flows := story.flows[flow.input]) > 1 and flows[0] is flow:
         uses = ", ".join(map(story.use, flows[:6])) + (", …" if flows[6:] else "")
-        yield f"{story.name(x)} is used {len(flows)} times, in {uses}. Its gradient is the sum over them."
-
-
-def _sum(story: Story, flow: Flow) -> Iterator[str]:
-    x = flow.node.inputs[flow.position]
-    if flow.before is not None:
-        name = story.derivative(x) + ("" if story.flows[x][-1] is flow else " so far")
-        if x.size == 1:
-            yield f"{name} {addition([flow.before, flow.contribution], flow.total)}"
-        else:
-            yield f"{name}, with the earlier uses added, {stated(flow.total, _WIDTH)}"
+        yield f"{story.name(flow.input)} is used {len(flows)} times, in {uses}. Its gradient is the sum over them."
+    yield from lines
+    name = story.derivative(flow.input) + ("" if story.completes(flow) else " so far")
+    if flow.before is not None and flow.input.size == 1:
+        yield f"{name} {addition([flow.before, flow.contribution], flow.total)}"
+    elif flow.before is not None:
+        yield f"{name}, with the earlier uses added, {stated(flow.total, _WIDTH)}"
 
 
 def _meaning(story: Story, flow: Flow) -> Iterator[str]:
     """When a leaf's gradient is complete, what it says. And after the last step, the result of them all."""
-    x, name, loss = flow.node.inputs[flow.position], story.name(flow.node.inputs[flow.position]), story.loss
+    x, name, loss = flow.input, story.name(flow.input), story.loss
     if flow is story.order[-1]:
         yield from _results(story)
-    if inputs_of(x) or story.flows[x][-1] is not flow or not np.isfinite(flow.total).all():
+    if inputs_of(x) or not story.completes(flow) or not np.isfinite(flow.total).all():
         return
     if x.size != 1:
         yield f"So gradient descent moves each entry of {name} against its own entry of {story.derivative(x)}."

@@ -30,6 +30,7 @@ class Flow(NamedTuple):
     contribution: Array
     total: Array
     before: Array  # the total until now, or None for the first use
+    input: Value
 
 
 class Story:
@@ -61,23 +62,25 @@ class Story:
 
     def _note(self, node: Value, i: int, upstream: Array, contribution: Array, total: Array) -> None:
         earlier = self.flows.setdefault(node.inputs[i], [])
-        earlier.append(Flow(node, i, upstream, contribution, total, earlier[-1].total if earlier else None))
+        before = earlier[-1].total if earlier else None
+        earlier.append(Flow(node, i, upstream, contribution, total, before, node.inputs[i]))
         self.order.append(earlier[-1])
+
+    def completes(self, flow: Flow) -> bool:
+        """Whether it brings the last part of its input's gradient."""
+        return self.flows[flow.input][-1] is flow
 
     def name(self, node: Value) -> str:
         return self.naming.names.get(self.naming.twins.get(node, node), "…")
 
     def words(self, node: Value) -> list[str]:
         """What its inputs are called in a formula: a constant by its number."""
-        return [
-            constant(held) if self.naming.is_constant(x) else self.name(x)
-            for x, held in zip(node.inputs, node.saved[1:])
-        ]
+        pairs = zip(node.inputs, node.saved[1:])
+        return [constant(held) if self.naming.is_constant(x) else self.name(x) for x, held in pairs]
 
     def place(self, flow: Flow) -> str:
         """In h × h, each factor is a use of its own."""
-        inputs = flow.node.inputs
-        return f" (as input {flow.position + 1})" if sum(x is inputs[flow.position] for x in inputs) > 1 else ""
+        return f" (as input {flow.position + 1})" if sum(x is flow.input for x in flow.node.inputs) > 1 else ""
 
     def use(self, flow: Flow) -> str:
         return self.name(flow.node) + self.place(flow)
