@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -42,12 +43,9 @@ class Plan:
         in_place = is_elementwise(node) and not any(map(may_be_view, node.inputs))
         now = self._time[node] + in_place
         order = np.argsort(np.negative(node.strides), kind="stable")  # laid out as NumPy would lay it out
-        return self._pool.take(
-            (node.shape, node.dtype, tuple(order)),
-            now,
-            self._last_use[node],
-            lambda: aligned_zeros(tuple(node.shape[i] for i in order), node.dtype).transpose(np.argsort(order)),
-        )
+        make = partial(aligned_zeros, tuple(node.shape[i] for i in order), node.dtype)
+        kind = node.shape, node.dtype, tuple(order)
+        return self._pool.take(kind, now, self._last_use[node], lambda: make().transpose(np.argsort(order)))
 
     def _reads_until(self, node: Node) -> int:
         """An inline result runs when its user does, and a view reads its input for as long as it is used."""

@@ -118,7 +118,8 @@ class _Writer:
             left = self.text(args[0], binding if chains else binding + 1)
             return f"{left} {sign} {self.text(args[1], binding + 1)}", binding
         if function is take:
-            return f"{self.text(args[0], _ATOM)}[{', '.join(map(self._index, args[1])) or '()'}]", _ATOM
+            parts = (slice_text(x, self.text) if isinstance(x, slice) else self.text(x) for x in args[1])
+            return f"{self.text(args[0], _ATOM)}[{', '.join(parts) or '()'}]", _ATOM
         if function is np.transpose and args[1] == (1, 0):
             return f"{self.text(args[0], _ATOM)}.T", _ATOM
         if function in (np.reshape, np.transpose, astype):
@@ -139,9 +140,6 @@ class _Writer:
     def _function(self, function: Any) -> str:
         name = function.__name__
         return f"np.{name}" if getattr(np, name, None) is function else self._bound(name, function)
-
-    def _index(self, part: Any) -> str:
-        return slice_text(part, self.text) if isinstance(part, slice) else self.text(part)
 
     def text(self, x: Any, binding: int = 0) -> str:
         """The source of an argument, in brackets if it binds less tightly than its place demands."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -120,11 +121,7 @@ def _unrepeatable() -> CompileError:
 
 def _line(error: Exception) -> str:
     """The user's own line at which a recording failed."""
-    libraries = (
-        Path(__file__).parents[1],
-        Path(np.__file__).parent,
-        Path(traceback.__file__).with_name("contextlib.py"),
-    )
+    libraries = Path(__file__).parents[1], Path(np.__file__).parent, Path(inspect.getfile(contextmanager))
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if not any(map(Path(frame.filename).is_relative_to, libraries)):
             return f"\n  {frame.filename}, line {frame.lineno}: {frame.line}"

@@ -60,9 +60,6 @@ def _mark(place: Place, contents: Mapping[Place, Any]) -> Any:
         return id(x), x.requires_grad, x.shape, x.dtype
     if place.kind in (Kind.ARRAY, Kind.TABLE):
         return contents.get(place.first or place) or (id(x) if x.ndim else (type(x), x.item()))
-    held = tuple(
-        (key, type(inner), inner if kind_of(type(inner)) is Kind.PLAIN else None)  # type: ignore[arg-type]
-        for container in place.containers
-        for key, inner in entries(container)
-    )
+    items = (item for container in place.containers for item in entries(container))
+    held = tuple((key, type(y), y if kind_of(y.__class__) is Kind.PLAIN else None) for key, y in items)
     return (place.first and place.first.path) if place.kind in (Kind.CONTAINER, Kind.WRAPPER) else id(x), held

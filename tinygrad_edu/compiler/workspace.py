@@ -55,7 +55,7 @@ class Workspace:
         self.optimizer.stepped_at = next(clock)  # the gradients that the steps leave count as used
         for x in self.others:
             self.view_of[x][...] = snapshot(x)
-        steady = (uncopied(x) if not has_writer(x) else None for x in self.others)  # or else copied each time
+        steady = (None if has_writer(x) else uncopied(x) for x in self.others)  # or else copied each time
         self._expected = [*map(self.view_of.get, self.trained), *steady]
         for bundle, state in zip(self.bundles, self.states):
             remembered = vars(bundle.state)

@@ -30,9 +30,8 @@ def run_epochs(self: Any, X: Any, y: Any, loss: Callable[..., Value], random: An
     given, held_out = {"training": (X, y)}, None
     if self.early_stopping:
         strata = y if is_classifier(self) and self.n_outputs_ == 1 else None  # only for two classes, as there
-        X, X_held, y, y_held = train_test_split(
-            X, y, test_size=self.validation_fraction, random_state=random, stratify=strata
-        )
+        share = self.validation_fraction
+        X, X_held, y, y_held = train_test_split(X, y, test_size=share, random_state=random, stratify=strata)
         if len(X_held) < 2:
             raise ValueError("early stopping has fewer than two rows to go by; raise validation_fraction")
         held_out = X_held, y_held
@@ -118,8 +117,7 @@ class _Judge:
 
     def _score(self, X: Any, y: Any) -> float:
         """Accuracy, or R²: unlike a loss, they do not depend on the target's scale."""
-        with self.estimator.model_.evaluating():
-            out = self.estimator.model_(X).data
+        out = self.estimator.model_.predict(X)
         if is_classifier(self.estimator):
             score = np.mean((out.argmax(axis=1) if out.shape[1] > 1 else out[:, 0] > 0) == y)
         else:

@@ -8,20 +8,9 @@ from ..engine import Value, validate
 
 Activation = str | Callable[[Value], Value] | None
 
-ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
-    "linear": lambda z: z,
-    "step": Value.step,
-    "sigmoid": Value.sigmoid,
-    "tanh": Value.tanh,
-    "relu": Value.relu,
-    "leaky_relu": Value.leaky_relu,
-    "elu": Value.elu,
-    "gelu": Value.gelu,
-    "silu": Value.silu,
-    "softplus": Value.softplus,
-    "softmax": Value.softmax,
-    "log_softmax": Value.log_softmax,
-}
+_METHODS = "step sigmoid tanh relu leaky_relu elu gelu silu softplus softmax log_softmax"
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {"linear": lambda z: z}
+ACTIVATIONS |= {name: getattr(Value, name) for name in _METHODS.split()}
 
 
 def activate(activation: Activation, z: Value) -> Value:

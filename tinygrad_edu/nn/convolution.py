@@ -70,9 +70,8 @@ class _Convolution(BuiltinLayer):
     def __repr__(self) -> str:
         *kernel, cin, cout = self.weight.shape
         more = _settings(self, stride=1, padding=0, output_padding=0)
-        return (
-            f"{type(self).__name__}({cin}, {cout}, {_short(tuple(kernel))}, {activation_name(self.activation)}{more})"
-        )
+        activation = activation_name(self.activation)
+        return f"{type(self).__name__}({cin}, {cout}, {_short(tuple(kernel))}, {activation}{more})"
 
 
 class Conv2d(_Convolution):

@@ -108,12 +108,9 @@ class Layer(BuiltinLayer):
     def forward(self, x: Data) -> Value:
         weight = uncopied(self.weight)
         x = samples(self, x, len(weight), weight.dtype)
-        z = (
-            forward(ops.matmul, (x, self.weight))
-            if self.bias is None
-            else forward(ops.linear, (x, self.weight, self.bias))
-        )
-        return activate(self.activation, z)
+        if self.bias is None:
+            return activate(self.activation, forward(ops.matmul, (x, self.weight)))
+        return activate(self.activation, forward(ops.linear, (x, self.weight, self.bias)))
 
     def outline(self) -> list[str]:
         return [f"Layer({activation_name(self.activation)})"]
@@ -253,10 +250,8 @@ class MLP(BuiltinLayer):
                 "give the last layer's as output="
             )
         rng = None if rng is None else generator(rng)  # one stream for all layers, or a seed would repeat itself
-        self.layers = [
-            Layer(inputs, outputs, function, init=init, dtype=dtype, rng=rng)
-            for inputs, outputs, function in zip([nin, *sizes], sizes, [*hidden, output])
-        ]
+        plan = zip([nin, *sizes], sizes, [*hidden, output])
+        self.layers = [Layer(inputs, outputs, f, init=init, dtype=dtype, rng=rng) for inputs, outputs, f in plan]
         self.dropout = Dropout(dropout, rng=rng)
 
     def forward(self, x: Data) -> Value:

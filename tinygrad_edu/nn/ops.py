@@ -43,10 +43,8 @@ def _pool(name: str, reduction: Op, margin: float, notation: str) -> Op:
     def each_window(x: Array, windows: Windows) -> tuple[Array, Array, dict[str, Any]]:
         whole = padded(planes(x), windows.padding)
         if margin and any(map(any, windows.padding)):
-            whole = (
-                whole
-                + np.pad(np.zeros(windows.image, x.dtype), windows.padding, constant_values=margin)[:, None, :, None]
-            )
+            border = np.pad(np.zeros(windows.image, x.dtype), windows.padding, constant_values=margin)
+            whole = whole + border[:, None, :, None]
         where = window_view(whole.shape, windows.size, windows.stride)
         return whole, side_by_side(shaping.view(whole, **where)), where
 

@@ -64,9 +64,8 @@ def padded(planes: Array, margins: Margins) -> Array:
         return planes
     (top, bottom, left, right), (height, channels, width, batch) = np.maximum(margins, 0).ravel().tolist(), planes.shape
     inside = (slice(top, top + height), slice(None), slice(left, left + width))
-    return shaping.scatter_add(
-        planes, index=inside, shape=(top + height + bottom, channels, left + width + right, batch)
-    )
+    shape = top + height + bottom, channels, left + width + right, batch
+    return shaping.scatter_add(planes, index=inside, shape=shape)
 
 
 def window_view(shape: tuple[int, ...], size: Pair, stride: Pair) -> dict[str, Any]:
@@ -107,11 +106,10 @@ def stamp(y: Array, kernel: Array, windows: Windows) -> Array:
         kernel = shaping.scatter_add(kernel, index=tuple(map(slice, windows.size)), shape=whole)
     parts = kernel.reshape(ty, sy, tx, sx, cin, cout)[::-1, :, ::-1].transpose(1, 4, 3, 0, 2, 5)
     (top, _), (left, _) = windows.padding
-    margins = (
-        (ty - 1 - top // sy, (top + height - 1) // sy + 1 - y.shape[1]),
-        (tx - 1 - left // sx, (left + width - 1) // sx + 1 - y.shape[2]),
-    )
-    out = filters_times_windows(parts.reshape(sy * cin * sx, -1), padded(planes(y), margins), (ty, tx), (1, 1))
+    vertical = ty - 1 - top // sy, (top + height - 1) // sy + 1 - y.shape[1]
+    horizontal = tx - 1 - left // sx, (left + width - 1) // sx + 1 - y.shape[2]
+    framed = padded(planes(y), (vertical, horizontal))
+    out = filters_times_windows(parts.reshape(sy * cin * sx, -1), framed, (ty, tx), (1, 1))
     down, _, across, batch = out.shape
     out = out.reshape(down * sy, cin, sx, across, batch).transpose(0, 1, 3, 2, 4)
     out = out.reshape(down * sy, cin, across * sx, batch)

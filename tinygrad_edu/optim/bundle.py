@@ -65,12 +65,9 @@ class Bundle:
         self.state = State(lambda name: np.zeros(shape, dtype), self.t)
         vars(self.state).update(arrays)
 
-    def recall(self) -> dict[str, Array]:
-        """A copy of the state."""
-        return {name: np.array(array, self.dtype) for name, array in vars(self.state).items()}
-
     def memories(self) -> Iterator[tuple[Value, Memory]]:
-        parts = {name: self.split(whole) for name, whole in self.recall().items()}
+        """A copy of each parameter's state."""
+        parts = {name: self.split(np.array(whole, self.dtype)) for name, whole in vars(self.state).items()}
         for i, p in enumerate(self.params):
             yield p, {"t": self.t} | {name: arrays[i] for name, arrays in parts.items()}
 
@@ -95,13 +92,9 @@ class Bundle:
 
     def hand_out(self, weights: Array) -> None:
         """Give each parameter its part of the new weights."""
-        self._whole = weights
-        if not self.flat:
-            self._handed_out = [weights[()]]
-        else:
-            self._handed_out = [
-                weights[at] if shape is None else weights[at].reshape(shape) for at, shape in self._cuts
-            ]
+        self._whole, self._handed_out = weights, [weights[()]]
+        if self.flat:
+            self._handed_out = [weights[at].reshape(shape) if shape else weights[at] for at, shape in self._cuts]
         assign(self.params, self._handed_out)
 
 

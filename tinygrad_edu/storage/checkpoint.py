@@ -114,11 +114,8 @@ def load(
 def _rebuilt(header: dict[str, Any], arrays: dict[str, Any]) -> Module:
     if not header["whole"]:
         raise ValueError(f"it holds a {header['class']} with code of your own; build one, and call load(path, model)")
-    kinds = {
-        path: BUILTIN_LAYERS[validate.choice("a part", saved["part"], BUILTIN_LAYERS)]
-        for path, saved in header["modules"].items()
-    }
-    parts = {path: object.__new__(kind) for path, kind in kinds.items()}  # a constructor would draw weights
+    kinds = {path: validate.choice("a part", x["part"], BUILTIN_LAYERS) for path, x in header["modules"].items()}
+    parts = {path: object.__new__(BUILTIN_LAYERS[kind]) for path, kind in kinds.items()}  # __init__ would draw weights
     restorer = Restorer(arrays, parts | _made_parameters(header, arrays), ())
     for path, saved in header["modules"].items():
         restorer.fill(walk(parts[path])[0], saved["attributes"])

@@ -68,9 +68,8 @@ def difference(saved: dict[str, Any], x: Any, parameters: Container[int]) -> str
         return "is another lambda than the one that was saved"
     if own.get("numbers") != saved.get("numbers") or ("data" in saved and own.get("data") != saved["data"]):
         return "closes over other numbers or text than the function that was saved; keep such data in attributes"
-    return (
-        f"is {x!r:.60}, where the file has another" if "value" in saved and own.get("value") != saved["value"] else ""
-    )
+    is_another = "value" in saved and own.get("value") != saved["value"]
+    return f"is {x!r:.60}, where the file has another" if is_another else ""
 
 
 def _name(x: Any) -> str:

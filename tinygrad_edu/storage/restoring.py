@@ -154,21 +154,20 @@ class Restorer:
 
     def _container(self, entry: Entry, own: Place) -> Any:
         cls = CONTAINERS[entry["container"]]
-        suits = own.kind is Kind.CONTAINER and is_mapping(own.thing) == issubclass(cls, dict)
+        is_dict = issubclass(cls, dict)
+        suits = own.kind is Kind.CONTAINER and is_mapping(own.thing) == is_dict
         had = dict(entries(own.thing)) if suits else {}
         parts = {}
         for i, part in enumerate(entry["parts"]):
             key: Any = i
-            if issubclass(cls, dict):
+            if is_dict:
                 key, part = _spelled_out(part)["parts"]
                 key = {str(k): k for k in had}.get(key["named"], ABSENT) if "named" in key else self._alone(key)
             inner = _inner(own, key) if key in had else Place(own, None, key, ABSENT, Kind.PLAIN)
             parts[key] = ABSENT if key is ABSENT else self.restored(part, inner)
         lacking = any(x is ABSENT for x in parts.values())
         extra = {key: x for key, x in had.items() if key not in parts and not _is_data(_inner(own, key))}
-        if (lacking and not (suits and issubclass(cls, dict) and ABSENT not in parts)) or (
-            extra and not issubclass(cls, dict)
-        ):
+        if (lacking and not (suits and is_dict and ABSENT not in parts)) or (extra and not is_dict):
             if _has_data(entry) and own.thing is not ABSENT and not _in_a_part(own):  # an absence will show
                 raise _mismatch(own, "must hold the same functions and objects as it did, to take the file's numbers")
             return own.thing
@@ -177,7 +176,7 @@ class Restorer:
             return deque(parts.values(), entry["maxlen"])
         if suits and list(parts) == list(had) and all(x is had[key] for key, x in parts.items()):
             return own.thing
-        return _like(own.thing, cls(parts if issubclass(cls, dict) else parts.values()))
+        return _like(own.thing, cls(parts if is_dict else parts.values()))
 
 
 def _inner(place: Place, key: Any) -> Place:
@@ -204,9 +203,8 @@ def _like(own: Any, new: Any) -> Any:
             own[key] = x
         return own
     richer = hasattr(own, "maxlen") or len(getattr(own, "_fields", ())) > 0 or isinstance(own, list)
-    return (
-        rebuilt(own, list(new)) if richer and isinstance(own, type(new)) and type(new) in CONTAINERS.values() else new
-    )
+    suits = isinstance(own, type(new)) and type(new) in CONTAINERS.values()
+    return rebuilt(own, list(new)) if richer and suits else new
 
 
 def _spelled_out(entry: Entry) -> Entry:

@@ -18,7 +18,7 @@ def taken_apart(x: Any) -> dict[str, Any]:
     try:
         parts = _parts(x)
         twin = put_together(parts)
-        if (twin.equals(x) and type(twin) is type(x)) or (_is_index(x) and twin.equals(x)):
+        if twin.equals(x) and (type(twin) is type(x) or _is_index(x)):
             return parts
     except (TypeError, ValueError, AttributeError):
         pass
@@ -46,9 +46,8 @@ def put_together(parts: dict[str, Any]) -> Any:
 
     def column(part: dict[str, Any]) -> Any:
         if "codes" in part:
-            return pd.Series(
-                pd.Categorical.from_codes(part["codes"], put_together(part["categories"]), part["ordered"])
-            )
+            categories = put_together(part["categories"])
+            return pd.Series(pd.Categorical.from_codes(part["codes"], categories, part["ordered"]))
         return pd.Series(part["numbers"], dtype=part["dtype"])
 
     if "levels" in parts:
@@ -56,9 +55,7 @@ def put_together(parts: dict[str, Any]) -> Any:
         return pd.MultiIndex.from_arrays(levels) if levels[1:] else levels[0]
     index = put_together(parts["index"])
     if "column" in parts:
-        series = column(parts["column"]).set_axis(index)
-        series.name = parts["name"]
-        return series
+        return pd.Series(column(parts["column"]).set_axis(index), name=parts["name"])
     table = pd.DataFrame(dict(enumerate(map(column, parts["columns"]))), index=range(len(index)))
     return table.set_axis(index).set_axis(put_together(parts["labels"]), axis=1)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -39,11 +38,9 @@ def culprit(out: Value, order: int) -> tuple[list[str], bool]:
 
 def passes_nearby(problem: Problem) -> bool:
     """Kinks can cancel, as in relu(x) − relu(−x) at 0. Then the trouble ends a small step away."""
-    with ExitStack() as stack:
-        for x in problem.leaves.values():
-            here = uncopied(x)
-            nudge = problem.rng.uniform(1e-4, 2e-4, x.shape)[()] * (np.abs(here) + (here == 0))
-            stack.enter_context(swapped({x: here + nudge}))
+    here = {x: uncopied(x) for x in problem.leaves.values()}
+    nudges = {x: problem.rng.uniform(1e-4, 2e-4, x.shape)[()] * (np.abs(at) + (at == 0)) for x, at in here.items()}
+    with swapped({x: at + nudges[x] for x, at in here.items()}):
         return all(finding.verdict.kind != "wrong" for finding in replace(problem).findings())
 
 

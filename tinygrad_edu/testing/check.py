@@ -64,10 +64,8 @@ class Report:
 
     def __str__(self) -> str:
         text = f"{self.agreed} {'slope agrees' if self.agreed == 1 else 'slopes agree'} with finite differences"
-        for places, reason in (
-            (self.kinks, "on a kink, where no one slope is right"),
-            (self.lost, "lost in the output's rounding, and cannot be judged"),
-        ):
+        kink, lost = "on a kink, where no one slope is right", "lost in the output's rounding, and cannot be judged"
+        for places, reason in ((self.kinks, kink), (self.lost, lost)):
             if places:
                 text += f"; {len(places)} {reason}: {', '.join(places[:3])}{', ...' if len(places) > 3 else ''}"
         return text
@@ -102,7 +100,7 @@ def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int, grad: Any 
         leaves: dict[str, Value] = {}
         for module in modules:
             for path, parameter in module.named_parameters():
-                stack.enter_context(_in_float64(parameter))
+                _widen(parameter, stack)
                 if parameter.requires_grad:
                     leaves[path if path not in leaves else f"{path} ({len(leaves)})"] = parameter
         arguments = _arguments(args, leaves, stack)
@@ -173,9 +171,8 @@ def _judged_by_hand(problem: by_hand.HandProblem) -> Report:
     report = Report()
     for name, x in problem.leaves.items():
         if (gradient := problem.claimed[x]).shape != x.shape:
-            raise GradientError(
-                f"Your gradient for {name} has shape {gradient.shape}, but must have its shape, {x.shape}."
-            )
+            shapes = f"has shape {gradient.shape}, but must have its shape, {x.shape}"
+            raise GradientError(f"Your gradient for {name} {shapes}.")
         if not np.isfinite(gradient).all():
             raise GradientError(f"Your gradient for {name} is not finite.")
     for finding in problem.findings():
@@ -203,7 +200,7 @@ def _arguments(args: tuple[Any, ...], leaves: dict[str, Value], stack: ExitStack
         if not isinstance(x, Value):
             x = Value(as_float(x, what=name))
         if x.requires_grad and x.op is None:  # vary the leaf itself, for f may reach it by way of a model
-            leaf = stack.enter_context(_in_float64(x))
+            leaf = _widen(x, stack)
         else:
             leaf = Value(snapshot(x), x.label, requires_grad=x.requires_grad, dtype=np.float64)
         if leaf.requires_grad:
@@ -251,8 +248,7 @@ def with_notes(error: Exception) -> str:
     return "\n".join([str(error), *getattr(error, "__notes__", [])])
 
 
-@contextmanager
-def _in_float64(x: Value) -> Iterator[Value]:
-    """For a block, x holds a float64 copy of its numbers and no gradient."""
-    with swapped({x: as_float(snapshot(x), np.float64)}):
-        yield x
+def _widen(x: Value, stack: ExitStack) -> Value:
+    """Until the stack unwinds, x holds a float64 copy of its numbers and no gradient."""
+    stack.enter_context(swapped({x: as_float(snapshot(x), np.float64)}))
+    return x

@@ -85,7 +85,7 @@ class Probe:
         else:  # an object or a function, with weights in its attributes, its closure or its globals
             places = [place for place in reachable({"model": model}) if place.is_parameter and not place.first]
             self.paths = {x.thing: x.path.removeprefix("model.") for x in places if x.thing.requires_grad}
-        if not (self.paths or isinstance(model, Module)):
+        if not (isinstance(model, Module) or (self.paths and callable(model))):
             raise TypeError(f"give an nn.Module, or a callable that holds Values, but got {type(model).__name__}")
         self._modules = [model] if isinstance(model, Module) else [x for x in parts if isinstance(x, Module)]
         self.rewind = Snapshot.of([*parts, generator(), *global_generators()], but=self.paths).restore
@@ -110,8 +110,6 @@ class Probe:
 
 def prepared(model: Any, X: Any, y: Any, most: int = ROWS) -> tuple[Array, Array]:
     """A sample of the rows, as `fit` would pass them to the model."""
-    if not callable(model):
-        raise TypeError(f"give an nn.Module, or a callable that holds Values, but got {type(model).__name__}")
     check_columns(fitted.columns(model) if isinstance(model, Module) else (), X, "X")
     X, y = shaped(model, dataset(X, y))
     rows = np.sort(np.random.default_rng(0).choice(len(X), min(len(X), most), replace=False))

@@ -51,23 +51,12 @@ def _layers(run: Run, nodes: list[Value]) -> Iterator[Units]:
 
 def unreached(run: Run, optimizer: Optimizer | None) -> Found:
     trainable = [p for p in run.paths if p.requires_grad]
-    live = sloped(run.loss)
     held = set(optimizer.params if optimizer else trainable)
-    for missed, reason in (
-        (
-            [p for p in trainable if p not in run.gradients],
-            "get no gradient. Use them in forward, with no .data or .detach() on the way to the loss, or freeze them",
-        ),
-        (
-            [p for p in trainable if p not in live],
-            "reach the loss only through a step, whose slope is 0. Use a sigmoid",
-        ),
-        (
-            [p for p in trainable if p not in held],
-            "are not in the optimizer. Make it from model.parameters(), or freeze them",
-        ),
-    ):
-        if missed:
+    no_way = "get no gradient. Use them in forward, with no .data or .detach() on the way to the loss, or freeze them"
+    no_slope = "reach the loss only through a step, whose slope is 0. Use a sigmoid"
+    not_held = "are not in the optimizer. Make it from model.parameters(), or freeze them"
+    for found, reason in ((run.gradients, no_way), (sloped(run.loss), no_slope), (held, not_held)):
+        if missed := [p for p in trainable if p not in found]:
             names = ", ".join(run.paths[p] for p in missed[:4]) + (", ..." if missed[4:] else "")
             yield "unreached", run.paths[missed[0]], f"{len(missed)} of {len(trainable)} parameters ({names}) {reason}."
     if not trainable:
@@ -89,15 +78,10 @@ def unscaled(run: Run, y: Array) -> Found:
                 if typical > 30 or 0 < typical < 3e-3:
                     span = f"X runs from {numbers.min():.3g} to {numbers.max():.3g}, but weights expect about 1"
                     yield "unscaled", "X", f"{span}. Standardise: (X - X.mean(0)) / X.std(0), or for pixels X / 255."
-    if (
-        getattr(run.out, "size", 0) == y.size
-        and (size := np.abs(y).mean()) > 100 + 10 * np.abs(uncopied(run.out)).mean()
-    ):
-        yield (
-            "unscaled",
-            "y",
-            f"The targets are about {size:.3g}, far beyond the outputs. Use (y - y.mean()) / y.std().",
-        )
+    size = np.abs(y).mean()
+    if getattr(run.out, "size", 0) == y.size and size > 100 + 10 * np.abs(uncopied(run.out)).mean():
+        message = f"The targets are about {size:.3g}, far beyond the outputs."
+        yield "unscaled", "y", f"{message} Use (y - y.mean()) / y.std()."
 
 
 def out_of_reach(run: Run, y: Array) -> Found:

@@ -109,15 +109,10 @@ class Trainer:
 
     def _train_mode(self) -> None:
         """Switch dropout on, except in a part that is frozen and in eval mode: that is how it is to be used."""
-        resting = self.model.named_modules() if not all(p.requires_grad for p in self.model.parameters()) else []
-        kept = [
-            inner
-            for _, part in resting
-            if part not in self._were_training and not part.requires_grad and self._has_weights(part)
-            for _, inner in part.named_modules()
-        ]
+        parts = [] if all(p.requires_grad for p in self.model.parameters()) else self.model.named_modules()
+        resting = [x for _, x in parts if not (x in self._were_training or x.requires_grad) and self._has_weights(x)]
         self.model.train()
-        for module in kept:
+        for _, module in (inner for part in resting for inner in part.named_modules()):
             module.training = module in self._were_training
 
     def _has_weights(self, part: Module) -> bool:

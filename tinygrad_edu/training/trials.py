@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from contextlib import suppress
 
 import numpy as np
 
@@ -38,10 +39,8 @@ def batch_mixing(probe: Probe) -> Found:
             runs.append(Run(probe.paths, out, out.sum(), len(X)))
     for other in runs[1:]:
         if change := _change(runs[0].out, other.out):
-            pairs = zip(runs[0].nodes, other.nodes)
-            node = next(
-                (a for a, b in pairs if a.shape == b.shape and a.shape[:1] == (len(X),) and _change(a, b)), None
-            )
+            pairs = [(a, b) for a, b in zip(runs[0].nodes, other.nodes) if a.shape == b.shape]
+            node = next((a for a, b in pairs if a.shape[:1] == (len(X),) and _change(a, b)), None)
             start = f", starting at {node.op.name}" if node is not None and node.op else ""
             message = f"The output for one row moves by {change:.2g} when only the other rows change{start}."
             advice = "Look for a softmax, sum or mean over axis 0, or a reshape that should be a transpose."
@@ -65,19 +64,15 @@ def rate(probe: Probe, optimizer: Optimizer, start: float, chance: float, may_be
         for factor in (10, 100, 1000, 10_000):
             if (lower := _curve(probe, optimizer, 1 / factor))[-1] < min(start, late) and max(lower) < 2 * level:
                 break
-        message = (
-            f"{evidence} up to {max(curve):.3g}. It is too high: at {lr / factor:g} the loss ends at {lower[-1]:.3g}."
-        )
-        yield "rate", "the optimizer", message
+        verdict = f"It is too high: at {lr / factor:g} the loss ends at {lower[-1]:.3g}."
+        yield "rate", "the optimizer", f"{evidence} up to {max(curve):.3g}. {verdict}"
     elif may_be_low and abs(fall := start - curve[-1]) < 1e-3 * abs(start):
         if not lr:
             yield "rate", "the optimizer", "The learning rate is 0, so nothing moves. Try 0.01."
         for factor in (100, 10_000, 10**6) if lr else ():
             if start - (end := _curve(probe, optimizer, factor)[-1]) > max(30 * fall, 0.01 * abs(start)) and lr < 0.01:
-                message = (
-                    f"{evidence} down by only {fall:.2g}. It is too low: at {lr * factor:g} it falls to {end:.3g}."
-                )
-                yield "rate", "the optimizer", message
+                verdict = f"It is too low: at {lr * factor:g} it falls to {end:.3g}."
+                yield "rate", "the optimizer", f"{evidence} down by only {fall:.2g}. {verdict}"
                 return
 
 
@@ -86,20 +81,15 @@ def _curve(probe: Probe, optimizer: Optimizer, factor: float) -> list[float]:
     twin, curve = copy.deepcopy(optimizer), []
     twin.lr *= factor
     pairs = list(zip(optimizer.params, twin.params))
-    for _ in range(STEPS + 1):
-        try:
+    with suppress(NonFiniteError):
+        for _ in range(STEPS + 1):
             with swapped({p: snapshot(own) for p, own in pairs}):
                 run = probe.run()
-        except NonFiniteError:
-            break
-        if not math.isfinite(loss := run.loss.item()):
-            break
-        curve.append(loss)
-        twin.zero_grad()
-        for p, own in pairs:
-            own.grad = run.gradients.get(p)
-        try:
+            if not math.isfinite(loss := run.loss.item()):
+                break
+            curve.append(loss)
+            twin.zero_grad()
+            for p, own in pairs:
+                own.grad = run.gradients.get(p)
             twin.step()
-        except NonFiniteError:
-            break
     return curve[1:] + [math.inf] * (STEPS + 1 - len(curve))

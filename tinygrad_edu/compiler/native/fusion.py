@@ -48,11 +48,8 @@ class Schedule:
             return False
         target, value = node.args
         root, probe = self.layout(value)
-        whole = (
-            probe.flags.c_contiguous
-            and self.arrays.place(value)[1] == 0
-            and probe.size == np.size(root.example) == np.size(target.example)
-        )
+        same_size = probe.size == np.size(root.example) == np.size(target.example)
+        whole = same_size and probe.flags.c_contiguous and self.arrays.place(value)[1] == 0
         if target.function or root.function not in (np.matmul, blank) or root in self.moved or not whole:
             return False
         return value.dtype == target.dtype and self.moved.setdefault(root, target) is target

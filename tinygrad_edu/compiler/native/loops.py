@@ -39,13 +39,9 @@ class LoopWriter:
         # Reductions along the innermost axis stay in registers.
         sums = [node for node in loop.body if node.function is accumulate and not _is_indexed(node)]
         self.sums = [node for node in sums if not self.strides[node.args[0]][-1]]
-        self._free_axes = [
-            axis
-            for axis, size in enumerate(self.sizes)
-            if size > 1 and all(_is_apart(self.sizes, self.strides[node.args[0]], axis) for node in sums)
-        ]
-        if any(node.function is report or (node.function is accumulate and _is_indexed(node)) for node in own):
-            self._free_axes = []
+        is_serial = any(node.function is report or (node.function is accumulate and _is_indexed(node)) for node in own)
+        axes = [] if is_serial else [axis for axis, size in enumerate(self.sizes) if size > 1]
+        self._free_axes = [i for i in axes if all(_is_apart(self.sizes, self.strides[x.args[0]], i) for x in sums)]
 
     def written(self, may_share: bool) -> Kernel:
         k, split = self.kernel, self._free_axes[0] if may_share and self._free_axes else None

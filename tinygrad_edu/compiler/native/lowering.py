@@ -20,6 +20,8 @@ from .arrays import VIEWS, Arrays, accumulate, unsupported
 from .indexing import indexing
 from .multiplying import product, window_product
 
+_OVER_TRUTHS: dict[Any, np.ufunc] = {np.count_nonzero: np.add, np.all: np.logical_and, np.any: np.logical_or}
+
 
 def lowered(program: Program) -> Arrays:
     """Rewrite the program in place."""
@@ -61,11 +63,8 @@ def _lowered(arrays: Arrays, node: Node) -> Node | Symbol | None:
         return _reduced(arrays, function.__self__, args[0], axis, node.dtype, initial).reshape(node.shape)
     if function in (np.exp, np.tanh) and not node.keywords and node.dtype.kind == "f":
         return _exponential(arrays, function, args[0].astype(node.dtype))
-    if function is np.count_nonzero and len(args) == 1 and not node.keywords:
-        return arrays.reduced(np.add, args[0] != 0, None, np.dtype(int)).reshape(())
-    if function in (np.all, np.any) and len(args) == 1 and not node.keywords:
-        ufunc = np.logical_and if function is np.all else np.logical_or
-        return arrays.reduced(ufunc, args[0] != 0, None, node.dtype).reshape(())
+    if function in _OVER_TRUTHS and len(args) == 1 and not node.keywords:
+        return arrays.reduced(_OVER_TRUTHS[function], args[0] != 0, None, node.dtype).reshape(())
     if function is require_finite:
         return arrays.program.effect(require, abs(arrays.symbol(args[0])) < math.inf)
     if function in (None, np.where, astype, *VIEWS, *EFFECTS) or is_elementwise(node):

@@ -42,9 +42,8 @@ class ProductWriter:
                 strides = [self.arrays.strides(x, stack + x.shape[-2:])[axis] for x in matrices]
                 pointers = [k.moved(x, self.dtype, (i, stride)) for x, stride in zip(pointers, strides)]
             self.a, self.b, self.out = pointers
-            {"rows": self._by_rows, "dots": self._by_dots, "blas": self._by_blas}[self.method](
-                may_share and not k.is_shared
-            )
+            write = {"rows": self._by_rows, "dots": self._by_dots, "blas": self._by_blas}[self.method]
+            write(may_share and not k.is_shared)
         return k
 
     def _plus(self, index: Any, more: int) -> Any:
@@ -55,10 +54,8 @@ class ProductWriter:
         k, inside = self.kernel, self.k
         for size, stride in axes:
             p, inside = loops.enter_context(k.loop(size, sums)), inside // size
-            a, bs = (
-                k.moved(a, self.dtype, (p, inside * self.a_across)),
-                [k.moved(b, self.dtype, (p, stride)) for b in bs],
-            )
+            a = k.moved(a, self.dtype, (p, inside * self.a_across))
+            bs = [k.moved(b, self.dtype, (p, stride)) for b in bs]
         return a, bs
 
     def _by_rows(self, shared: bool) -> None:

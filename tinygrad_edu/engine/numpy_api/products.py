@@ -41,9 +41,7 @@ def einsum(*operands: Any, optimize: Any = False) -> Any:
 def _plan(subscripts: str, shapes: tuple[tuple[int, ...], ...]) -> tuple[list[Labels], Labels, list[Any]]:
     """The labels of each input and of the output, and the order. The axes under "..." are numbered from the right."""
     try:
-        path = np.einsum_path(
-            subscripts, *(np.broadcast_to(0.0, shape) for shape in shapes), optimize=("greedy", 2**60)
-        )
+        path = np.einsum_path(subscripts, *(np.broadcast_to(0.0, x) for x in shapes), optimize=("greedy", 2**60))
     except ValueError as error:
         raise ValueError(f"einsum cannot take {subscripts!r} with shapes {list(shapes)}: {error}") from None
     left, arrow, right = subscripts.partition("->")

@@ -56,9 +56,9 @@ def _is_branch(x: Any) -> bool:
 
 
 def _is_more_than_a_number(x: Any) -> bool:
-    return type(x) is not float and (
-        bool(getattr(x, "ndim", 0)) if isinstance(x, Operand) else isinstance(x, np.ndarray) or _is_branch(x)
-    )
+    if isinstance(x, Operand):
+        return bool(getattr(x, "ndim", 0))
+    return type(x) is not float and (isinstance(x, np.ndarray) or _is_branch(x))
 
 
 def _keys(x: Any) -> Any:

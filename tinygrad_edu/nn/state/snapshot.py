@@ -74,11 +74,7 @@ class Layout:
     def changes(self) -> Iterator[Change]:
         for (place, container), before in zip(self._containers, self._held):
             keys = _differing(container, before)
-            if (
-                keys
-                and not is_mapping(container)
-                and not all(key in place.inside and key < len(container) for key in keys)
-            ):
+            if not (is_mapping(container) or all(key in place.inside and key < len(container) for key in keys)):
                 yield Change(place.path, None, False)
             else:
                 yield from (Change(f"{place.path}.{key}".lstrip("."), place.inside.get(key), False) for key in keys)

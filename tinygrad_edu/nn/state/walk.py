@@ -110,7 +110,8 @@ def _walk(model: Any, open_more: Callable[[Place], list[Container]] | None, clos
         if waiting:
             place = waiting.pop()
             places.append(place)
-            if (first := seen.setdefault(id(place.thing), place)) is not place and not _is_scalar(place.thing):
+            first = seen.setdefault(id(place.thing), place)
+            if first is not place and not isinstance(place.thing, np.generic):
                 place.first = first
                 continue
             if place.kind in _BEHIND and id(place.thing) in closed:
@@ -144,10 +145,6 @@ def _opened(place: Place) -> list[Place]:
                 if not mapping and (kind is VALUE or kind is MODULE) and isinstance(container, (set, frozenset)):
                     raise TypeError(f"{place.path} is a set, so its parameters would have no order; use a list")
     return found
-
-
-def _is_scalar(x: Any) -> bool:
-    return isinstance(x, np.generic)
 
 
 def by_path(places: list[Place], what: str) -> Mapping[str, Place]:
