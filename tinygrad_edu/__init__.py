@@ -13,29 +13,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import losses, metrics, nn, optim
-from .engine import (
-    CompileError,
-    NonFiniteError,
-    Op,
-    Value,
-    concatenate,
-    grad,
-    hessian,
-    jacobian,
-    jvp,
-    maximum,
-    minimum,
-    no_grad,
-    normal,
-    seed,
-    stack,
-    uniform,
-    value_and_grad,
-    vjp,
-    where,
-)
+from .engine import CompileError, NonFiniteError, Op, Value, concatenate, maximum, minimum, no_grad, stack, where
 from .engine.mistakes import hints
 from .engine.ownership import COMPILING
+from .engine.random import normal, seed, uniform
+from .engine.transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
     from . import estimators as estimators
@@ -46,60 +28,19 @@ if TYPE_CHECKING:
     from .viz import Homework, Monitor, draw, explain
 
 __version__ = "0.4.0"
-__all__ = [
-    "CompileError",
-    "Diagnosis",
-    "History",
-    "Homework",
-    "Monitor",
-    "NonFiniteError",
-    "Op",
-    "Value",
-    "batches",
-    "compile_step",
-    "concatenate",
-    "diagnose",
-    "draw",
-    "explain",
-    "fit",
-    "grad",
-    "hessian",
-    "jacobian",
-    "jvp",
-    "load",
-    "losses",
-    "maximum",
-    "metrics",
-    "minimum",
-    "nn",
-    "no_grad",
-    "normal",
-    "optim",
-    "save",
-    "seed",
-    "stack",
-    "testing",
-    "uniform",
-    "value_and_grad",
-    "viz",
-    "vjp",
-    "where",
-]
+__all__ = ["CompileError", "NonFiniteError", "Op", "Value", "no_grad"]
+__all__ += ["concatenate", "maximum", "minimum", "normal", "seed", "stack", "uniform", "where"]
+__all__ += ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"]
+__all__ += ["Diagnosis", "History", "batches", "compile_step", "diagnose", "fit", "load", "save"]
+__all__ += ["Homework", "Monitor", "draw", "explain"]
+__all__ += ["losses", "metrics", "nn", "optim", "testing", "viz"]
 
 _ON_FIRST_USE = {
-    "compile_step": "compiler",
-    "fit": "training",
-    "batches": "training",
-    "History": "training",
-    "diagnose": "training",
-    "Diagnosis": "training",
-    "save": "storage",
-    "load": "storage",
-    "draw": "viz",
-    "explain": "viz",
-    "Homework": "viz",
-    "Monitor": "viz",
+    **dict.fromkeys(("fit", "batches", "History", "diagnose", "Diagnosis"), "training"),
+    **dict.fromkeys(("save", "load"), "storage"),
+    **dict.fromkeys(("draw", "explain", "Homework", "Monitor"), "viz"),
     **{package: package for package in ("viz", "testing", "estimators")},
+    "compile_step": "compiler",
 }
 
 

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Op, Value, ops
+from .engine import Op, Value, numbers_of, ops
 from .engine.arrays import as_numbers, as_text
 from .engine.graph import behind_rearranging
-from .engine.value import numbers_of
 from .nn.data import check_rows
 
 __all__ = ["accuracy", "confusion_matrix"]

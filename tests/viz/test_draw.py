@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 import tinygrad_edu as tg
 from tinygrad_edu import Op, Value, losses, nn, viz
 from tinygrad_edu.testing import strategies
-from tinygrad_edu.viz.drawing import NEGATIVE, POSITIVE, printable
+from tinygrad_edu.viz.console import printable
+from tinygrad_edu.viz.drawing import NEGATIVE, POSITIVE
 from tinygrad_edu.viz.numerals import number
 
 SVG = "{http://www.w3.org/2000/svg}"

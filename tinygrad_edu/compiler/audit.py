@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from ..engine import Value
-from ..engine.graph import ancestry, is_result
+from ..engine import Value, ancestry, is_result
 from ..engine.parameters import is_optimized, registered_at
 from ..nn import Module
 from ..nn.state.walk import walk

@@ -7,12 +7,10 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from .. import nn, optim
-from ..engine import Op, Value
-from ..engine.graph import clock
+from ..engine import Op, Value, clock
 from ..engine.mistakes.all_pairs import Prediction
 from ..nn.builtin import is_builtin
-from ..nn.state.kinds import Kind
-from ..nn.state.walk import Place, walk
+from ..nn.state import Kind, Place, walk
 from .audit import audit, reachable_tensors, refuse_flat
 from .watch import Route, Watch
 

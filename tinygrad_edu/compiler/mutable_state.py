@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import CompileError, Value
+from ..engine import CompileError, Symbol, Value, constant, numbers_of
 from ..engine.ownership import held_gradient, set_gradients
-from ..engine.symbols import Symbol
-from ..engine.value import constant, numbers_of
 from ..nn.state.state_dict import as_constant
 from ..nn.state.walk import Place
 from .program import Program

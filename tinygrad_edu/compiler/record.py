@@ -10,11 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import CompileError, Value
+from ..engine import CompileError, Value, ancestry, as_computed, quiet, tracking
 from ..engine.backward import backpropagate, first_gradient
-from ..engine.fast_numpy import quiet
-from ..engine.grad_mode import tracking
-from ..engine.graph import ancestry, as_computed
 from ..engine.ownership import COMPILING, peek, swapped, uncopied
 from ..engine.symbols import Node, Symbol, rehearsal
 from ..optim import Optimizer

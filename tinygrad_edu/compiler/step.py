@@ -8,10 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..engine import CompileError, NonFiniteError, Value, validate
-from ..engine.arrays import as_numbers
-from ..engine.fast_numpy import quiet
-from ..engine.grad_mode import tracking
+from ..engine import CompileError, NonFiniteError, Value, as_numbers, quiet, tracking, validate
 from ..engine.ownership import COMPILING, Loan
 from ..nn import Module
 from ..nn.data import check_columns, check_rows

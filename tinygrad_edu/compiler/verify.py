@@ -12,14 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import CompileError
-from ..engine.grad_mode import tracking
-from ..engine.ownership import snapshot
+from ..engine import CompileError, numbers_of, snapshot, tracking
 from ..engine.symbols import rehearsal
-from ..engine.value import numbers_of
 from ..nn.builtin import is_builtin
-from ..nn.state.kinds import global_generators
-from ..nn.state.snapshot import Change, Layout, Snapshot
+from ..nn.state.snapshot import Change, Layout, Snapshot, global_generators
 from .job import Job
 from .program import Program, report
 from .simplify import fingerprints

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..engine import Value
-from ..nn.state.kinds import Kind, entries, kind_of
+from ..nn.state import Kind, Place, entries, kind_of
 from ..nn.state.snapshot import Layout, Roots, Snapshot
-from ..nn.state.walk import Place
 from .reachable import reachable
 
 Route = tuple[Any, ...]

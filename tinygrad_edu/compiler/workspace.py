@@ -7,8 +7,7 @@ from operator import attrgetter, is_
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.graph import clock
+from ..engine import Value, clock
 from ..engine.ownership import Loan, has_writer, lend, set_gradients, snapshot, uncopied
 from ..optim import Optimizer
 from .buffers import aligned_zeros

@@ -14,36 +14,21 @@ A first reading can skip the rest:
 - `arrays.py`, `validate.py`: converting and checking input. `fast_numpy.py`: quicker routes to NumPy's results.
 - `ownership.py`: who may write to a Value's arrays. `parameters.py`: which leaves a model or an optimizer holds.
 - `mistakes/`: a file for each slip that is refused.
+
+The names below are those that the packages above need most.
 """
 
-from .grad_mode import no_grad
+from .arrays import Array, Data, Numbers, as_float, as_numbers
+from .backward import backpropagate
+from .dispatch import has_values
+from .fast_numpy import quiet
+from .grad_mode import no_grad, tracking
+from .graph import ancestry, as_computed, clock, is_result, notes
 from .methods import maximum, minimum, where
 from .mistakes.non_finite import NonFiniteError
 from .op import Op
-from .random import normal, seed, uniform
+from .ownership import held_gradient, peek, snapshot, swapped, uncopied
+from .random import generator, uniform
 from .shaping import concatenate, stack
-from .symbols import CompileError
-from .transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
-from .value import Value
-
-__all__ = [
-    "CompileError",
-    "NonFiniteError",
-    "Op",
-    "Value",
-    "concatenate",
-    "grad",
-    "hessian",
-    "jacobian",
-    "jvp",
-    "maximum",
-    "minimum",
-    "no_grad",
-    "normal",
-    "seed",
-    "stack",
-    "uniform",
-    "value_and_grad",
-    "vjp",
-    "where",
-]
+from .symbols import CompileError, Node, Symbol, holds
+from .value import Value, as_value, constant, numbers_of

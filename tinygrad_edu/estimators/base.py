@@ -15,8 +15,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import nn
-from ..engine import Value, validate
-from ..engine.arrays import as_float
+from ..engine import Value, as_float, validate
 from ..engine.random import generator, was_seeded_after_numpy
 from ..optim import Optimizer
 from ..training import History

@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value, validate
+from ..engine import NonFiniteError, Value, as_value, holds, uncopied, validate
 from ..engine.ops import sigmoid, softmax
-from ..engine.ownership import uncopied
-from ..engine.symbols import holds
-from ..engine.value import as_value
 from . import ops
 from .class_weights import weighted_cross_entropy
 from .logits import Bypassed, logits_behind

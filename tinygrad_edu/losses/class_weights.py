@@ -6,12 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, validate, where
-from ..engine.arrays import as_float, as_numbers
-from ..engine.ownership import uncopied
+from ..engine import Value, as_float, as_numbers, holds, numbers_of, uncopied, validate, where
 from ..engine.shaping import take
-from ..engine.symbols import holds
-from ..engine.value import numbers_of
 from . import ops
 from .targets import classes
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..engine import Op, Value
-from ..engine.arrays import Array
+from ..engine import Array, Op, Value, uncopied
 from ..engine.backward import backpropagate, unbroadcast
 from ..engine.graph import behind_rearranging, notes
-from ..engine.ownership import uncopied
 from ..engine.transforms.higher_order import as_it_was
 from ..nn.module import Call
 from . import ops

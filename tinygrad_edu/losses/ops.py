@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Op, Value, validate
-from ..engine.arrays import Array
+from ..engine import Array, Op, Value, validate
 from ..engine.fast_numpy import positive_part, quiet, summed
 from ..engine.ops import balanced, corrected, log_softmax, op, sigmoid, softmax
 from ..engine.symbols import spelled

@@ -6,12 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
+from ..engine import Value, as_value, constant, has_values, holds, uncopied
 from ..engine.arrays import Array, are_counts_below, as_numbers, position
-from ..engine.dispatch import has_values
-from ..engine.ownership import uncopied
-from ..engine.symbols import holds
-from ..engine.value import as_value, constant
 
 
 def pair(name: str, prediction: Any, target: Any) -> tuple[Value, Value]:

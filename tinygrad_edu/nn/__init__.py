@@ -10,24 +10,8 @@ from .module import Module
 from .normalisation import BatchNorm, LayerNorm
 from .perceptron import Perceptron
 
-__all__ = [
-    "MLP",
-    "AvgPool2d",
-    "BatchNorm",
-    "Conv1d",
-    "Conv2d",
-    "ConvTranspose2d",
-    "Dropout",
-    "Embedding",
-    "Flatten",
-    "Layer",
-    "LayerNorm",
-    "MaxPool2d",
-    "Module",
-    "Neuron",
-    "Perceptron",
-    "Sequential",
-]
+__all__ = ["MLP", "Dropout", "Embedding", "Layer", "Module", "Neuron", "Perceptron", "Sequential"]
+__all__ += ["AvgPool2d", "BatchNorm", "Conv1d", "Conv2d", "ConvTranspose2d", "Flatten", "LayerNorm", "MaxPool2d"]
 
 if not TYPE_CHECKING:
 

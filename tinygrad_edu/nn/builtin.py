@@ -5,8 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any, ClassVar
 
-from ..engine import Value
-from ..engine.arrays import Data
+from ..engine import Data, Value
 from .misspelt_settings import refuse_misspelt
 from .module import Module
 

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Op, Value, validate
-from ..engine.arrays import Data
-from ..engine.random import generator
+from ..engine import Data, Op, Value, generator, validate
 from ..engine.value import as_value, forward
 from . import ops
 from .activations import Activation, activate, activation_name, checked_activation, refuse_lone_softmax

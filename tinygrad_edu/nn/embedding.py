@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, validate
+from ..engine import Value, generator, holds, numbers_of, validate
 from ..engine.arrays import Data, are_counts_below, as_numbers
-from ..engine.random import generator
-from ..engine.symbols import holds
-from ..engine.value import numbers_of
 from .builtin import BuiltinLayer
 
 

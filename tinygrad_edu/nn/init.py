@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import validate
-from ..engine.arrays import as_float
+from ..engine import as_float, validate
 
 Shape = tuple[int, ...]  # the last two are the inputs and the outputs; a convolution's kernel comes first
 Init = str | Callable[[Shape, Any], Any] | None

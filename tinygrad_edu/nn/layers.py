@@ -8,12 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..engine import Value, concatenate, ops, uniform, validate
-from ..engine.arrays import Data
+from ..engine import Data, Value, concatenate, generator, ops, uncopied, uniform, validate
 from ..engine.dispatch import is_list_with_values
 from ..engine.grad_mode import is_tracking
-from ..engine.ownership import uncopied
-from ..engine.random import generator
 from ..engine.value import as_value, constant, forward
 from .activations import Activation, activate, activation_name, checked_activation, refuse_lone_softmax
 from .builtin import BuiltinLayer, is_builtin

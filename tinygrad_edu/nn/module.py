@@ -13,16 +13,13 @@ from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 
-from ..engine import Value, no_grad, shaping
-from ..engine.arrays import Data, Numbers, as_numbers
+from ..engine import Data, Numbers, Value, as_numbers, clock, no_grad, notes, numbers_of, shaping
 from ..engine.dispatch import is_list_with_values
-from ..engine.graph import clock, notes
 from ..engine.mistakes.lost_updates import depends_on_no_other
 from ..engine.ownership import clear_gradients
 from ..engine.parameters import register, registered_at
-from ..engine.value import numbers_of
 from .data import check_columns, in_blocks, table
-from .state import walk
+from .state import modules, parameters, walk
 from .state.kinds import ModuleBase, package
 from .state.state_dict import Carried, is_builtin_field, load_state_dict, state_dict
 
@@ -88,7 +85,7 @@ class _Checked(ABCMeta):
         if package(cls) != "tinygrad_edu":  # what it is given later, as by `self.last = h`, another may not have yet
             vars(module)["_declared"] = tuple(name for name, x in vars(module).items() if x is not None)
         register(x for base in cls.__mro__ for x in vars(base).values() if isinstance(x, Value) and x.op is None)
-        for place in walk.walk(module):
+        for place in walk(module):
             if place.is_parameter:
                 register([place.thing])
             if isinstance(part := place.thing, Value) and part.op is not None and part.requires_grad:
@@ -186,7 +183,7 @@ class Module(ModuleBase, metaclass=_Checked):
         >>> [path for path, p in nn.MLP(2, [1]).named_parameters()]
         ['layers.0.weight', 'layers.0.bias']
         """
-        named = {path: place.thing for path, place in walk.parameters(walk.walk(self)).items()}
+        named = {path: place.thing for path, place in parameters(walk(self)).items()}
         register(named.values())
         return list(named.items())
 
@@ -206,7 +203,7 @@ class Module(ModuleBase, metaclass=_Checked):
         >>> nn.Sequential(nn.Dropout()).named_modules()[1]
         ('layers.0', Dropout(0.5))
         """
-        return [(place.path, place.thing) for place in walk.modules(walk.walk(self))]
+        return [(place.path, place.thing) for place in modules(walk(self))]
 
     def zero_grad(self) -> None:
         """Clear every parameter's gradient.
@@ -326,6 +323,6 @@ def _is_new_numbers_for(parameter: Value, new: Any) -> bool:
 
 def learned_parameters(module: Module) -> list[Value]:
     """Its parameters, frozen or not, without those that are constants by nature, such as a mask or a running mean."""
-    places = walk.parameters(walk.walk(module)).values()
+    places = parameters(walk(module)).values()
     register(place.thing for place in places)
     return [place.thing for place in places if registered_at(place.thing) or is_builtin_field(place)]

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, validate
-from ..engine.arrays import Data, Numbers
-from ..engine.ownership import uncopied
-from ..engine.value import as_value
+from ..engine import Data, Numbers, Value, as_value, uncopied, validate
 from .builtin import BuiltinLayer
 from .layers import samples
 from .ops import centre, mean_square

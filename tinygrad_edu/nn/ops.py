@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Op, ops, shaping
-from ..engine.arrays import Array
+from ..engine import Array, Op, ops, shaping
 from ..engine.fast_numpy import quiet, sum_of_squares
 from ..engine.ops import op
 from ..engine.symbols import shown_as

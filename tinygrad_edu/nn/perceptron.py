@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Value, no_grad, validate
+from ..engine import Value, generator, no_grad, validate
 from ..engine.arrays import Numbers, position
-from ..engine.random import generator
 from .builtin import BuiltinLayer
 from .data import check_columns, column_names, dataset, table
 from .layers import samples

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import shaping
-from ..engine.arrays import Array
+from ..engine import Array, shaping
 from ..engine.symbols import recordable
 
 Pair = tuple[int, int]

@@ -9,14 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Value, validate
+from ..engine import Symbol, Value, clock, quiet, validate
 from ..engine.arrays import Array, F, as_float
-from ..engine.fast_numpy import quiet
-from ..engine.graph import clock
 from ..engine.mistakes.stale_gradients import unused_gradients
 from ..engine.ownership import clear_gradients, held_gradient
 from ..engine.parameters import register
-from ..engine.symbols import Symbol
 from ..nn.misspelt_settings import refuse_misspelt
 from ..nn.state.state_dict import is_builtin_field
 from .bundle import Bundle, Memory, State, bundled

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.arrays import Array, as_float
+from ..engine import Array, Value, as_float
 from ..engine.ownership import assign, uncopied
 
 Memory = dict[str, Any]  # one parameter's state, by name

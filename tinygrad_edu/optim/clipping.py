@@ -7,11 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value, validate
-from ..engine.arrays import Array
-from ..engine.fast_numpy import quiet
+from ..engine import Array, NonFiniteError, Value, holds, quiet, validate
 from ..engine.ownership import held_gradient, set_gradients
-from ..engine.symbols import holds
 from .base import distinct
 
 

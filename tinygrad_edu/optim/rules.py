@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..engine import Value, validate
-from ..engine.arrays import Array
+from ..engine import Array, Value, validate
 from .base import Optimizer, elementwise
 from .bundle import State
 

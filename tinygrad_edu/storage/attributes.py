@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
+from ..engine import Value, peek
 from ..engine.arrays import as_text
 from ..engine.mistakes.checked_array import CheckedArray
-from ..engine.ownership import peek
 from ..nn import Module
-from ..nn.state.kinds import Kind, entries, generator_state, is_mapping, package
-from ..nn.state.walk import Place, walk
+from ..nn.state import Kind, Place, entries, is_mapping, package, walk
+from ..nn.state.snapshot import generator_state
 from . import digests, tables
 from .archive import ARRAY_KINDS, Unstorable
 

@@ -6,14 +6,12 @@ import os
 from collections.abc import Collection
 from typing import Any, TypeVar, overload
 
-from ..engine import Value, validate
-from ..engine.ownership import peek, uncopied
+from ..engine import Value, peek, uncopied, validate
 from ..nn import Module, fitted
 from ..nn.builtin import BUILTIN_LAYERS, BuiltinLayer, is_builtin
-from ..nn.state.kinds import Kind
+from ..nn.state import Kind, Place, modules, parameters, walk
 from ..nn.state.snapshot import all_or_nothing
 from ..nn.state.state_dict import demand_paths, false_parameters, fill
-from ..nn.state.walk import Place, modules, parameters, walk
 from ..optim import Optimizer
 from . import archive, digests, optimizers
 from .attributes import Describer, is_skipped

@@ -17,8 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.ownership import peek
+from ..engine import Value, peek
 from ..nn import Module
 from ..nn.activations import ACTIVATIONS, activation_name
 from ..nn.state.kinds import NAMED, Kind, entries, kind_of

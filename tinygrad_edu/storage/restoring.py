@@ -15,7 +15,8 @@ import numpy as np
 from ..engine import Value, validate
 from ..engine.dispatch import rebuilt
 from ..nn.builtin import is_builtin
-from ..nn.state.kinds import ABSENT, Kind, entries, fields_of, generator_state, is_mapping, set_generator_state
+from ..nn.state.kinds import ABSENT, Kind, entries, fields_of, is_mapping
+from ..nn.state.snapshot import generator_state, set_generator_state
 from ..nn.state.state_dict import as_constant, of_shape
 from ..nn.state.walk import Place, walk, with_entry
 from . import digests, tables

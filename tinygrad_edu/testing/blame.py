@@ -10,10 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.arrays import Array
-from ..engine.graph import ancestry, is_result
-from ..engine.ownership import swapped, uncopied
+from ..engine import Array, Value, ancestry, is_result, swapped, uncopied
 from .problem import ONE_BY_ONE, Comparison, Problem
 
 

@@ -8,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.arrays import Array, as_float
-from ..engine.ownership import snapshot
-from ..engine.value import numbers_of
+from ..engine import Array, Value, as_float, numbers_of, snapshot
 from .blame import alike, both, constant_factor, is_transposed
 from .problem import Comparison, Problem
 

@@ -11,16 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..compiler.reachable import reachable
-from ..engine import Value, concatenate, validate
-from ..engine.arrays import as_float
+from ..engine import Value, as_float, as_value, concatenate, generator, quiet, snapshot, swapped, tracking, validate
 from ..engine.dispatch import is_list_with_values
-from ..engine.fast_numpy import quiet
-from ..engine.grad_mode import tracking
 from ..engine.graph import ancestry, as_computed, downstream, is_result
 from ..engine.mistakes.non_finite import fault, is_healthy
-from ..engine.ownership import snapshot, swapped
-from ..engine.random import generator
-from ..engine.value import as_value
 from ..nn import Module
 from ..nn.state.snapshot import Snapshot, left_as_found
 from . import by_hand

@@ -9,14 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value, concatenate
-from ..engine.arrays import Array
-from ..engine.backward import backpropagate
-from ..engine.grad_mode import tracking
-from ..engine.graph import as_computed
+from ..engine import Array, Value, as_computed, as_value, backpropagate, concatenate, tracking
 from ..engine.ownership import snapshot, swapped, uncopied
 from ..engine.transforms.higher_order import backpropagate_values
-from ..engine.value import as_value
 from .slopes import Sample, Verdict, judge
 
 ONE_BY_ONE = 64  # a larger leaf is checked along random directions

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Op, Value, validate
-from ..engine.fast_numpy import quiet
+from ..engine import Op, Value, quiet, validate
 from ..extras import needs
 from .check import GradientError, Report, examine, with_notes
 

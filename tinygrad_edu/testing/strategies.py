@@ -23,17 +23,8 @@ with needs("testing", "testing.strategies"):
     from hypothesis import strategies as st
     from hypothesis.extra import numpy as hnp
 
-__all__ = [
-    "Expression",
-    "arrays",
-    "axes",
-    "broadcastable_shapes",
-    "expressions",
-    "indices",
-    "matmul_shapes",
-    "shapes",
-    "values",
-]
+__all__ = ["axes", "broadcastable_shapes", "indices", "matmul_shapes", "shapes"]
+__all__ += ["Expression", "arrays", "expressions", "values"]
 
 Shape = tuple[int, ...]
 DOMAIN = (-3.0, 3.0)

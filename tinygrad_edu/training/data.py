@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.job import is_ours
-from ..engine import validate
-from ..engine.random import generator
+from ..engine import generator, validate
 from ..nn import Embedding, Module, Sequential
 from ..nn.data import check_columns, column_names, dataset, table
 

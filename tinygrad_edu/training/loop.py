@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..engine import Value, validate
+from ..engine import Value, generator, validate
 from ..engine.mistakes.hints import translating
-from ..engine.random import generator
 from ..nn import Module, fitted
 from ..nn.data import check_columns, column_names
 from ..optim import Optimizer

@@ -11,17 +11,13 @@ import numpy as np
 
 from ..compiler.job import as_prediction
 from ..compiler.reachable import reachable
-from ..engine import Value
-from ..engine.arrays import Array
+from ..engine import Array, Value, ancestry, generator, is_result, tracking
 from ..engine.backward import backpropagate, ones_like
-from ..engine.grad_mode import tracking
-from ..engine.graph import ancestry, is_result
-from ..engine.random import generator
 from ..losses.ops import bce_with_logits, cross_entropy, sigmoid_bce
 from ..nn import Module, fitted
 from ..nn.data import check_columns, dataset
-from ..nn.state.kinds import Kind, global_generators
-from ..nn.state.snapshot import Snapshot, left_as_found
+from ..nn.state.kinds import Kind
+from ..nn.state.snapshot import Snapshot, global_generators, left_as_found
 from .arguments import loss_function
 from .data import shaped
 

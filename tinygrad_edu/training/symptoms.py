@@ -8,12 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiler.audit import sloped
-from ..engine import Op, Value, ops, shaping
-from ..engine.arrays import Array
+from ..engine import Array, Op, Value, ops, shaping, uncopied
 from ..engine.backward import ones_like
 from ..engine.graph import as_computed, behind_rearranging, downstream, notes
 from ..engine.mistakes.non_finite import fault, is_healthy
-from ..engine.ownership import uncopied
 from ..nn import BatchNorm
 from ..nn.module import Call
 from ..nn.ops import avg_pool, conv, conv_transpose

@@ -13,9 +13,7 @@ import numpy as np
 from .. import losses
 from ..compiler import CompiledStep
 from ..compiler.job import Job, is_ours
-from ..engine import NonFiniteError, Value, validate
-from ..engine.grad_mode import tracking
-from ..engine.ownership import peek, uncopied
+from ..engine import NonFiniteError, Value, peek, tracking, uncopied, validate
 from ..nn import BatchNorm, Dropout, Module, fitted
 from ..nn.module import learned_parameters, trained_in_this_thread
 from ..nn.state.snapshot import Change, Snapshot

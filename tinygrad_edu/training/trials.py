@@ -8,10 +8,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value
-from ..engine.graph import as_computed
+from ..engine import NonFiniteError, Value, as_computed, snapshot, swapped
 from ..engine.mistakes import all_pairs
-from ..engine.ownership import snapshot, swapped
 from ..optim import Optimizer
 from .probe import Probe, Run
 from .symptoms import Found

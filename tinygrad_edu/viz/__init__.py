@@ -12,23 +12,7 @@ from .plots import plot_activations, plot_confusion_matrix, plot_decision_bounda
 from .report import Report
 from .steps import Step
 
-__all__ = [
-    "Drawing",
-    "Explanation",
-    "Homework",
-    "Marks",
-    "Monitor",
-    "Report",
-    "Step",
-    "Worksheet",
-    "draw",
-    "draw_network",
-    "explain",
-    "plot_activations",
-    "plot_confusion_matrix",
-    "plot_decision_boundary",
-    "plot_descent",
-    "plot_gradient_flow",
-    "plot_histograms",
-    "plot_loss",
-]
+__all__ = ["Drawing", "Explanation", "Monitor", "Step", "draw", "draw_network", "explain"]
+__all__ += ["Homework", "Marks", "Report", "Worksheet"]
+__all__ += ["plot_activations", "plot_confusion_matrix", "plot_decision_boundary", "plot_loss"]
+__all__ += ["plot_descent", "plot_gradient_flow", "plot_histograms"]

@@ -1,4 +1,4 @@
-"""Text that can be printed anywhere: where the console has no ∂, it is spelled in ASCII."""
+"""Text that can be shown anywhere: control characters are spelled out, and so is ∂ where the console has none."""
 
 from __future__ import annotations
 
@@ -31,3 +31,9 @@ class Text(str):
 
     def __repr__(self) -> str:
         return repr(for_console(self))
+
+
+def printable(text: str, longest: int = 120) -> str:
+    """Text with control characters spelled out, as Python would, and cut to a length that fits a picture."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: longest + 1])
+    return shown if len(text) <= longest else shown[: longest - 1] + "…"

@@ -8,14 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value, no_grad, validate
-from ..engine.arrays import as_float
-from ..engine.fast_numpy import quiet
-from ..engine.grad_mode import tracking
+from ..engine import NonFiniteError, Value, as_float, no_grad, numbers_of, quiet, snapshot, tracking, validate
 from ..engine.graph import as_computed
 from ..engine.mistakes.non_finite import is_healthy
-from ..engine.ownership import snapshot
-from ..engine.value import numbers_of
 from ..optim import Optimizer
 from ..training.probe import probed
 from .plots import as_label, axes, colour_of

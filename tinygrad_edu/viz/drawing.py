@@ -18,6 +18,7 @@ import graphviz
 
 from ..engine import validate
 from ..extras import needs
+from .console import printable
 
 # Blue and orange from Okabe and Ito's palette, which readers with any colour blindness can tell apart.
 POSITIVE, NEGATIVE, MIXED = "#0069aa", "#c24e00", "#5b4a94"
@@ -134,12 +135,6 @@ def canvas(direction: str, legend: str, **attributes: str) -> graphviz.Digraph:
         node_attr={"fontname": FONT, "fontsize": "14", "color": LINE},
         edge_attr={"fontname": FONT, "fontsize": "13", "color": LINE, "arrowsize": "0.7"},
     )
-
-
-def printable(text: str, longest: int = 120) -> str:
-    """Text with control characters spelled out, as Python would, and cut to a length that fits a picture."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: longest + 1])
-    return shown if len(text) <= longest else shown[: longest - 1] + "…"
 
 
 def span(text: str, colour: str = INK, size: int = 14, bold: bool = False) -> str:

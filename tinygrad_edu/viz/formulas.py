@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Op
-from ..engine.arrays import Array
+from ..engine import Array, Op, quiet
 from ..engine.dispatch import replaced
-from ..engine.fast_numpy import quiet
 from ..engine.shaping import take
 from ..engine.symbols import OPERATORS, Node, Symbol, astype, slice_text
 from .numerals import constant, is_exact, number, rounded, same

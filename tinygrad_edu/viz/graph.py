@@ -11,29 +11,11 @@ from typing import Any, Literal, NamedTuple
 import graphviz
 import numpy as np
 
-from ..engine import Value, validate
-from ..engine.arrays import Array
+from ..engine import Array, Value, held_gradient, validate
 from ..engine.mistakes.stale_gradients import is_set_by_hand
-from ..engine.ownership import held_gradient
-from .drawing import (
-    ALARM,
-    FAINT,
-    FILLS,
-    INK,
-    LINE,
-    LIT,
-    MIXED,
-    NEGATIVE,
-    NUMBERS,
-    POSITIVE,
-    Drawing,
-    canvas,
-    hidden,
-    legend,
-    printable,
-    span,
-    table,
-)
+from . import drawing
+from .console import printable
+from .drawing import ALARM, FAINT, FILLS, LINE, MIXED, NEGATIVE, NUMBERS, POSITIVE, Drawing, hidden, span, table
 from .naming import Group
 from .numerals import as_grid, brief, magnitude, number, spread, stated
 from .selection import Collapse, Selection, select
@@ -113,8 +95,8 @@ class Picture:
         in_lines = direction == "TB" and 3 * len(selection.folded) >= selection.columns
         gap = "0.14" if in_lines else "0.25" if self.steps else "0.5"
         swatches, notes = self.legend()
-        caption = moment.caption if moment else legend(swatches, [span(*note, 13) for note in notes.items()])
-        graph = canvas(direction, "" if bare else caption, nodesep="0.22", ranksep=gap, **effort)
+        caption = moment.caption if moment else drawing.legend(swatches, [span(*note, 13) for note in notes.items()])
+        graph = drawing.canvas(direction, "" if bare else caption, nodesep="0.22", ranksep=gap, **effort)
         graph.node_attr.update(shape="box", style="rounded,filled", margin="0.12,0.06", width="0.6", height="0.3")
         graph.attr(newrank="true")
         frames: dict[Any, graphviz.Digraph] = {}
@@ -165,7 +147,7 @@ class Picture:
         if in_line:
             look["margin"] = "0.08,0.01"
         if moment and node in moment.lit:
-            look |= {"color": INK, "fillcolor": LIT}
+            look |= {"color": drawing.INK, "fillcolor": drawing.LIT}
         at_fault = story.fault and story.fault[0] in set(inside)
         return look | ({"color": ALARM, "penwidth": "2.5"} if at_fault else {})
 

@@ -12,9 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import NonFiniteError, Value
-from ..engine.arrays import Array
-from ..engine.fast_numpy import quiet
+from ..engine import Array, NonFiniteError, Value, quiet
 from ..engine.random import seeded
 from . import hand_ins, pages
 from .drawing import write

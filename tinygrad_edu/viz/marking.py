@@ -10,11 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.arrays import Array, as_float
+from ..engine import Array, Value, as_float, numbers_of, quiet
 from ..engine.backward import unbroadcast
-from ..engine.fast_numpy import quiet
-from ..engine.value import numbers_of
 from .console import for_console
 from .numerals import as_grid, is_exact, rounded
 from .story import Flow, Story, passed_back

@@ -14,8 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.fast_numpy import quiet
+from ..engine import Value, quiet
 from ..training import History, diagnose
 from . import pages
 from .drawing import ending, write

@@ -7,14 +7,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..engine import Value
-from ..engine.graph import is_result, notes
+from ..engine import Value, is_result, notes
 from ..losses.ops import LOSSES
 from ..nn import Conv2d, Dropout, Layer, Module
 from ..nn.convolution import Conv1d, ConvTranspose2d
 from ..nn.module import Call, Column
 from ..nn.state.walk import walk
-from .drawing import printable
+from .console import printable
 
 
 @dataclass(eq=False)

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import no_grad, stack, validate
-from ..engine.arrays import Array
-from ..engine.ownership import snapshot
+from ..engine import Array, no_grad, snapshot, stack, validate
 from ..nn import MLP, Dropout, Layer, Module, Neuron, Perceptron, Sequential
 from ..nn.activations import activate, activation_name
 from ..nn.layers import samples

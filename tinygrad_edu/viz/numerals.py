@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import Array
-from ..engine.fast_numpy import quiet
+from ..engine import Array, quiet
 
 
 def number(x: Any, digits: int = 3) -> str:

@@ -9,14 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, ops
-from ..engine.arrays import Array
-from ..engine.fast_numpy import quiet
+from ..engine import Array, Value, constant, ops, quiet, snapshot, uncopied
 from ..engine.graph import as_computed, behind_rearranging
-from ..engine.ownership import snapshot, uncopied
-from ..engine.value import constant
 from ..training.probe import Probe, Run, prepared, probed
-from .drawing import printable
+from .console import printable
 from .numerals import magnitude, rounded
 from .plots import range_around
 

@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import metrics
-from ..engine import Value
-from ..engine.ownership import held_gradient
-from ..engine.value import numbers_of
+from ..engine import Value, held_gradient, numbers_of
 from ..extras import needs
 from ..nn import Module
 from ..nn.activations import Activation, activate, activation_name, checked_activation
 from ..nn.data import check_columns, check_rows, table
 from ..nn.fitted import columns
-from .drawing import NEGATIVE, POSITIVE, printable
+from .console import printable
+from .drawing import NEGATIVE, POSITIVE
 from .numerals import magnitude
 
 if TYPE_CHECKING:

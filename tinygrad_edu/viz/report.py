@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import hand_ins
-from .console import for_console
-from .drawing import ending, printable, write
+from .console import for_console, printable
+from .drawing import ending, write
 from .explanation import Explanation
 from .marking import Marks
 

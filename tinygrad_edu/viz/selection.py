@@ -9,11 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, validate
-from ..engine.arrays import as_numbers
-from ..engine.dispatch import has_values
-from ..engine.graph import is_result, notes
-from ..engine.value import constant
+from ..engine import Value, as_numbers, constant, has_values, is_result, notes, validate
 from ..nn import Dropout, Layer, Neuron, Sequential
 from ..nn.builtin import is_builtin
 from ..nn.module import Column

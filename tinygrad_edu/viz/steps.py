@@ -8,12 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.arrays import Array, as_float
-from ..engine.fast_numpy import quiet
+from ..engine import Array, Value, as_float, quiet
 from ..losses.ops import LOSSES
 from . import window_steps
-from .drawing import printable
+from .console import printable
 from .formulas import Formula
 from .notation import first_uses
 from .numerals import brief, in_full, number, shaped, stated

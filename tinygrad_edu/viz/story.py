@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value, ops
-from ..engine.arrays import Array
+from ..engine import Array, Value, ancestry, as_computed, ops
 from ..engine.backward import backpropagate, ones_like
 from ..engine.fast_numpy import all_finite, quiet
-from ..engine.graph import ancestry, as_computed
 from ..engine.mistakes.non_finite import fault, is_healthy
 from ..nn.windows import Windows
 from . import formulas
-from .drawing import printable
+from .console import printable
 from .formulas import Formula
 from .naming import Naming
 from .numerals import constant, stated

@@ -9,7 +9,6 @@ from collections import UserList, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from importlib import import_module
 from itertools import repeat
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -164,21 +163,3 @@ class Reiterable(partial[Any]):
     """An iterable that makes its iterator afresh each time, with no frame of Python's: `Reiterable(map, f, xs)`."""
 
     __iter__ = partial.__call__
-
-
-def global_generators() -> list[Any]:
-    """Python's and NumPy's, which a user's code may draw from."""
-    return [import_module(name).random.__self__ for name in ("random", "numpy.random")]
-
-
-def generator_state(x: Any) -> Any:
-    if hasattr(x, "getstate"):  # Python's
-        return x.getstate()
-    return x.get_state(legacy=False) if hasattr(x, "get_state") else getattr(x, "bit_generator", x).state
-
-
-def set_generator_state(x: Any, state: Any) -> None:
-    if setter := getattr(x, "setstate", None) or getattr(x, "set_state", None):
-        setter(state)
-    else:
-        getattr(x, "bit_generator", x).state = state

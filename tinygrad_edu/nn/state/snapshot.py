@@ -5,26 +5,16 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from itertools import chain
 from operator import attrgetter, is_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Value
+from ...engine import Value, generator
 from ...engine.ownership import assign, peek, uncopied
-from ...engine.random import generator
-from .kinds import (
-    ABSENT,
-    Container,
-    Kind,
-    Reiterable,
-    entries,
-    generator_state,
-    global_generators,
-    is_mapping,
-    set_generator_state,
-)
+from .kinds import ABSENT, Container, Kind, Reiterable, entries, is_mapping
 from .walk import Place, walk
 
 _END = (object(),)
@@ -221,3 +211,21 @@ def _may_change(place: Place) -> bool:
 def _still_has(x: Value, old: Any) -> bool:
     now = uncopied(x)
     return now is old or contents(now) == contents(old)
+
+
+def global_generators() -> list[Any]:
+    """Python's and NumPy's, which a user's code may draw from."""
+    return [import_module(name).random.__self__ for name in ("random", "numpy.random")]
+
+
+def generator_state(x: Any) -> Any:
+    if hasattr(x, "getstate"):  # Python's
+        return x.getstate()
+    return x.get_state(legacy=False) if hasattr(x, "get_state") else getattr(x, "bit_generator", x).state
+
+
+def set_generator_state(x: Any, state: Any) -> None:
+    if setter := getattr(x, "setstate", None) or getattr(x, "set_state", None):
+        setter(state)
+    else:
+        getattr(x, "bit_generator", x).state = state

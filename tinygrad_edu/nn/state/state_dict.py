@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Value
-from ...engine.arrays import Array, as_float, as_numbers
-from ...engine.graph import ancestry, is_result, notes
+from ...engine import Array, Value, ancestry, as_float, as_numbers, is_result, notes
 from ...engine.ownership import assign, peek
 from ...engine.parameters import is_optimized
 from .kinds import Kind, entries, fields_of, is_mapping
