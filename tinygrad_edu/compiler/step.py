@@ -41,7 +41,6 @@ def compile_step(
     shapes, the model, the optimizer's settings or a global that your code reads have changed.
     The back ends are "numpy" and "numba".
 
-    >>> from tinygrad_edu import losses, nn, optim
     >>> model = nn.Layer(2, 1)
     >>> step = compile_step(model, losses.mse, optim.SGD(model.parameters(), lr=0.05))
     >>> step([[1.0, 2.0]], [3.0]) > step([[1.0, 2.0]], [3.0])

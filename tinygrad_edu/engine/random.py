@@ -44,7 +44,6 @@ if sys.platform != "win32":
 def seed(n: int | None) -> None:
     """Make initial weights, shuffling and dropout repeatable: the same seed gives the same run.
 
-    >>> from tinygrad_edu import nn
     >>> seed(0); first = nn.Neuron(1).w[0].data
     >>> seed(0); print(nn.Neuron(1).w[0].data == first)
     True

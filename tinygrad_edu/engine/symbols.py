@@ -63,7 +63,6 @@ _OPAQUE = {
 class CompileError(TypeError):
     """Something in a training step cannot be recorded, or would go stale if it were.
 
-    >>> import tinygrad_edu as tg
     >>> model = tg.nn.Layer(1, 1)
     >>> peeking = lambda out, y: out.sum() * out.item()
     >>> tg.compile_step(model, peeking, tg.optim.SGD(model.parameters(), 0.1))([1.0], [1.0])

@@ -15,7 +15,6 @@ from .base import distinct
 def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
     """Scale the gradients down together, so that their length is at most `max_norm`. Returns the old length.
 
-    >>> from tinygrad_edu import Value
     >>> w = Value([0.0, 0.0])
     >>> w.grad = [3, 4]
     >>> clip_grad_norm([w], 1.0), w.grad.round(3)

@@ -14,7 +14,6 @@ from .bundle import State
 class SGD(Optimizer):
     """Gradient descent: w ← w − lr·g. With momentum, g is a running sum of past gradients.
 
-    >>> from tinygrad_edu import Value
     >>> w = Value(1.0)
     >>> (w**2).backward()
     >>> SGD([w], lr=0.1).step()
@@ -47,7 +46,6 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """w ← w − lr·m̂ / (√v̂ + eps), where m̂ and v̂ are running means of the gradient and of its square.
 
-    >>> from tinygrad_edu import Value
     >>> w = Value(1.0)
     >>> (w**2).backward()
     >>> Adam([w], lr=0.1).step()
@@ -91,7 +89,6 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """Adam, with weight decay that shrinks the weights directly instead of passing through the means.
 
-    >>> from tinygrad_edu import Value
     >>> AdamW([Value(1.0)]).weight_decay
     0.01
     """
@@ -114,7 +111,6 @@ class AdamW(Adam):
 class RMSProp(Optimizer):
     """w ← w − lr·g / (√v + eps), where v is a running mean of the squared gradient.
 
-    >>> from tinygrad_edu import Value
     >>> w = Value(1.0)
     >>> (w**2).backward()
     >>> RMSProp([w]).step()

@@ -29,7 +29,6 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None, *, skip:
     `skip` lists the paths of attributes to leave out.
 
     >>> import tempfile
-    >>> from tinygrad_edu import nn
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     save(f"{folder}/xor.npz", nn.MLP(2, [3, 1]))
     ...     load(f"{folder}/xor.npz")

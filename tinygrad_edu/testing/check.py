@@ -25,9 +25,8 @@ from .problem import Comparison, Problem
 class GradientError(AssertionError):
     """A derivative is wrong. The message names the op, the input, the element and both numbers.
 
-    >>> from tinygrad_edu import Op
     >>> try:
-    ...     gradcheck(Op("cos", np.cos, lambda g, out, x: g * np.sin(x)), 1.0)
+    ...     gradcheck(tg.Op("cos", np.cos, lambda g, out, x: g * np.sin(x)), 1.0)
     ... except GradientError as error:
     ...     print(error)
     The backward rule of cos is wrong for input 1...

@@ -81,7 +81,6 @@ def fit(
     - `callback(history)`: return True to stop.
     - `backend`: "eager", "numpy", "numba", or "auto", which compiles when that is safe and pays.
 
-    >>> from tinygrad_edu import nn, optim
     >>> line = nn.Layer(1, 1)
     >>> history = fit(line, [0, 1, 2], [1, 3, 5], optimizer=optim.SGD(line.parameters(), 0.2))
     >>> print(f"{line.weight:.2f} {line.bias:.2f}")

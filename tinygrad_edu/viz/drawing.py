@@ -32,8 +32,7 @@ FORMATS = ("svg", "png", "pdf", "dot")
 class Drawing:
     """A picture. It shows itself in a notebook; `.graph` is the `graphviz.Digraph`, for you to adjust.
 
-    >>> from tinygrad_edu import Value, draw
-    >>> draw(Value(2.0, "x").exp()).source.startswith("digraph")
+    >>> tg.draw(Value(2.0, "x").exp()).source.startswith("digraph")
     True
     """
 

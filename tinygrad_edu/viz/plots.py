@@ -56,7 +56,6 @@ def plot_decision_boundary(
 
     `threshold` is as for `metrics.accuracy`.
 
-    >>> from tinygrad_edu import nn
     >>> plot_decision_boundary(nn.MLP(2, [2]), [[0, 0], [1, 1]], [0, 1]).get_xlabel()
     'input 1'
     """
@@ -153,7 +152,6 @@ def plot_confusion_matrix(
 def plot_gradient_flow(model: Module, ax: Axes | None = None) -> Axes:
     """The typical size of each layer's gradient after a backward pass. A steep slope means that it vanishes.
 
-    >>> from tinygrad_edu import nn
     >>> model = nn.MLP(2, [3, 3, 1], "sigmoid")
     >>> model([1, 2]).backward()
     >>> len(plot_gradient_flow(model).patches)

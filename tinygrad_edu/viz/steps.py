@@ -27,8 +27,7 @@ _MOST_RESULTS = 12
 class Step:
     """One use of the chain rule: the gradient of `node` is passed back to its `input`.
 
-    >>> from tinygrad_edu import Value, explain
-    >>> step = explain(Value(0.5, "x").tanh()).steps[0]
+    >>> step = tg.explain(Value(0.5, "x").tanh()).steps[0]
     >>> step.expression, step.formula, step.lines[0]
     ('L = tanh(x)', '∂L/∂L × (1 − L²)', '∂L/∂x = 1 − L² ≈ 1 − 0.4621² ≈ 0.786')
     """

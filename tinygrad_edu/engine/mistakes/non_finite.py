@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 class NonFiniteError(FloatingPointError):
     """The loss or a gradient is NaN or infinite. The message names the first op at fault.
 
-    >>> from tinygrad_edu import Value
     >>> Value(-1.0).log().backward()
     Traceback (most recent call last):
     tinygrad_edu.engine.mistakes.non_finite.NonFiniteError: log(-1) gave nan in the forward pass. ...
