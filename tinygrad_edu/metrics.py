@@ -4,8 +4,6 @@ A prediction is a label for each sample, or a row of scores (logits or probabili
 one score for each sample, which counts as class 1 when it is above a threshold.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Comparing the first loss's graph with the model and the optimizer: will this step train what it is meant to?"""
 
-from __future__ import annotations
-
 from ..engine import Value, ancestry, is_result
 from ..engine.parameters import is_optimized, registered_at
 from ..nn import Module

@@ -1,7 +1,5 @@
 """Memory for a step's results. When one is no longer needed, a later one of its kind takes its place."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable
 from typing import Any

@@ -1,7 +1,5 @@
 """What a training step is made of, and whether all of that is the library's own code."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple

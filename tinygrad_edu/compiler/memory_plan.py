@@ -1,7 +1,5 @@
 """For the NumPy back end: where each result goes, and how long it must stay there."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """What a step changes besides the weights, such as a running mean. The program keeps each in a buffer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Writing a program as NumPy source that a person can read."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """What a step can read beyond the model: the optimizer's settings, and the user's classes, globals and closures."""
 
-from __future__ import annotations
-
 import dataclasses
 import dis
 import inspect

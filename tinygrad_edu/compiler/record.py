@@ -1,7 +1,5 @@
 """Recording: run the ordinary forward pass, backward pass and update, with symbols in place of arrays."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Simplifying a recording. Work on constants is already gone: it ran on plain arrays, and left no record."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

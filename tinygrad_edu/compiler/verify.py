@@ -1,7 +1,5 @@
 """Trying a user's code out, to see what it changes and that it does the same thing each time."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 import traceback

@@ -1,7 +1,5 @@
 """Noticing when anything that a recording took for granted has changed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

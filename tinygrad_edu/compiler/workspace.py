@@ -1,7 +1,5 @@
 """The arrays that a compiled step changes in place, and their loan to the parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from operator import attrgetter, is_
 

@@ -1,7 +1,5 @@
 """Turning what people have (numbers, lists, arrays, tables) into clean NumPy floats, and those into text."""
 
-from __future__ import annotations
-
 import numbers
 import sys
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Quicker routes to some of NumPy's results. They hold no derivative, so a first reading can skip them."""
 
-from __future__ import annotations
-
 import contextlib
 import contextvars
 import functools

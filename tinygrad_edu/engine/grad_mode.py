@@ -1,7 +1,5 @@
 """Switching the building of graphs off and on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

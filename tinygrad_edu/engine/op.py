@@ -1,7 +1,5 @@
 """An operation: how to compute a result, and how to pass a gradient back to each input."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

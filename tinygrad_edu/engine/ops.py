@@ -9,8 +9,6 @@ in shaping.py. A few helpers change no number, and can be read through:
 - `at_kink(x, ...)` is x. It sees to an error if a kink would hide a higher derivative.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

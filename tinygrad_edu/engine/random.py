@@ -1,7 +1,5 @@
 """The library's source of randomness. NumPy's global state is never changed."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import sys

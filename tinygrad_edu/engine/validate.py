@@ -1,7 +1,5 @@
 """Checks on the settings that people pass: sizes, rates and choices."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Collection

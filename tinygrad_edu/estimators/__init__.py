@@ -1,7 +1,5 @@
 """The scikit-learn face: `MLPClassifier` and `MLPRegressor`, with its parameter names and defaults."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

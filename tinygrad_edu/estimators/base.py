@@ -1,7 +1,5 @@
 """What the two estimators share: scikit-learn's parameters and attributes, on an `nn.MLP`."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """scikit-learn's loop of epochs: its shuffles, its schedules and its rules for stopping."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Loss functions. Each takes `(prediction, target, reduction="mean")`; the others are "sum" and "none"."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

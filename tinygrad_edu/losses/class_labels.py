@@ -1,7 +1,5 @@
 """Cross-entropy against class numbers: each row's own class is picked out, with no one-hot matrix and one softmax."""
 
-from __future__ import annotations
-
 import weakref
 from collections import deque
 from typing import Any

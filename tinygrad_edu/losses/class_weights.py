@@ -1,7 +1,5 @@
 """Cross-entropy in which some classes count for more than others, or for nothing."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

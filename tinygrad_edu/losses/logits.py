@@ -1,7 +1,5 @@
 """Looking behind a sigmoid or a softmax, for the logits that it was given."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ..engine import Array, Op, Value, uncopied

@@ -1,7 +1,5 @@
 """The losses as ops: each one's formula, and its slopes with respect to the prediction and the target."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

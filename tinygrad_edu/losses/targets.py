@@ -1,7 +1,5 @@
 """Checks on what a loss is given."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

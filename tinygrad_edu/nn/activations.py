@@ -1,7 +1,5 @@
 """An activation is a name, a function of a Value, or None."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..engine import Value, validate

@@ -1,7 +1,5 @@
 """Layers for images, of shape (batch, height, width, channels), and for sequences, (batch, length, channels)."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

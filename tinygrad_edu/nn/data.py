@@ -1,7 +1,5 @@
 """Checks on a training set, made before any weight changes."""
 
-from __future__ import annotations
-
 import math
 from operator import length_hint
 from typing import Any

@@ -1,7 +1,5 @@
 """A table with a learned vector for each word, letter or other token."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

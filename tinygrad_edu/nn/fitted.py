@@ -1,7 +1,5 @@
 """What a model remembers of having been fitted: the columns of its table, and how far its schedule had come."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

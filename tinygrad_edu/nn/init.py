@@ -1,7 +1,5 @@
 """Initial weights, scaled so that signals neither grow nor fade from layer to layer."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """The parts of a network. Each takes one sample or a batch, as lists, arrays or Values."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, cast

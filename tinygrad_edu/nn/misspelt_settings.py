@@ -4,8 +4,6 @@ The rule: one of the library's own layers or optimizers refuses a new attribute 
 setting, is a setting of its own or a sibling class, or is one edit away from an attribute that it has.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Layers that give their input a mean of 0 and a variance of 1, and then let it learn others."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ A convolution is linear in the image and in the kernel. So are its two gradients
 derivatives of each of the three are the other two. That gives every order, with no formula written twice.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rosenblatt's perceptron: one neuron with a step, trained without gradients."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

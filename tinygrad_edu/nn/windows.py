@@ -4,8 +4,6 @@ In memory the images lie as `planes`, (height, channels, width, batch). A row of
 numbers, and all that it reads is one matrix. Results are transposed back, which moves nothing.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

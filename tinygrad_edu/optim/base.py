@@ -1,7 +1,5 @@
 """What all optimizers share: finding the gradients, and keeping each parameter's state."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterable, Mapping
 from operator import attrgetter

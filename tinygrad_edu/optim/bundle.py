@@ -1,7 +1,5 @@
 """Updating small parameters together, as one vector: a call to NumPy costs as much as a thousand additions."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping

@@ -4,8 +4,6 @@ The rule: an optimizer that was given all of a model's parameters refuses one mo
 in no optimizer.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The optimizers' formulas, with PyTorch's defaults. Whatever `state` remembers starts at zero."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

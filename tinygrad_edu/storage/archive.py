@@ -1,7 +1,5 @@
 """The file itself: an `.npz` of arrays, one of which holds a JSON header."""
 
-from __future__ import annotations
-
 import io
 import json
 import math

@@ -1,7 +1,5 @@
 """Describing what a module holds: each attribute becomes an entry of the header, and its arrays go beside that."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, OrderedDict, UserDict, UserList, deque
 from collections.abc import Collection

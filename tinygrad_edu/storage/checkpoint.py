@@ -1,7 +1,5 @@
 """`save` and `load`: a model and its optimizer, to and from the header and the arrays of an archive."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection
 from typing import Any, TypeVar, overload

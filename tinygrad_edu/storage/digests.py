@@ -1,7 +1,5 @@
 """A function cannot be stored, nor can a date or a pattern. A file keeps enough to tell if a model has another."""
 
-from __future__ import annotations
-
 import copyreg
 import dis
 import enum

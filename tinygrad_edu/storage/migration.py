@@ -1,7 +1,5 @@
 """Reading the headers of format versions 1 and 2, by turning them into version 3."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .attributes import Entry

@@ -1,7 +1,5 @@
 """An optimizer's part of a file. What it remembers is kept under the paths of its parameters."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..nn import Module

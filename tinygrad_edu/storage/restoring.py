@@ -1,7 +1,5 @@
 """From the entries of a header back to attributes. What the file cannot make, such as a function, is the model's."""
 
-from __future__ import annotations
-
 import ast
 import copy
 import random

@@ -1,7 +1,5 @@
 """pandas objects, with their labels: arithmetic lines them up by those, so the numbers alone would not do."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 

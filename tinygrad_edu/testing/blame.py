@@ -1,7 +1,5 @@
 """After a failed check: which op is at fault, and what is the likely slip?"""
 
-from __future__ import annotations
-
 import inspect
 import itertools
 from dataclasses import replace

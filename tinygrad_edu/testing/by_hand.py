@@ -1,7 +1,5 @@
 """Checking a gradient that was derived by hand, against finite differences of the same function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """`gradcheck`: does backpropagation agree with finite differences at this point?"""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """`check_op`: a whole property-based test of an op, in one call."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from functools import partial

@@ -4,8 +4,6 @@ No single step size suits every function: too large and the curve bends, too sma
 over. So we climb a ladder of steps, each four times the last, and see how far neighbouring rungs disagree.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

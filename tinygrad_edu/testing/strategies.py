@@ -9,8 +9,6 @@
 >>> test_sum_has_slope_one()
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reading what `fit` and `diagnose` are given: the loss, the optimizer, and where a schedule stands."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which back end `backend="auto"` picks. It looks at the job and never at a clock, so that runs repeat."""
 
-from __future__ import annotations
-
 import math
 
 from ..compiler.job import Job, is_ours

@@ -1,7 +1,5 @@
 """Holding out validation rows, and cutting the rest into batches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

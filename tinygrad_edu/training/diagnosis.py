@@ -1,7 +1,5 @@
 """`diagnose`: why does my net not learn?"""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

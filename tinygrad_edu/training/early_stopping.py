@@ -1,7 +1,5 @@
 """Early stopping: waiting for the loss to improve, and going back to the best weights."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Saying why a run failed: which row is bad, or why it diverged."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """The training loop: epoch after epoch, until there is a reason to stop."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Running a model on a sample of its data, to look inside, and leaving no trace."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter

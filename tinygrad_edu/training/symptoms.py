@@ -1,7 +1,5 @@
 """What one forward and backward pass shows to be wrong. Each function yields the kind, the place and a message."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

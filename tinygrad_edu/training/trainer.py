@@ -1,7 +1,5 @@
 """One epoch of training, eager or compiled, and what happens when it goes wrong."""
 
-from __future__ import annotations
-
 import gc
 import math
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """What shows only by experiment: running the model on other rows, or training a copy for a few steps."""
 
-from __future__ import annotations
-
 import copy
 import math
 from contextlib import suppress

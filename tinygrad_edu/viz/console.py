@@ -1,7 +1,5 @@
 """Text that can be shown anywhere: control characters are spelled out, and so is ∂ where the console has none."""
 
-from __future__ import annotations
-
 import re
 import sys
 

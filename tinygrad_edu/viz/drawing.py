@@ -1,7 +1,5 @@
 """A Graphviz picture: how it is saved and shown, its colours, and how text gets into it unharmed."""
 
-from __future__ import annotations
-
 import html
 import os
 import re

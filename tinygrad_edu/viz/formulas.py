@@ -1,7 +1,5 @@
 """Formulas such as `g × (1 − out²)`, read off an op's own code by running it on symbols."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """`draw`: the picture of a computation and of the gradients that flow back through it."""
 
-from __future__ import annotations
-
 import math
 import re
 import textwrap

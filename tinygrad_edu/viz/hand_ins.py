@@ -1,7 +1,5 @@
 """The file that a student hands in, and the names of students. The manual's page on homework gives the format."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

@@ -1,7 +1,5 @@
 """`Homework`: a sheet of their own for each student, and the marking of what they hand in."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Marking gradients that were worked out by hand. web/worksheet.html does the same, and a test compares the two."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """`Monitor`: a record of a training run, in bounded memory and a small share of its time."""
 
-from __future__ import annotations
-
 import math
 import os
 import sys

@@ -1,7 +1,5 @@
 """`draw_network`: the textbook's circles and lines."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any

@@ -1,7 +1,5 @@
 """What an explanation says of its notation, the first time that it is used."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Numbers and arrays in a few characters."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import Any

@@ -1,7 +1,5 @@
 """What a `Monitor` sees of a model at one moment, as plain numbers for web/monitor.js."""
 
-from __future__ import annotations
-
 import base64
 import math
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The interactive pages: a picture, and the data that the scripts in web/ work on."""
 
-from __future__ import annotations
-
 import hashlib
 import html
 import json

@@ -1,7 +1,5 @@
 """What a class's homework came to: as text, as a spreadsheet, and as feedback for each student."""
 
-from __future__ import annotations
-
 import csv
 import html
 import io

@@ -1,7 +1,5 @@
 """Which nodes get a box. Graphviz takes minutes over a large graph, so that is summarised first."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The steps of an explanation as pictures, on one layout."""
 
-from __future__ import annotations
-
 import textwrap
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One use of the chain rule, in the words of a textbook."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

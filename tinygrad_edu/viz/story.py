@@ -1,7 +1,5 @@
 """What happened in a graph, in numbers and words. Pictures and explanations are two views of this."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The steps of a convolution or a pool, as in a textbook: a sentence for the rule, and the numbers as grids."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """NumPy's functions on vectors. The common ones are a few instructions; for any other, NumPy's own loop is called."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import math

@@ -1,7 +1,5 @@
 """The arrays of a lowered program: the few ways to make one, and how each lies in memory."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

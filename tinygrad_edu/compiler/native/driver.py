@@ -7,8 +7,6 @@ A shared kernel's work is cut into one share for each thread. Each takes its own
 So a result never depends on who did what, and a helper that is late, or absent as after a fork, costs only time.
 """
 
-from __future__ import annotations
-
 from .machine import IS_X86
 
 # The words of the header. Those that threads fight over have a cache line each.

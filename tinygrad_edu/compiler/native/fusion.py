@@ -1,7 +1,5 @@
 """Fusion: gathering operations on arrays of one shape into one loop, so that each number is loaded once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

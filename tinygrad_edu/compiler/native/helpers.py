@@ -1,7 +1,5 @@
 """The threads that help the driver with a large step: when they start, and when they are better left out."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

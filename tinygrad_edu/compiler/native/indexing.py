@@ -1,7 +1,5 @@
 """Indexing by arrays, as a gather from flat positions, or as sums into them."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A small function in LLVM's language, written line by line. All of its numbers are in vectors, if only of one."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """A program as calls of kernels, and the memory that those work on."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import partial

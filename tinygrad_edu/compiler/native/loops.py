@@ -1,7 +1,5 @@
 """One fused loop as a kernel: each operation becomes a few lines that handle a vector of elements."""
 
-from __future__ import annotations
-
 import math
 from contextlib import ExitStack
 from typing import Any

@@ -3,8 +3,6 @@
 A reduction, a scatter or a concatenation becomes a blank array and some stores into it.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

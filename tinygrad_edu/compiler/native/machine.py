@@ -1,7 +1,5 @@
 """From LLVM's language to code that this processor runs."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import platform

@@ -1,7 +1,5 @@
 """Choosing how a matrix product is to be made, and laying its operands out for that. `products` writes the kernel."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

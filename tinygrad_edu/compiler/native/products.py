@@ -1,7 +1,5 @@
 """A matrix product as a kernel. A large one goes to BLAS, which for any other spends longer preparing than working."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from contextlib import ExitStack

@@ -1,7 +1,5 @@
 """Running a listing: the calls into machine code. One call runs any number of steps."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 from contextlib import nullcontext

@@ -1,7 +1,5 @@
 """An array that looks out for one slip, and is in every other way an ordinary one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

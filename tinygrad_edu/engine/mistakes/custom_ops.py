@@ -3,8 +3,6 @@
 The rule: its functions change no argument, and each returns one array, which for a rule has its input's shape.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Other frameworks' spellings, each with ours. They are not accepted, but the error says what to write."""
 
-from __future__ import annotations
-
 import functools
 import re
 from typing import Any, NoReturn, cast

@@ -3,8 +3,6 @@
 The rule: the `.data` and `.grad` of a piece can be read, but not written.
 """
 
-from __future__ import annotations
-
 from typing import Any, NoReturn
 
 import numpy as np

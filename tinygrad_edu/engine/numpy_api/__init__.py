@@ -1,7 +1,5 @@
 """NumPy's own spellings on Values: `np.tanh(v)` is `v.tanh()`. This is what lets a rule run on Values."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect

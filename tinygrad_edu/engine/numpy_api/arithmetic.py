@@ -1,7 +1,5 @@
 """NumPy's arithmetic, reductions and plain changes of shape, each as one of our ops or a line made of them."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import operator

@@ -1,7 +1,5 @@
 """`np.linalg` on Values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """NumPy's functions that only rearrange or pick. None needs a rule: NumPy itself says where each number goes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

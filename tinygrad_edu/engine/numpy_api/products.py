@@ -1,7 +1,5 @@
 """Sums of products. Each comes down to `@`, and so to BLAS."""
 
-from __future__ import annotations
-
 import functools
 import math
 import string

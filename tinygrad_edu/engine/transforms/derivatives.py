@@ -3,8 +3,6 @@
 An argument may be a number, an array, or a nest of dicts, lists and tuples of arrays. Its gradient is nested alike.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A backward pass that builds a graph of its own, so that its gradients can be differentiated in their turn."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One forward pass of a function, and the two ways to take derivatives through it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Nested dicts, lists and tuples of arrays, as `grad` and its kin take and give them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What sort of thing a model holds, and how to look inside it. The walk, in walk.py, rests on this."""
 
-from __future__ import annotations
-
 import enum
 import numbers
 import sys

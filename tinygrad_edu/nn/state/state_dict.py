@@ -1,7 +1,5 @@
 """A model's numbers as a flat dict: `state_dict`, and the way back."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from typing import Any
 
