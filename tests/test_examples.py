@@ -269,6 +269,7 @@ def test_autoencoder(run):
     assert lesson.history.loss[-1] < 0.7 * lesson.history.loss[0] and 0.5 < lesson.codes.std() < 2
 
 
+@pytest.mark.slow
 def test_differential_equation(run):
     assert run("differential_equation").error < 0.02
 

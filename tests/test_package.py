@@ -118,6 +118,7 @@ def test_a_value_is_one_class_with_a_mixin_and_a_base():
     assert {"data", "grad", "inputs"} <= vars(tg.Value).keys() and type((tg.Value(1) * 2).inputs) is tuple
 
 
+@pytest.mark.slow
 def test_users_code_is_typed_and_their_typos_are_caught(tmp_path):
     """In the sample, `assert_type` must hold, and just the lines that end in "# typo" must be reported."""
     sample = ROOT / "tests" / "fixtures" / "typed.py.txt"

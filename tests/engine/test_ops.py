@@ -19,6 +19,13 @@ def test_every_op_has_a_case():
 
 
 @pytest.mark.parametrize("name", CASES)
+def test_derivatives_on_a_few_examples(name):
+    first, second = CASES[name].check(order=1, examples=15), CASES[name].check(examples=4)
+    assert first.agreed > len(first.lost) and second.agreed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
 def test_derivatives_to_second_order(name):
     """A slope that is lost in rounding proves nothing. Few may be, at either order; PyTorch judges them, below."""
     first, second = CASES[name].check(order=1), CASES[name].check()

@@ -123,6 +123,7 @@ def test_two_losses_on_one_trunk():
     assert_array_equal(x.grad, [8, 16])
 
 
+@pytest.mark.slow
 def test_a_million_ops_deep():
     x = y = Value(0.5)
     for _ in range(1_000_000):

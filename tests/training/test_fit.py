@@ -208,6 +208,7 @@ def test_the_bar_is_for_terminals_and_not_for_logs(monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["eager", "numpy"])
+@pytest.mark.slow
 def test_memory_does_not_grow_with_epochs(backend):
     held = {}
 

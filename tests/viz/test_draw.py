@@ -196,6 +196,7 @@ def test_inline_in_a_notebook():
     assert "max-width: 100%" in svg.get("style") and svg.get("viewBox")
 
 
+@pytest.mark.slow
 def test_a_huge_graph_is_summarised_and_its_stepper_refused():
     x = y = Value(0.5)
     for _ in range(100_000):
