@@ -37,18 +37,21 @@ MOVES = {
 def row(name, op):
     for call, words in MOVES.items():  # what these do depends on a setting, so they are put in words
         if call.partition("(")[0] == name:
-            return f"| `{call}` | {words} |"
+            return f"`{call}`", words
     inputs = [np.array([[0.5, 0.25], [0.25, 0.5]])] * len(op.rules)
     out, names = op.forward(*inputs), "abc"[: len(inputs)]
     rules = [
         f"`{of_function(rule, [out, out, *inputs], (), {}).filled(['g', 'out', *names])}`" if rule else "–"
         for rule in op.rules
     ]
-    return f"| `{of_op(op, inputs, {}).filled(names)}` | {'; '.join(rules)} |"
+    return f"`{of_op(op, inputs, {}).filled(names)}`", "; ".join(rules)
 
 
 def page():
-    rows = ["| op | gradient of each input |", "| --- | --- |", *(row(*entry) for entry in TABLE.items())]
+    alike = {"gradient of each input": ["op"], "---": ["---"]}
+    for call, rules in (row(*entry) for entry in TABLE.items()):
+        alike.setdefault(rules, []).append(call)
+    rows = [f"| {', '.join(calls)} | {rules} |" for rules, calls in alike.items()]
     table = "\n".join(["<!-- table -->", *rows, "<!-- end -->"])
     return re.sub("<!-- table -->.*<!-- end -->", table, PAGE.read_text(encoding="utf-8"), flags=re.DOTALL)
 
