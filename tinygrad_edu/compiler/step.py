@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -52,6 +54,15 @@ def compile_step(
         raise TypeError("compile_step needs a Module, a loss function such as losses.mse, and an Optimizer")
     job = Job(model, loss, optimizer, None if clip is None else checked_norm(clip))
     return CompiledStep(job, validate.choice("backend", backend, ("numpy", "numba")))
+
+
+def between_steps(work: float = 0) -> AbstractContextManager[None]:
+    """For so many multiplications with NumPy, between steps in machine code.
+
+    After a product BLAS's threads spin for a tenth of a second, and keep the cores from ours. So brief work gets none.
+    """
+    machine = sys.modules.get(f"{__package__}.native.machine") if work < 2**31 else None
+    return getattr(machine, "blas_without_threads", nullcontext)()
 
 
 class _Recordings(NamedTuple):

@@ -11,6 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
 
 from ..compiler.job import Job
+from ..compiler.step import between_steps
 from ..engine import Value, validate
 from ..nn.state.snapshot import Snapshot
 from ..optim import Optimizer
@@ -115,7 +116,8 @@ class _Judge:
 
     def _score(self, X: Any, y: Any) -> float:
         """Accuracy, or R²: unlike a loss, they do not depend on the target's scale."""
-        out = self.estimator.model_.predict(X)
+        with between_steps(len(X) * sum(p.size for p in self.estimator.optimizer_.params)):
+            out = self.estimator.model_.predict(X)
         if is_classifier(self.estimator):
             score = np.mean((out.argmax(axis=1) if out.shape[1] > 1 else out[:, 0] > 0) == y)
         else:

@@ -11,6 +11,7 @@ import numpy as np
 from .. import losses
 from ..compiler import CompiledStep
 from ..compiler.job import Job, is_ours
+from ..compiler.step import between_steps
 from ..engine import NonFiniteError, Value, peek, tracking, uncopied, validate
 from ..nn import BatchNorm, Dropout, Module, fitted
 from ..nn.module import learned_parameters, trained_in_this_thread
@@ -30,10 +31,10 @@ class Trainer:
         self.model, self.loss, self.optimizer, *_ = job
         self.data, rows = shaped(self.model, data), len(data[0])
         self.batch_size = rows if batch_size is None else min(validate.whole("batch_size", batch_size), rows)
-        weights = sum(p.size for p in self.optimizer.params)
+        self._weights = sum(p.size for p in self.optimizer.params)
         # Batches are gathered a few megabytes at a time, and never so many that Ctrl-C has long to wait.
         batch_bytes = self.data[0][: self.batch_size].nbytes
-        self.block = max(1, min(2**22 // batch_bytes, 2**32 // (self.batch_size * weights + 2**16)))
+        self.block = max(1, min(2**22 // batch_bytes, 2**32 // (self.batch_size * self._weights + 2**16)))
         self.backend, self._first = "eager", True
         self._step: Any = None  # the compiled one
         self._modules = [module for _, module in self.model.named_modules()]
@@ -91,7 +92,8 @@ class Trainer:
         averages = any(self.loss is getattr(losses, name) for name in losses.__all__)
         size = max(self.batch_size, 1024) if averages else self.batch_size
         rows = np.arange(len(data[0]))
-        with self.model.evaluating():
+        work = len(rows) * self._weights if self.backend == "numba" else math.inf
+        with self.model.evaluating(), between_steps(work):
             batches = blocks(shaped(self.model, data), rows, size, 1)
             return sum(self.job.forward(X[0], Y[0]).item() * X.shape[1] for X, Y in batches) / len(rows)
 

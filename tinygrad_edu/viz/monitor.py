@@ -3,7 +3,6 @@
 import math
 import os
 import sys
-from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from threading import current_thread
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler.step import between_steps
 from ..engine import Value, quiet
 from ..training import History, diagnose
 from . import pages
@@ -57,9 +57,7 @@ class Monitor:
         self._losses.append(loss.item() if type(loss) is Value else float(loss))
         self._steps += 1
         if self._steps >= self._wake:
-            # BLAS's threads spin for a while after a product, which would slow the machine code's own.
-            machine = sys.modules.get("tinygrad_edu.compiler.native.machine")
-            with getattr(machine, "blas_without_threads", nullcontext)():
+            with between_steps():
                 self._attend()
 
     def _attend(self) -> None:
