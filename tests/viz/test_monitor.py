@@ -138,8 +138,11 @@ def test_a_run_that_diverges_is_shown_up_to_there():
 def test_in_a_notebook_it_shows_itself_once_and_ends_up_to_date():
     start = "import tinygrad_edu as tg\nmodel, X = tg.nn.MLP(1, [1]), [1, 2]\nmonitor = tg.Monitor(model, X, X)"
     train = "history = tg.fit(model, X, X, callback=monitor, progress=False)"
-    cells = map(nbformat.v4.new_code_cell, [start, train, f"{train}\nmonitor", "monitor"])
+    with_a_bar = train.replace("False", "True")
+    cells = map(nbformat.v4.new_code_cell, [start, train, f"{train}\nmonitor", "monitor", with_a_bar])
     done = nbclient.NotebookClient(nbformat.v4.new_notebook(cells=list(cells))).execute()
+    page, *bar = done.cells.pop().outputs
+    assert page.output_type == "display_data" and {output.output_type for output in bar} == {"stream"}
     shown = [[output["data"]["text/plain"][:22] for output in cell.outputs] for cell in done.cells]
     assert shown == [[], *([f"<Monitor of {n} epochs"] for n in (100, 200, 200))]
 

@@ -99,6 +99,8 @@ def fit(
     waiting = None if patience is None else Patience(trainer.start, patience, min_delta)
     done = fitted.progress(model)
     watched = any(x is not None for x in (held_out, patience, target_loss, schedule, callback))
+    if hasattr(callback, "show_live"):  # a Monitor goes above the bar, which it would otherwise cut in two
+        callback.show_live()  # type: ignore[union-attr]
 
     with trainer.session(given, column_names(X)), _bar(epochs, progress, history) as tick:
         for epoch in range(epochs):

@@ -143,7 +143,7 @@ class Monitor:
         return f'<Monitor of {self._steps:,} {self._unit}s: call .save("run.html"), or show it in a notebook>'
 
     def _repr_html_(self) -> str:
-        return pages.framed(self.html(), "A training run")
+        return pages.framed(self.html(), "A training run", 700)
 
     def _bundle(self) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}

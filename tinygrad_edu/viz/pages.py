@@ -57,9 +57,9 @@ def sheet(template: str, picture: Picture, direction: str | None, data: dict[str
     return _page(template, picture, direction or "TB", data | {"questions": asked, "identity": identity})
 
 
-def framed(page: str, name: str) -> str:
+def framed(page: str, name: str, height: int = 560) -> str:
     """A page in a frame of its own, so that it disturbs neither a notebook nor another page."""
-    style = "width: 100%; height: 560px; border: 1px solid #9aa3b0; border-radius: 6px; box-sizing: border-box"
+    style = f"width: 100%; height: {height}px; border: 1px solid #9aa3b0; border-radius: 6px; box-sizing: border-box"
     return f'<iframe title="{name}" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
 
