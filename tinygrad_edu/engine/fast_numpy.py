@@ -65,18 +65,10 @@ def all_finite(x: Array) -> bool:
     """Whether x is free of NaN and infinity. Either would spoil a sum, so one dot product nearly always settles it."""
     if type(x) is not ndarray:
         return holds(np.isfinite(x)) if type(x) is Symbol else isfinite(x)
-    if x.size <= _RUN:
-        flat = x if x.ndim == 1 else x.ravel("K")
-        return isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
-    return (x.flags.forc and isfinite(_squared_length(x.ravel("K")))) or bool(np.isfinite(x).all())
-
-
-@quiet
-def _squared_length(x: ndarray) -> Array:
-    """BLAS would share out one long product, and draw x into another core's cache, which slows its next use."""
-    whole = x.size - x.size % _RUN
-    runs, rest = x[:whole].reshape(-1, _RUN), x[whole:]
-    return np.vecdot(runs, runs).sum() + rest.dot(rest)
+    if x.size > _RUN:  # BLAS would share the product out, and draw x into another core's cache
+        return bool(np.isfinite(x).all())
+    flat = x if x.ndim == 1 else x.ravel("K")
+    return isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
 
 
 @quiet
