@@ -56,7 +56,6 @@ _ZERO = np.float64(0)
 _RUN = 8192  # numbers that BLAS multiplies without its threads
 _SHORT = 512  # numbers along an axis
 _ones = functools.lru_cache(256)(np.ones)
-_identity = functools.lru_cache(8)(np.identity)
 _number = functools.cache(np.array)  # with no axes. NumPy takes longer to convert a Python number than to use it.
 _remembered_axes = functools.lru_cache(256)(normalize_axis_tuple)
 
@@ -167,10 +166,7 @@ def sum_of_squares(x: Array, axis: Axis) -> Array:
 def add_rows(values: Array, rows: Array, count: int) -> Array:
     """`count` rows of zeros, with each row of `values` added at the place that the column `rows` gives for it."""
     values, width = np.ascontiguousarray(values), values.shape[1]
-    is_real = values.dtype in (FLOAT32, FLOAT64)
-    if is_real and count <= min(2 * width, 48) and values.size > 2048 and all_finite(values):  # 0 × inf would be NaN
-        return _identity(count, values.dtype).take(rows[:, 0], 0).T @ values
-    if is_real and not width % 2:  # two numbers at a time, as one complex number
+    if values.dtype in (FLOAT32, FLOAT64) and not width % 2:  # two numbers at a time, as one complex number
         return add_rows(values.view(values.dtype.char.upper()), rows, count).view(values.dtype)
     out = np.zeros(count * width, values.dtype)
     np.add.at(out, (rows * width + np.arange(width) if width > 1 else rows).ravel(), values.ravel())  # quick if flat
