@@ -4,7 +4,7 @@ import os
 import pickle
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, cast
 
 import numpy as np
@@ -18,24 +18,18 @@ from .value import Value, constant
 _shared: Any = None  # made on first use, because numpy.random is slow to import
 _unseeded_in = 0  # the process that made it without a seed: a fork must not repeat that one's numbers
 _numpys_then: Any = None  # NumPy's global state, as it was when `seed` was called
-_held_over_a_fork: list[Any] = []
+_fork_locks = ExitStack()  # held from just before a fork until just after it
 
 
 def _before_fork() -> None:
     """NumPy locks a generator while it draws. A child that was forked just then would wait for it for ever."""
     COMPILING.lock.acquire()  # first, for a recording may be about to draw
-    _held_over_a_fork[:] = [_shared.bit_generator.lock] if _shared else []
-    for lock in _held_over_a_fork:
-        lock.acquire()
-
-
-def _after_fork() -> None:
-    for lock in _held_over_a_fork:
-        lock.release()
+    if _shared:
+        _fork_locks.enter_context(_shared.bit_generator.lock)
 
 
 if sys.platform != "win32":
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_parent=_fork_locks.close, after_in_child=_fork_locks.close)
     os.register_at_fork(after_in_parent=lambda: COMPILING.lock.release())
 
 
