@@ -122,14 +122,6 @@ transpose.notation, getitem.notation = transpose.forward, getitem.forward
 transpose.shape_advice = lambda x: "list every axis, in its new order; to exchange two, use swapaxes"
 
 
-@functools.cache
-def named_view(name: str) -> Op:
-    """`view`, under the name of the function that asked for it."""
-    named = Op(name, view.forward, *view.rules, builtin=True)
-    named.rearranges = True
-    return named
-
-
 @translating
 def stack(values: Iterable[Data], axis: int = 0) -> Value:
     """Join Values of one shape along a new axis.

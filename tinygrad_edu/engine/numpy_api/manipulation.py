@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .. import ops, shaping
 from ..dispatch import Operand, has_values, replaced
+from ..op import Op
 from ..symbols import Symbol
 
 
@@ -23,6 +24,8 @@ def _settings_are_plain(function: Any, settings: Any) -> None:
 
 def viewed(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that gives views. Run it on an array that is never filled, and copy the strides."""
+    named = Op(function.__name__, shaping.view.forward, *shaping.view.rules, builtin=True)  # `view`, under its name
+    named.rearranges = True
 
     def spelling(x: Any, *args: Any, **keywords: Any) -> Any:
         _settings_are_plain(function, (*args, *keywords.values()))
@@ -31,7 +34,7 @@ def viewed(function: Callable[..., Any]) -> Callable[..., Any]:
 
         def like(view: Any) -> Any:
             start = view.ctypes.data - probe.ctypes.data if view.size else 0
-            return shaping.named_view(function.__name__)(x, shape=view.shape, strides=view.strides, start=start)
+            return named(x, shape=view.shape, strides=view.strides, start=start)
 
         views = function(probe, *args, **keywords)
         are_numbers = any(isinstance(x, np.generic) for x in (views if isinstance(views, tuple) else [views]))
