@@ -7,14 +7,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .. import ops, shaping
-from ..dispatch import Operand, has_values, replaced
+from ..dispatch import has_values, replaced
 from ..op import Op
 from ..symbols import Symbol
-
-
-def operand(x: Any) -> Any:
-    """A Value, a symbol or an array, from whatever NumPy would take as one."""
-    return x if isinstance(x, Operand) else shaping.joinable("a NumPy function", [x])[0]
 
 
 def _settings_are_plain(function: Any, settings: Any) -> None:
@@ -29,7 +24,6 @@ def viewed(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def spelling(x: Any, *args: Any, **keywords: Any) -> Any:
         _settings_are_plain(function, (*args, *keywords.values()))
-        x = operand(x)
         probe = np.empty(x.shape, np.int8)
 
         def like(view: Any) -> Any:
@@ -48,7 +42,6 @@ def picked(function: Callable[..., Any], makes_zeros: bool = False) -> Callable[
 
     def spelling(x: Any, *args: Any, **keywords: Any) -> Any:
         _settings_are_plain(function, (*args, *keywords.values()))
-        x = operand(x)
         flat = shaping.concatenate([np.zeros(1, x.dtype), x], None) if makes_zeros else x.reshape(-1)
         positions = np.arange(makes_zeros, x.size + makes_zeros).reshape(x.shape)
         return replaced(function(positions, *args, **keywords), np.ndarray | np.integer, flat.__getitem__)
@@ -56,8 +49,12 @@ def picked(function: Callable[..., Any], makes_zeros: bool = False) -> Callable[
     return spelling
 
 
-def _several(spelling: Callable[[Any], Any]) -> Callable[..., Any]:
-    return lambda *xs: spelling(xs[0]) if len(xs) == 1 else tuple(map(spelling, xs))
+def _several(shaped: Callable[[Any], Any]) -> Callable[..., Any]:
+    def spelling(*xs: Any) -> Any:
+        results = [shaped(*shaping.joinable("a NumPy function", [x])) for x in xs]
+        return results[0] if len(xs) == 1 else tuple(results)
+
+    return spelling
 
 
 def _joined(shaped: Callable[[Any], Any], axis: Callable[[Any], int]) -> Callable[..., Any]:
@@ -69,7 +66,7 @@ def _joined(shaped: Callable[[Any], Any], axis: Callable[[Any], int]) -> Callabl
 
 
 def _at_least(function: Any) -> Callable[[Any], Any]:
-    return lambda x: operand(x).reshape(function(np.empty(operand(x).shape, np.int8)).shape)
+    return lambda x: x.reshape(function(np.empty(x.shape, np.int8)).shape)
 
 
 def _triangle(function: Any) -> Callable[..., Any]:
