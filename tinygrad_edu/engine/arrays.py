@@ -89,15 +89,13 @@ _FIXED = {int, float, bool, str, slice, type(None)}
 def private_copy(setting: Any) -> Any:
     """A copy of an op's setting that its caller can no longer change."""
     kind = type(setting)
+    if kind in _FIXED:
+        return setting
     if kind is dict:
-        if _FIXED.issuperset(map(type, setting.values())):
-            return setting.copy()
-        return {key: entry if type(entry) in _FIXED else private_copy(entry) for key, entry in setting.items()}
+        return {key: private_copy(entry) for key, entry in setting.items()}
     if kind is tuple or kind is list:
-        return setting if kind is tuple and _FIXED.issuperset(map(type, setting)) else kind(map(private_copy, setting))
-    if isinstance(setting, ndarray | Symbol):
-        return setting.copy()
-    return setting.copy() if hasattr(setting, "iloc") else setting
+        return kind(map(private_copy, setting))
+    return setting.copy() if isinstance(setting, ndarray | Symbol) or hasattr(setting, "iloc") else setting
 
 
 def are_counts_below(x: Array, limit: int) -> Array:
