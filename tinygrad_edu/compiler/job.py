@@ -1,6 +1,6 @@
 """What a training step is made of, and whether all of that is the library's own code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -10,7 +10,6 @@ from ..engine.mistakes.all_pairs import Prediction
 from ..nn.builtin import is_builtin
 from ..nn.state import Kind, Place, walk
 from .audit import audit, reachable_tensors, refuse_flat
-from .watch import Route, Watch
 
 
 class Job(NamedTuple):
@@ -46,10 +45,6 @@ class Job(NamedTuple):
         if self.clip is not None:
             optim.clip_grad_norm(self.optimizer.params, self.clip)
         return loss
-
-    def watch(self, carried: Mapping[Route, bool]) -> Watch:
-        model, loss, optimizer, *_ = self
-        return Watch(carried, model=model, loss=loss, optimizer=optimizer, parameters=optimizer.params)
 
 
 def as_prediction(out: Any) -> Any:

@@ -1,6 +1,6 @@
 """What a step changes besides the weights, such as a running mean. The program keeps each in a buffer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -57,11 +57,11 @@ def accumulated(program: Program, leaf: Value, name: str, gradient: Any) -> Carr
 
 
 @contextmanager
-def carrying(program: Program, watch: Watch, in_place: Mapping[Route, bool]) -> Iterator[list[Carry]]:
+def carrying(program: Program, watch: Watch) -> Iterator[list[Carry]]:
     """For a block, a stand-in takes the place of each thing that is carried. Then the carries say what it did."""
     groups: dict[Any, list[Place]] = {}  # an array that changes in place does so under each of its names
     for route, place in watch.carried.items():
-        groups.setdefault(id(place.thing) if in_place[route] else route, []).append(place)
+        groups.setdefault(id(place.thing) if watch.in_place[route] else route, []).append(place)
     carries, stand_ins, originals = [], [], [(place, place.thing) for place in watch.carried.values()]
     try:
         for places in groups.values():

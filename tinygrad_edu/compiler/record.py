@@ -1,7 +1,7 @@
 """Recording: run the ordinary forward pass, backward pass and update, with symbols in place of arrays."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -19,24 +19,20 @@ from .job import Job, is_ours
 from .mutable_state import accumulated, carrying
 from .program import Program, heading, plain, report, require_finite, stage, store
 from .verify import MoreToCarry, carried_by_our_layers, verified
-from .watch import Route, Watch
+from .watch import Watch
 from .workspace import Workspace
 
 
 @quiet
-def recorded(
-    job: Job, batch: tuple[Any, Any], watch: Watch, carried: Mapping[Route, bool], workspaces: list[Workspace]
-) -> Program:
+def recorded(job: Job, batch: tuple[Any, Any], watch: Watch, workspaces: list[Workspace]) -> Program:
     """The program of one step."""
-    record = partial(_record, job, batch, watch, carried, workspaces)
-    if not (ours := carried_by_our_layers(watch)).keys() <= carried.keys():
+    record = partial(_record, job, batch, watch, workspaces)
+    if not (ours := carried_by_our_layers(watch)).keys() <= watch.in_place.keys():
         raise MoreToCarry(ours)
-    return record() if is_ours(job) else verified(record, job, batch, watch, carried)
+    return record() if is_ours(job) else verified(record, job, batch, watch)
 
 
-def _record(
-    job: Job, batch: tuple[Any, Any], watch: Watch, carried: Mapping[Route, bool], workspaces: list[Workspace]
-) -> Program:
+def _record(job: Job, batch: tuple[Any, Any], watch: Watch, workspaces: list[Workspace]) -> Program:
     program, optimizer, values = Program(), job.optimizer, watch.values
     paths = {p: path for path, p in job.model.named_parameters()}
     x, y = program.input("x", batch[0].copy()), program.input("y", batch[1].copy())
@@ -47,7 +43,7 @@ def _record(
 
     program.effect(stage, "Forward")
     with COMPILING.lock, swapped(symbols, COMPILING), tracking(True), rehearsal(program.nodes):
-        with carrying(program, watch, carried) as program.carries, _at_rate(optimizer, lr):
+        with carrying(program, watch) as program.carries, _at_rate(optimizer, lr):
             value = job.forward(x, y, first=True)
         for p, node in sources.items():
             if getattr(uncopied(p), "node", None) is not node:

@@ -155,7 +155,8 @@ class CompiledStep:
 
     def _prepare(self, x: np.ndarray, y: np.ndarray) -> Any:
         """Find or make the recording for things as they are now, and copy the present weights into it."""
-        watch = self.job.watch(self._carried)
+        model, loss, optimizer, *_ = self.job
+        watch = Watch(self._carried, model=model, loss=loss, optimizer=optimizer, parameters=optimizer.params)
         _, runners, workspaces = _kept(self._recordings, watch.signature, lambda: _Recordings(watch, {}, []))
         key = (x.shape, x.dtype, y.shape, y.dtype)
         if key in runners and not runners[key].workspace.suits_the_optimizer():
@@ -186,7 +187,7 @@ class CompiledStep:
     @quiet
     def _compile(self, x: np.ndarray, y: np.ndarray, watch: Watch, workspaces: list[Workspace]) -> Any:
         try:
-            program = recorded(self.job, (x, y), watch, self._carried, workspaces)
+            program = recorded(self.job, (x, y), watch, workspaces)
         except (CompileError, MoreToCarry):
             raise
         except Exception as error:

@@ -32,9 +32,7 @@ def carried_by_our_layers(watch: Watch) -> dict[Route, bool]:
     return {place.route: True for place in held if place.key in place.parent.thing.fields}  # type: ignore[union-attr]
 
 
-def verified(
-    record: Callable[[], Program], job: Job, batch: tuple[Any, Any], watch: Watch, carried: Mapping[Route, bool]
-) -> Program:
+def verified(record: Callable[[], Program], job: Job, batch: tuple[Any, Any], watch: Watch) -> Program:
     """The step is run eagerly once and recorded twice. None of that leaves a trace."""
     try:
         with _trying(watch) as changes, tracking(True), rehearsal():
@@ -44,16 +42,16 @@ def verified(
         with _trying(watch):
             record()
         raise
-    _carry_or_refuse(changes, watch, carried)
+    _carry_or_refuse(changes, watch)
     programs = []
     for _ in range(2):
         try:
             with _trying(watch) as changes:
                 programs.append(record())
         except CompileError as error:
-            _carry_every_array(watch, carried, error)
+            _carry_every_array(watch, error)
             raise
-        _carry_or_refuse(changes, watch, carried)
+        _carry_or_refuse(changes, watch)
     if fingerprints(programs[0]) != fingerprints(programs[1]):
         raise _unrepeatable()
     recorded: dict[Route, Any] = {(): next(node.args[0] for node in programs[0].nodes if node.function is report)}
@@ -86,7 +84,7 @@ def _trying(watch: Watch) -> Iterator[list[Change]]:
         raise _unrepeatable()
 
 
-def _carry_or_refuse(changes: list[Change], watch: Watch, carried: Mapping[Route, bool]) -> None:
+def _carry_or_refuse(changes: list[Change], watch: Watch) -> None:
     if refused := [change.path for change in changes if not (change.place and can_be_carried(change.place))]:
         raise CompileError(
             f"the step changes {', '.join(refused)}, and a replay would not; keep it out of the step, "
@@ -95,13 +93,15 @@ def _carry_or_refuse(changes: list[Change], watch: Watch, carried: Mapping[Route
     routes = {change.place.route: False for change in changes if change.place}
     shared = {id(change.place.thing) for change in changes if change.place and change.in_place}
     routes |= {place.route: True for place in watch.places if id(place.thing) in shared}
-    if more := {route: how for route, how in routes.items() if route not in carried or how > carried[route]}:
+    if more := {
+        route: how for route, how in routes.items() if route not in watch.in_place or how > watch.in_place[route]
+    }:
         raise MoreToCarry(more)
 
 
-def _carry_every_array(watch: Watch, carried: Mapping[Route, bool], error: CompileError) -> None:
+def _carry_every_array(watch: Watch, error: CompileError) -> None:
     """A write that happened to change nothing, as to a running maximum, shows only when a stand-in is refused."""
-    more = {x.route: True for x in watch.places if can_be_carried(x) and x.route not in carried}
+    more = {x.route: True for x in watch.places if can_be_carried(x) and x.route not in watch.in_place}
     if more and "plain array" in str(error):
         raise MoreToCarry(more)
 

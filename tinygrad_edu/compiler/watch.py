@@ -21,6 +21,7 @@ class Watch:
     def __init__(self, carried: Mapping[Route, bool], **roots: Any) -> None:
         self.places = reachable(Roots(roots))  # which keeps alive the objects whose ids are in the signature
         self.layout = Layout(self.places)
+        self.in_place = carried  # for each of those routes, whether the step changes the array itself
         self.carried = {x.route: x for x in self.places if can_be_carried(x) and x.route in carried} if carried else {}
         self._forms = [(place, _form(place)) for place in self.carried.values()]
         live = set(self.carried.values())
