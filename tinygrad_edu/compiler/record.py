@@ -58,10 +58,8 @@ def _record(job: Job, batch: tuple[Any, Any], watch: Watch, workspaces: list[Wor
         grads = clipped(grads, job.clip)[1]
 
     stepped, bundles = set(trained), optimizer.bundled({p: p for p in trained})
-    workspaces[:] = [space for space in workspaces if space.bundles is bundles]
-    if not workspaces:
-        workspaces.append(Workspace(optimizer, trained, [p for p in values if p not in stepped]))
-    program.workspace = space = workspaces[0]
+    shared = next((space for space in workspaces if space.bundles is bundles), None)  # with other shapes of batch
+    program.workspace = space = shared or Workspace(optimizer, trained, [p for p in values if p not in stepped])
     program.buffers.update((node, space.view_of[p]) for p, node in sources.items())
     for p, grad in zip(trained, grads):
         program.effect(store, program.buffer(f"d_{sources[p].name}", space.grad_of[p]), grad)

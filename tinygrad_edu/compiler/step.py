@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from .record import recorded
 from .simplify import simplify
 from .verify import MoreToCarry
 from .watch import Route, Watch, can_be_carried
-from .workspace import Workspace
 
 KEPT = 16  # recordings for different settings, and for each of those, for different shapes of batch
 
@@ -65,14 +64,6 @@ def between_steps(work: float = 0) -> AbstractContextManager[None]:
     return getattr(machine, "blas_without_threads", nullcontext)()
 
 
-class _Recordings(NamedTuple):
-    """All that was recorded for one state of the model and the optimizer."""
-
-    watch: Watch  # it keeps alive the objects whose ids are in the signature
-    runners: dict[Any, Any]
-    workspaces: list[Workspace]
-
-
 class CompiledStep:
     """See `compile_step`."""
 
@@ -87,7 +78,8 @@ class CompiledStep:
                 from .native.runner import NativeRunner
 
             self._runner_class = NativeRunner
-        self._recordings: dict[Any, _Recordings] = {}
+        # For each state of the model and the optimizer: a watch, which keeps its signature's ids alive, and runners.
+        self._recordings: dict[Any, tuple[Watch, dict[Any, Any]]] = {}
         self._watch: Any = None  # these two are from the recordings that were used last
         self._runners: dict[Any, Any] = {}
         self._runner: Any = None
@@ -157,7 +149,7 @@ class CompiledStep:
         """Find or make the recording for things as they are now, and copy the present weights into it."""
         model, loss, optimizer, *_ = self.job
         watch = Watch(self._carried, model=model, loss=loss, optimizer=optimizer, parameters=optimizer.params)
-        _, runners, workspaces = _kept(self._recordings, watch.signature, lambda: _Recordings(watch, {}, []))
+        _, runners = _kept(self._recordings, watch.signature, lambda: (watch, {}))
         key = (x.shape, x.dtype, y.shape, y.dtype)
         if key in runners and not runners[key].workspace.suits_the_optimizer():
             del runners[key]
@@ -167,7 +159,7 @@ class CompiledStep:
             if self._large is not None and (new := large - self._carried.keys()):
                 self._large |= new
                 raise MoreToCarry(dict.fromkeys(new, True))
-            runner = _kept(runners, key, lambda: self._compile(x, y, watch, workspaces))
+            runner = _kept(runners, key, lambda: self._compile(x, y, watch, runners))
         except MoreToCarry as more:
             return self._prepare_again(x, y, {**self._carried, **more.routes})
         except CompileError:
@@ -185,9 +177,9 @@ class CompiledStep:
         return self._prepare(x, y)
 
     @quiet
-    def _compile(self, x: np.ndarray, y: np.ndarray, watch: Watch, workspaces: list[Workspace]) -> Any:
+    def _compile(self, x: np.ndarray, y: np.ndarray, watch: Watch, runners: dict[Any, Any]) -> Any:
         try:
-            program = recorded(self.job, (x, y), watch, workspaces)
+            program = recorded(self.job, (x, y), watch, [runner.workspace for runner in runners.values()])
         except (CompileError, MoreToCarry):
             raise
         except Exception as error:
