@@ -101,7 +101,7 @@ def folded(k: Kernel, ufunc: np.ufunc, x: Vector) -> Vector:
 
 def _intrinsic(k: Kernel, name: str, *xs: Vector) -> Vector:
     x = xs[0]
-    return x._replace(name=k.intrinsic(f"{name}.v{x.lanes}f{8 * x.dtype.itemsize}", x.type, *xs))
+    return k.vector(f"call {x.type} @llvm.{name}.v{x.lanes}f{8 * x.dtype.itemsize}({', '.join(map(str, xs))})", x)
 
 
 def _exponential(k: Kernel, given: Vector, minus_one: bool) -> Vector:

@@ -31,8 +31,6 @@ def step_function(stages: list[list[str]]) -> str:
 
 
 SOURCE = f"""
-declare void @llvm.{"x86.sse2.pause()" if IS_X86 else "aarch64.isb(i32)"}
-
 define i64 @steps(ptr %header) nounwind {{
 entry:
   {_words(steps=STEPS, failed=FAILED)}

@@ -53,7 +53,6 @@ class Kernel:
 
     def __init__(self) -> None:
         self.addresses: dict[Any, str] = {}
-        self.declarations: set[str] = set()
         self.is_shared = False
         self._entry: list[str] = []
         self._lines: list[str] = []
@@ -76,11 +75,6 @@ class Kernel:
 
     def vector(self, expression: str, like: Vector, dtype: Any = None) -> Vector:
         return Vector(self.let(expression), np.dtype(dtype or like.dtype), like.lanes)
-
-    def intrinsic(self, name: str, result: str, *arguments: Vector) -> str:
-        types = ", ".join(x.type for x in arguments)
-        self.declarations.add(f"declare {result} @llvm.{name}({types})")
-        return self.let(f"call {result} @llvm.{name}({', '.join(map(str, arguments))})")
 
     def address(self, place: Address | int) -> str:
         if place not in self.addresses:

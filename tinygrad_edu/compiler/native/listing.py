@@ -51,8 +51,7 @@ class Listing:
         self.uses_blas = any(isinstance(x, ProductWriter) and x.method == "blas" for x in writers)
         heading = "define void @{}(ptr %table, i64 %share, i64 %shares) nounwind {{\n{}\n}}\n"
         definitions = [heading.format(name, body) for body, name in self._names.items()]
-        declarations = sorted({line for kernel in kernels for line in kernel.declarations})
-        self.source = "\n".join([driver.step_function(stages), *definitions, *declarations, driver.SOURCE])
+        self.source = "\n".join([driver.step_function(stages), *definitions, driver.SOURCE])
 
     def _writers(self) -> list[LoopWriter | ProductWriter | str]:
         """A stage has only its title."""

@@ -85,7 +85,7 @@ class LoopWriter:
         k, function, args = self.kernel, node.function, node.args
         if function is require:
             ok = self._read(args[0], _BOOL)
-            holds = k.intrinsic(f"vector.reduce.and.v{ok.lanes}i1", "i1", ok)
+            holds = k.let(f"call i1 @llvm.vector.reduce.and.v{ok.lanes}i1({ok})")
             spare = k.let("alloca i64", first=True)
             k.do(f"store i64 1, ptr {k.let(f'select i1 {holds}, ptr {spare}, ptr {k.address(FAILED)}')}")
         elif function is report:
