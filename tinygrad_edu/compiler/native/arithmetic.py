@@ -86,17 +86,13 @@ def times_plus(k: Kernel, a: Vector, b: Vector, c: Vector) -> Vector:
 
 def folded(k: Kernel, ufunc: np.ufunc, x: Vector) -> Vector:
     """The reduction of a vector's lanes, by halves, as a vector of one."""
-
-    def lanes(start: int, count: int) -> Vector:
-        picks = ", ".join(f"i32 {i}" for i in range(start, start + count))
-        return k.vector(f"shufflevector {x}, {x.type} poison, <{count} x i32> <{picks}>", x._replace(lanes=count))
-
     if x.lanes == 1:
         return x
     half = 2 ** ((x.lanes - 1).bit_length() - 1)
-    if 2 * half == x.lanes:
-        return folded(k, ufunc, applied(k, ufunc, x.dtype, lanes(0, half), lanes(half, half)))
-    return applied(k, ufunc, x.dtype, folded(k, ufunc, lanes(0, half)), folded(k, ufunc, lanes(half, x.lanes - half)))
+    low, high = k.shuffled(x, range(half)), k.shuffled(x, range(half, x.lanes))
+    if low.lanes == high.lanes:
+        return folded(k, ufunc, applied(k, ufunc, x.dtype, low, high))
+    return applied(k, ufunc, x.dtype, folded(k, ufunc, low), folded(k, ufunc, high))
 
 
 def _intrinsic(k: Kernel, name: str, *xs: Vector) -> Vector:

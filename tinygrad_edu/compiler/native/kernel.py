@@ -98,18 +98,20 @@ class Kernel:
             index = self.let(f"udiv i64 {index}, {size}")
         return self.moved(pointer, dtype, (index, axes[0][1]))
 
+    def shuffled(self, x: Vector, picks: Sequence[int]) -> Vector:
+        """A vector of these lanes of x. A pick just past its end gives zero."""
+        if list(picks) == list(range(x.lanes)):
+            return x
+        mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {i}' for i in picks)}>"
+        return self.vector(f"shufflevector {x}, {x.type} zeroinitializer, {mask}", x._replace(lanes=len(picks)))
+
     def spread(self, x: Vector, lanes: int) -> Vector:
         """A vector of one number, repeated."""
-        if lanes == x.lanes:
-            return x
-        wide = x._replace(lanes=lanes)
-        return self.vector(f"shufflevector {x}, {x.type} poison, <{lanes} x i32> zeroinitializer", wide)
+        return x if lanes == x.lanes else self.shuffled(x, [0] * lanes)
 
     def padded(self, x: Vector, lanes: int) -> Vector:
         """A longer vector, with zeros at its end."""
-        picks = ", ".join(f"i32 {min(i, x.lanes)}" for i in range(lanes))
-        wide = f"shufflevector {x}, {x.type} zeroinitializer, <{lanes} x i32> <{picks}>"
-        return x if lanes == x.lanes else self.vector(wide, x._replace(lanes=lanes))
+        return self.shuffled(x, [min(i, x.lanes) for i in range(lanes)])
 
     def load(self, pointer: str, dtype: np.dtype, lanes: int, stride: int = 1) -> Vector:
         kind = Vector("", in_memory(dtype), lanes if stride else 1)
