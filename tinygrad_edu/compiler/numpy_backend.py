@@ -1,6 +1,7 @@
 """Writing a program as NumPy source that a person can read."""
 
 import itertools
+import keyword
 import math
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..engine.random import draw, generator
 from ..engine.shaping import add_at, take
 from ..engine.symbols import OPERATORS, CheckFailed, Node, astype, require, slice_text
 from .memory_plan import Plan, has_out, is_dot, is_sum, needs_buffer
-from .program import Names, Program, heading, is_reduction, may_be_an_input, report, require_finite, stage, store
+from .program import Program, heading, is_reduction, may_be_an_input, plain, report, require_finite, stage, store
 
 INLINE = 50  # characters. A longer expression gets a line of its own.
 
@@ -47,7 +48,7 @@ class NumpyRunner:
 class _Writer:
     def __init__(self, program: Program) -> None:
         self.program, self.scope = program, dict(_HELPERS)
-        self.names = Names(*self.scope, "step", "abs", "slice", "float")
+        self._taken = {*self.scope, *keyword.kwlist, "step", "abs", "slice", "float"}
         self.texts: dict[Node, tuple[str, int]] = {}
         self._nameless = (f"v{k}" for k in itertools.count(1))
         self.plan = Plan(program.nodes)
@@ -55,7 +56,7 @@ class _Writer:
     def source(self) -> str:
         program, lines, result = self.program, [], ""
         for node in (*program.arguments, *(x for x in program.nodes if x in program.buffers)):
-            self.texts[node] = self.names.fresh(node.name), _ATOM
+            self.texts[node] = self._fresh(node.name), _ATOM
             if node in program.buffers:
                 self.scope[self.texts[node][0]] = program.buffers[node]
         for node in program.nodes:
@@ -65,7 +66,7 @@ class _Writer:
                 (loss,) = node.args
                 result = self.text(loss)
                 if loss.shape or may_be_an_input(loss):
-                    result = self.names.fresh("result")  # take the number now, before the update overwrites it
+                    result = self._fresh("result")  # take the number now, before the update overwrites it
                     lines.append(f"{result} = {self.text(loss)}.item()")
             elif node.function is store:
                 if type(node.args[1]) is not Node or self.plan.targets.get(node.args[1]) is not node.args[0]:
@@ -89,15 +90,13 @@ class _Writer:
             return []
         if needs_buffer(node):
             text = self._into(node, self._bound("buffer", self.plan.buffer(node)))
-        self.texts[node] = self.names.fresh(node.name or next(self._nameless)), _ATOM
+        self.texts[node] = self._fresh(node.name or next(self._nameless)), _ATOM
         return [f"{self.text(node)} = {text}{comment}"]
 
     def _into(self, node: Node, out: str) -> str:
         """A statement that computes the node into the array named `out`."""
         if not has_out(node):
             return f"{out}[...] = {self._expression(node)[0]}"
-        if is_dot(node):
-            return f"{self.text(node.args[0], _ATOM)}.dot({self.text(node.args[1])}, out={out})"
         return self._call(node, f"out={out}")
 
     def _expression(self, node: Node) -> tuple[str, int]:
@@ -105,9 +104,7 @@ class _Writer:
         function, args = node.function, node.args
         if function is np.negative and not node.keywords:
             return f"-{self.text(args[0], _SIGN)}", _SIGN
-        if is_dot(node):
-            return f"{self.text(args[0], _ATOM)}.dot({self.text(args[1])})", _ATOM
-        if function in OPERATORS and not node.keywords:
+        if function in OPERATORS and not (node.keywords or is_dot(node)):
             if all(x.dtype == node.dtype and x.shape for x in node.inputs):  # then 0.5 means np.float32(0.5)
                 args = [float(x) if isinstance(x, np.floating) and x.dtype == node.dtype else x for x in args]
             sign = OPERATORS[function][0]
@@ -127,6 +124,8 @@ class _Writer:
         return self._call(node), _ATOM
 
     def _call(self, node: Node, *more: str) -> str:
+        if is_dot(node):
+            return f"{self.text(node.args[0], _ATOM)}.dot({', '.join([self.text(node.args[1]), *more])})"
         settings = [f"{key}={self.text(x)}" for key, x in node.keywords.items() if key != "keepdims" or x]
         arguments = ", ".join([*map(self.text, node.args), *settings, *more])
         if is_sum(node):
@@ -161,6 +160,16 @@ class _Writer:
 
     def _bound(self, wish: str, x: Any) -> str:
         """A global name for an object that cannot be written out."""
-        name = next((name for name, known in self.scope.items() if known is x), None) or self.names.fresh(wish)
+        name = next((name for name, known in self.scope.items() if known is x), None) or self._fresh(wish)
         self.scope[name] = x
+        return name
+
+    def _fresh(self, wish: str) -> str:
+        """An identifier that has not been given out before."""
+        stem = name = plain(wish)
+        count = 1
+        while name in self._taken:
+            count += 1
+            name = f"{stem}_{count}"
+        self._taken.add(name)
         return name

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import keyword
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -94,22 +93,6 @@ class Program:
             if node in needed or node.function in EFFECTS or node in self._effects:
                 needed.update([node], node.inputs)
         self.nodes[:] = [node for node in self.nodes if node in needed]
-
-
-class Names:
-    """Identifiers for generated source, each given out once."""
-
-    def __init__(self, *reserved: str) -> None:
-        self.taken = {*reserved, *keyword.kwlist}
-
-    def fresh(self, wish: str) -> str:
-        stem = name = plain(wish)
-        count = 1
-        while name in self.taken:
-            count += 1
-            name = f"{stem}_{count}"
-        self.taken.add(name)
-        return name
 
 
 def plain(text: str) -> str:
