@@ -52,14 +52,12 @@ def entry(x: Any, saved: Container[int] = ()) -> dict[str, Any]:
 
 def difference(saved: dict[str, Any], x: Any, parameters: Container[int]) -> str:
     """How x differs from what was saved, or "" if it seems to be the same. An older file has fewer digests."""
-    if _name(x) != saved["code"] and not is_activation(x):
-        return f"is {_name(x) if callable(x) else repr(x):.60}, where the file has {saved['code']}"
+    if (name := _BUILT_IN.get(id(x)) or _name(x)) != saved["code"]:
+        return f"is {name if callable(x) else repr(x):.60}, where the file has {saved['code']}"
     try:
         own = entry(x, parameters)
     except Unstorable:
         return f"holds something else than the {saved['code']} that was saved" if "value" in saved else ""
-    if own["code"] != saved["code"]:
-        return f"is {own['code']}, where the file has {saved['code']}"
     steps, body = (saved.get(key, {}).get(_PYTHON) for key in ("steps", "body"))
     if (steps and steps != own["steps"][_PYTHON]) or (body and body != _body(inspect.unwrap(x).__code__)):
         return "is another lambda than the one that was saved"
