@@ -23,6 +23,10 @@ def store(target: Array, value: Array) -> None:
     """`target[...] = value`. Like `stage`, `heading` and `report`, it is a marker that the back ends write out."""
 
 
+def accumulate(target: Any, value: Any, ufunc: np.ufunc, positions: Any = None) -> None:
+    """`target = ufunc(target, value)`, where the target is a broadcast view, or is indexed by `positions`."""
+
+
 def require_finite(x: Array) -> None:
     if not all_finite(x):
         raise CheckFailed
@@ -40,7 +44,7 @@ def report(loss: Array) -> None:
     """This is the step's result."""
 
 
-EFFECTS = (store, require, require_finite, stage, heading, report, draw)
+EFFECTS = (store, accumulate, require, require_finite, stage, heading, report, draw)
 
 
 class Program:
@@ -54,7 +58,6 @@ class Program:
         self.buffers: dict[Node, np.ndarray] = {}
         self.carries: list[Carry] = []
         self.comments: dict[Node, str] = {}
-        self._effects: set[Node] = set()
 
     def input(self, name: str, example: Any) -> Symbol:
         node = Node(self.nodes, example)
@@ -67,8 +70,7 @@ class Program:
         return symbol
 
     def effect(self, function: Callable[..., None], *args: Any) -> Node:
-        self._effects.add(node := Node(self.nodes, True, function, replaced(args, Symbol, lambda x: x.node)))
-        return node
+        return Node(self.nodes, True, function, replaced(args, Symbol, lambda x: x.node))
 
     def rewrite(self, rule: Callable[[Node], Any]) -> None:
         """Offer each node to `rule`, which returns None to keep it, or something that it made in its place."""
@@ -90,7 +92,7 @@ class Program:
         """Drop the work that nothing uses. An effect has no result, and is always kept."""
         needed = set(self.arguments)
         for node in reversed(self.nodes):
-            if node in needed or node.function in EFFECTS or node in self._effects:
+            if node in needed or node.function in EFFECTS:
                 needed.update([node], node.inputs)
         self.nodes[:] = [node for node in self.nodes if node in needed]
 

@@ -9,7 +9,7 @@ from ...engine import CompileError
 from ...engine.fast_numpy import reduced_axes
 from ...engine.shaping import strided, take
 from ...engine.symbols import Node, Symbol, astype, record
-from ..program import Program, is_elementwise, store
+from ..program import Program, accumulate, is_elementwise, store
 
 VIEWS = (np.reshape, np.transpose, np.broadcast_to, take, strided)
 
@@ -25,10 +25,6 @@ def gather(flat: Any, positions: Any) -> Any:
 def packed(x: Any) -> Any:
     """A copy that is laid out in rows. Any other result is laid out as its inputs are."""
     return np.array(x, order="C")
-
-
-def accumulate(target: Any, value: Any, ufunc: np.ufunc, positions: Any = None) -> None:
-    """`target = ufunc(target, value)`, where the target is a broadcast view, or is indexed by `positions`."""
 
 
 class Arrays:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...engine.random import draw
 from ...engine.symbols import Node, require
-from ..program import heading, report, stage, store
-from .arrays import VIEWS, Arrays, accumulate, blank, gather
+from ..program import accumulate, heading, report, stage, store
+from .arrays import VIEWS, Arrays, blank, gather
 
 OPEN_LOOPS, LONGEST_LOOP = 6, 60
 

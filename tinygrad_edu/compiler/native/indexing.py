@@ -8,8 +8,8 @@ import numpy as np
 from ...engine.dispatch import replaced
 from ...engine.shaping import take
 from ...engine.symbols import Node, Symbol, record, require
-from ..program import store
-from .arrays import Arrays, accumulate, gather
+from ..program import accumulate, store
+from .arrays import Arrays, gather
 
 
 def indexing(arrays: Arrays, node: Node) -> Symbol | None:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...engine.symbols import Node, astype, require
-from ..program import report, store
+from ..program import accumulate, report, store
 from .arithmetic import applied, cast, chosen, folded
-from .arrays import accumulate, gather, packed, start_of, unsupported
+from .arrays import gather, packed, start_of, unsupported
 from .fusion import Loop, Schedule
 from .kernel import Address, Kernel, Vector, literal
 
