@@ -1,9 +1,7 @@
 """What to call each Value in a picture, and which layer of a model it belongs to."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,16 +23,8 @@ class Group:
     arguments: tuple[Any, ...]
     out: Value
     path: str = ""
-    parent: Group | None = None  # the call that it was made from
     level: int = 0  # how many calls it is inside
     has_parts: bool = False
-
-    def outwards(self) -> Iterator[Group]:
-        """Itself, and each call that it is inside."""
-        group: Group | None = self
-        while group:
-            yield group
-            group = group.parent
 
 
 class Naming:
@@ -46,8 +36,8 @@ class Naming:
         # Of a call's several results, the last stands for it.
         latest = {call.start: Group(*call, node) for node in nodes for call in notes(node, Call)}
         self.calls = [latest[start] for start in sorted(latest)]
-        self.innermost = _nested(self.calls, nodes)  # the call that made each result
-        outermost = [call for call in self.calls if not call.parent]
+        self.around = _nested(self.calls, nodes)
+        outermost = [call for call in self.calls if call.level == 0]
         given = {x: str(name) for name, x in reversed(list((names or {}).items())) if _usable(name, x)}
         models = list({id(call.module): call.module for call in outermost}.values())
         models = models or [x for x in given if isinstance(x, Module)]
@@ -73,8 +63,7 @@ class Naming:
         members: dict[Value, Group] = {}
         users: dict[Value, set[Group | None]] = {}
         for node in filter(is_result, nodes):
-            around = self.innermost[node].outwards() if node in self.innermost else ()
-            if group := next((call for call in reversed(list(around)) if call in groups), None):
+            if group := next((call for call in self.around[node] if call in groups), None):
                 members[node] = group
             for x in node.inputs:
                 is_mask = group and isinstance(group.module, Dropout) and not (x.requires_grad or x is node.inputs[0])
@@ -127,21 +116,22 @@ def _usable(name: Any, x: Any) -> bool:
     return isinstance(x, Value | Module) and not str(name).startswith("_")  # a notebook's _, __ and _7
 
 
-def _nested(calls: list[Group], nodes: list[Value]) -> dict[Value, Group]:
-    """Tell each call which one it is inside, and find the innermost call round each result."""
+def _nested(calls: list[Group], nodes: list[Value]) -> dict[Value, tuple[Group, ...]]:
+    """Tell each call how deep it lies, and find the calls round each result, outermost first."""
     events: list[tuple[int, Any]] = [(call.start, call) for call in calls]
-    events += [(node.order, node) for node in nodes if calls and is_result(node)]
-    innermost, current = {}, None
+    events += [(node.order, node) for node in nodes if is_result(node)]
+    around = {}
+    running: list[Group] = []
     for time, x in sorted(events, key=lambda event: event[0]):
-        while current and current.out.order < time:
-            current = current.parent
+        while running and running[-1].out.order < time:
+            running.pop()
         if isinstance(x, Group):
-            if current:
-                x.parent, x.level, current.has_parts = current, current.level + 1, True
-            current = x
-        elif current:
-            innermost[x] = current
-    return innermost
+            if running:
+                x.level, running[-1].has_parts = len(running), True
+            running.append(x)
+        else:
+            around[x] = tuple(running)
+    return around
 
 
 def _twins(nodes: list[Value]) -> dict[Value, Value]:
