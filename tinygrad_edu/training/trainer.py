@@ -164,26 +164,23 @@ class Trainer:
     def session(self, given: Mapping[str, Dataset], columns: tuple[str, ...] = ()) -> Iterator[None]:
         """Train mode inside, eval mode afterwards, and a usable model however the run ends."""
         state = self.optimizer.state_dict()
-        try:
-            with tracking(True), np.errstate(all="ignore"), trained_in_this_thread(self._modules):
+        with tracking(True), np.errstate(all="ignore"), trained_in_this_thread(self._modules):
+            try:
                 self._train_mode()
-                try:
-                    yield
-                finally:
-                    self.model.eval()
-        except Exception as error:
-            if not (self.settled or isinstance(error, NonFiniteError)):  # bad data shows in the first epoch
-                self.start.restore()
-                self.optimizer.load_state_dict(state)
-                self.optimizer.zero_grad()
-                if isinstance(error, ValueError | IndexError):
-                    for kind, data in given.items():
-                        name_the_row(self.evaluate, data, kind)
-            raise
-        finally:
-            self.model.eval()
-            if self.settled and columns:
-                fitted.set_columns(self.model, columns)
+                yield
+            except Exception as error:
+                if not (self.settled or isinstance(error, NonFiniteError)):  # bad data shows in the first epoch
+                    self.start.restore()
+                    self.optimizer.load_state_dict(state)
+                    self.optimizer.zero_grad()
+                    if isinstance(error, ValueError | IndexError):
+                        for kind, data in given.items():
+                            name_the_row(self.evaluate, data, kind)
+                raise
+            finally:
+                self.model.eval()
+                if self.settled and columns:
+                    fitted.set_columns(self.model, columns)
 
     def refuse_growth(self, curve: list[float]) -> None:
         """A run may end before its loss has overflowed.
