@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -87,14 +87,14 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1, grad: Callable[
 def examine(f: Callable[..., Any], args: tuple[Any, ...], order: int, grad: Any = None) -> Report:
     modules = [x for x in (f, getattr(f, "__self__", None), *args) if isinstance(x, Module)]
     used = [place.thing for place in reachable({"f": f, "args": args}) if isinstance(place.thing, Module)]
-    with tracking(True), left_as_found(used), ExitStack() as stack:
-        leaves: dict[str, Value] = {}
-        for module in modules:
-            for path, parameter in module.named_parameters():
-                _widen(parameter, stack)
-                if parameter.requires_grad:
-                    leaves[path if path not in leaves else f"{path} ({len(leaves)})"] = parameter
-        arguments = _arguments(args, leaves, stack)
+    parameters = [pair for module in modules for pair in module.named_parameters()]
+    leaves: dict[str, Value] = {}
+    for path, parameter in parameters:
+        if parameter.requires_grad:
+            leaves[path if path not in leaves else f"{path} ({len(leaves)})"] = parameter
+    arguments = _arguments(args, leaves)
+    widened = {x: as_float(snapshot(x), np.float64) for x in (*(p for _, p in parameters), *leaves.values())}
+    with tracking(True), left_as_found(used), swapped(widened):
         rewind = Snapshot.of([*used, generator()], but=leaves.values()).restore  # the same dropout and means each run
 
         def run() -> Value:
@@ -180,30 +180,28 @@ def _count(finding: Comparison, report: Report) -> None:
         (report.lost if finding.verdict.kind == "lost" else report.kinks).append(finding.place)
 
 
-def _arguments(args: tuple[Any, ...], leaves: dict[str, Value], stack: ExitStack) -> list[Any]:
-    """The arguments in float64. Those that are to be varied are added to `leaves`."""
+def _arguments(args: tuple[Any, ...], leaves: dict[str, Value]) -> list[Any]:
+    """The arguments as Values. Those that are to be varied are added to `leaves`."""
     whole = [isinstance(x, np.ndarray) and x.dtype.kind in "iub" for x in args]
     vary_whole = all(whole) and not leaves
 
-    def widened(x: Any, name: str) -> Any:
+    def converted(x: Any, name: str) -> Any:
         if is_list_with_values(x):
-            return [widened(part, f"{name}[{i}]") for i, part in enumerate(x)]
+            return [converted(part, f"{name}[{i}]") for i, part in enumerate(x)]
         if not isinstance(x, Value):
             x = Value(as_float(x, what=name))
-        if x.requires_grad and x.op is None:  # vary the leaf itself, for f may reach it by way of a model
-            leaf = _widen(x, stack)
-        else:
-            leaf = Value(snapshot(x), x.label, requires_grad=x.requires_grad, dtype=np.float64)
-        if leaf.requires_grad:
-            leaves[f"{name} ({x.label})" if x.label else name] = leaf
-        return leaf
+        if x.op or not x.requires_grad:  # a tracked leaf is varied itself, for f may reach it by way of a model
+            x = Value(snapshot(x), x.label, requires_grad=x.requires_grad, dtype=np.float64)
+        if x.requires_grad:
+            leaves[f"{name} ({x.label})" if x.label else name] = x
+        return x
 
     arguments = list(args)
     for i, x in enumerate(args):
         if whole[i] and not vary_whole:
             arguments[i] = x.copy()
         elif not isinstance(x, Module | str | None):
-            arguments[i] = widened(x, f"argument {i + 1}")
+            arguments[i] = converted(x, f"argument {i + 1}")
     return arguments
 
 
@@ -237,9 +235,3 @@ def _rules_running() -> Iterator[None]:
 
 def with_notes(error: Exception) -> str:
     return "\n".join([str(error), *getattr(error, "__notes__", [])])
-
-
-def _widen(x: Value, stack: ExitStack) -> Value:
-    """Until the stack unwinds, x holds a float64 copy of its numbers and no gradient."""
-    stack.enter_context(swapped({x: as_float(snapshot(x), np.float64)}))
-    return x
