@@ -38,11 +38,12 @@ def constant(x: Any) -> str:
 
 
 def stated(x: Array, width: int = 44) -> str:
-    """`= 2` or `≈ 0.333`, whichever is true. A large array `is` its summary."""
-    text = in_full(x, width)
-    if text.startswith("⟨"):
-        return f"is {text}"
-    return f"{'=' if is_exact(x) else '≈'} {text}"
+    """`= 2` or `≈ 0.333`, whichever is true. If its numbers do not fit in about this width, an array `is` a summary."""
+    if x.size <= 16:
+        text = brief(x) if x.size == 1 else listed(as_grid(x))
+        if len(text) <= width:
+            return f"{'=' if is_exact(x) else '≈'} {text}"
+    return f"is {shaped(x)} {spread(x)}"
 
 
 def brief(x: Array) -> str:
@@ -56,15 +57,6 @@ def brief(x: Array) -> str:
 
 def shaped(x: Array) -> str:
     return f"⟨{'×'.join(map(str, x.shape))}⟩" if x.ndim else "a number"
-
-
-def in_full(x: Array, width: int = 44) -> str:
-    """All the numbers if they fit in about this width, or else a summary."""
-    if x.size == 1:
-        return brief(x)
-    if x.size <= 16 and len(text := listed(as_grid(x))) <= width:
-        return text
-    return f"{brief(x)} {spread(x)}"
 
 
 def as_grid(x: Array) -> Array:

@@ -12,7 +12,7 @@ from . import window_steps
 from .console import printable
 from .formulas import Formula
 from .notation import first_uses
-from .numerals import brief, in_full, number, shaped, stated
+from .numerals import brief, number, shaped, stated
 from .story import Flow, Story, inputs_of, passed_back
 
 PRODUCT = Formula(" × ".join(f"\0{i}\0" for i in range(2)), np.multiply)
@@ -185,7 +185,7 @@ def _meaning(story: Story, flow: Flow) -> Iterator[str]:
         yield f"So {loss} counts as flat in {name} here, and gradient descent does not move {name}."
     else:
         effect, move = ("raises", "lowers") if flow.total > 0 else ("lowers", "raises")
-        rate = in_full(np.abs(flow.total))
+        rate = brief(np.abs(flow.total))
         yield f"So raising {name} a little {effect} {loss} about {rate} times as much: gradient descent {move} {name}."
 
 
