@@ -93,9 +93,8 @@ def _carry_or_refuse(changes: list[Change], watch: Watch) -> None:
     routes = {change.place.route: False for change in changes if change.place}
     shared = {id(change.place.thing) for change in changes if change.place and change.in_place}
     routes |= {place.route: True for place in watch.places if id(place.thing) in shared}
-    if more := {
-        route: how for route, how in routes.items() if route not in watch.in_place or how > watch.in_place[route]
-    }:
+    known = watch.in_place
+    if more := {route: how for route, how in routes.items() if route not in known or how > known[route]}:
         raise MoreToCarry(more)
 
 
