@@ -182,6 +182,10 @@ def test_a_large_batch_is_explained_within_twice_its_graph():
     try:
         loss = losses.cross_entropy(net(images), np.arange(80) % 10)
         graph = tracemalloc.get_traced_memory()[0]
-        assert tg.explain(loss).steps and tracemalloc.get_traced_memory()[1] - graph < 2 * graph
+        steps = tg.explain(loss).steps
+        kept, peak = tracemalloc.get_traced_memory()
+        assert kept < 2 * graph and peak - graph < 1.3 * graph
+        few = tg.explain(losses.cross_entropy(net(images[:2]), [0, 1])).steps
+        assert [step.formula for step in steps[1:]] == [step.formula for step in few[1:]]
     finally:
         tracemalloc.stop()

@@ -86,8 +86,8 @@ def step_of(story: Story, flow: Flow, explained: set[str]) -> Step:
     node, i, upstream = flow.node, flow.position, flow.upstream
     x, rule = node.inputs[i], story.formula(node, i)
     formula = rule.filled([story.derivative(node), story.name(node), *story.words(node)]) if rule else None
-    local, note = None, ""
-    if node.size == x.size == 1 and (node.op, i) not in window_steps.RULES:
+    local, note, has_windows = None, "", (node.op, i) in window_steps.RULES
+    if node.size == x.size == 1 and not has_windows:
         local = np.sum(passed_back(node, i, np.ones_like(upstream)[()]))
         product = PRODUCT.worked([upstream, local], flow.contribution)
         numbers = product[1] if product else PRODUCT.filled([brief(upstream), number(local)])
@@ -95,7 +95,7 @@ def step_of(story: Story, flow: Flow, explained: set[str]) -> Step:
     else:
         shown = [brief(array) for array in (upstream, *node.saved)]
         numbers = rule.filled(shown) if rule else f"{shown[0]} × local derivative"
-        if node.size > x.size and np.size(passed_back(node, i, upstream)) > x.size:
+        if node.size > x.size and not has_windows and np.size(passed_back(node, i, upstream)) > x.size:
             over_rows = x.shape in (node.shape[1:], (1, *node.shape[1:]))
             note = "summed over the batch" if over_rows and x.ndim and node.ndim > 1 else "summed over its copies"
         if formula == story.derivative(node) and node.size == x.size and node.shape != x.shape:
