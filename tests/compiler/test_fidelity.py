@@ -75,6 +75,23 @@ def make(gain):
     return tg.Op("scale", lambda x: gain * x, lambda g, out, x: gain * g), between
 model.layers[0].activation, between = make(1.0)
 """,
+    "arrays that it replaces in a closure and on a class": """
+def make(mean):
+    class Counted(nn.Layer):
+        calls = np.zeros(1)
+        def forward(self, x):
+            nonlocal mean
+            z = super().forward(x)
+            mean, Counted.calls = 0.5 * mean + z.data.mean(0), Counted.calls + 1
+            return z - mean
+    return Counted(2, 1), lambda: [mean, Counted.calls]
+model, seen = make(np.zeros(1))
+""",
+    "a slope through a length": """
+def energy(x): return (np.linalg.norm(layer(x), axis=-1) ** 2 + abs(x).sum(-1) ** 3).sum()
+layer = nn.Layer(2, 2)
+model = Forward(lambda self, x: tg.grad(energy)(Value(x)).sum(-1), layer=layer)
+""",
     "a module of settings": """
 config = types.ModuleType("config")
 config.__file__, config.gain = "config.py", np.ones(1)
