@@ -542,4 +542,4 @@ def _along(axis: Axis, keepdims: Any) -> dict[str, Any]:
     """The settings of a reduction. In NumPy's methods, the argument after `axis` is a dtype."""
     if type(keepdims) is not bool and not isinstance(keepdims, int | np.bool_ | None):
         raise TypeError(f"after axis comes keepdims, True or False, but got {keepdims!r:.40}; for a dtype, use .astype")
-    return {"axis": private_copy(axis), "keepdims": bool(keepdims)}
+    return {"axis": axis if axis is None or type(axis) is int else private_copy(axis), "keepdims": bool(keepdims)}
