@@ -112,7 +112,7 @@ def monitor(_):
         ("fit", (2, 16, 16, 2), 256, 6000),
         ("fit", (784, 256, 10), 2048, 45),
     ]:
-        t = race({"watched": partial(whole.watched, True), "not": partial(whole.watched, False)}, *job, repeats=5)
+        t = race({"watched": partial(whole.watched, True), "not": partial(whole.watched, False)}, *job, repeats=11)
         show(f"{job[1]} by {job[0]}, a run", t, "ms")
         verdict("watched / not", t["watched"] / t["not"], at_most=1.1)
 

@@ -19,7 +19,7 @@ from .drawing import ending, write
 from .observer import Observer, rounded_all
 
 FRAMES, POINTS = 60, 512  # the most that are kept: looks at the model, and points on the loss curve
-SHARE, GIFT = 0.02, 0.002  # it may take this share of the run's time, and so many seconds more for each early frame
+SHARE, GIFT = 0.012, 0.0013  # it may take this share of the run's time, and so many seconds more for each early frame
 PAUSE = 1.0  # seconds between live updates
 
 
@@ -33,8 +33,9 @@ class Monitor:
     """
 
     def __init__(self, model: Any, X: Any, y: Any, *, loss: Any = "mse") -> None:
-        self._observer, self._curves, self._thread = Observer(model, X, y, loss), _Curves(), current_thread()
-        self._frames = [self._observer.frame(0, {})]
+        with between_steps():
+            self._observer, self._curves, self._thread = Observer(model, X, y, loss), _Curves(), current_thread()
+            self._frames = [self._observer.frame(0, {})]
         self._unit, self._steps, self._wake, self._due = "step", 0, 1, 1
         self._before = self._observer.weights()  # as they were a step before the frame that is due
         self._losses: list[float] = []  # since the last waking
@@ -54,7 +55,7 @@ class Monitor:
 
         >>> Monitor(nn.Layer(1, 1), [0, 1], [1, 3]).record(0.5)
         """
-        self._losses.append(loss.item() if type(loss) is Value else float(loss))
+        self._losses.append(loss if type(loss) is float else loss.item() if type(loss) is Value else float(loss))
         self._steps += 1
         if self._steps >= self._wake:
             with between_steps():
@@ -166,11 +167,11 @@ class _Curves:
         while done + len(losses) > self.stride * POINTS:
             pairs = self.totals.reshape(2, 3, -1, 2).sum(-1)
             self.totals, self.stride = np.concatenate([pairs, np.zeros_like(pairs)], -1), 2 * self.stride
-        steps, finite = np.arange(done, done + len(losses)), np.isfinite(array := np.array(losses, float))
+        steps, finite = np.arange(done, done + len(losses)), np.isfinite(array := np.fromiter(losses, float))
         if not (self.diverged or finite.all()):
             self.diverged = int(steps[~finite][0]) + 1
-        for total, x in zip(self.totals[curve], np.broadcast_arrays(steps + 1, array, 1)):
-            total += np.bincount(steps // self.stride, np.where(finite, x, 0), POINTS)
+        stretches = steps[finite] // self.stride
+        self.totals[curve] += [np.bincount(stretches, x, POINTS) for x in (steps[finite] + 1, array[finite], None)]
 
     @quiet
     def described(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Value, constant, ops, quiet, snapshot, uncopied
+from ..engine import Array, Value, constant, ops, peek, quiet, uncopied
 from ..engine.graph import as_computed, behind_rearranging
 from ..training.probe import Probe, Run, prepared, probed
 from .console import printable
@@ -29,7 +29,7 @@ class Observer:
                 self.setting |= self._plane(probe, run, *prepared(model, X, y, DOTS), getattr(X, "columns", ()))
 
     def weights(self) -> dict[str, Array]:
-        return {path: snapshot(p) for p, path in self.paths.items()}
+        return {path: peek(p) for p, path in self.paths.items()}
 
     def frame(self, step: int, before: dict[str, Array]) -> dict[str, Any]:
         """`before` has the weights of the step before, or nothing."""
@@ -122,7 +122,7 @@ def _joined(arrays: list[Array]) -> np.ndarray:
 
 def _shades(kinds: Array, strengths: Array) -> str:
     """A byte for each point of a map: one of 8 colours, and 32 steps of its strength."""
-    shades = kinds % 8 * 32 + np.round(31 * np.clip(np.nan_to_num(strengths), 0, 1))
+    shades = kinds % 8 * 32 + np.rint(31 * np.minimum(np.fmax(strengths, 0), 1))  # a NaN has none
     return base64.b64encode(shades.astype(np.uint8).tobytes()).decode()
 
 
