@@ -273,7 +273,7 @@ MATRICES = {
     "logabsdet": (lambda t, a: t.linalg.slogdet(-invertible(t, a)).logabsdet, (3, 3)),
     "det_sign": (lambda t, a: t.linalg.slogdet(-invertible(t, a)).sign * a, (3, 3)),
 }
-NOT_IN_NUMBA = {"cumsum": "cumsum", "sort": "argsort"} | dict.fromkeys(MATRICES, "linalg")
+NOT_IN_NUMBA = {"cumsum": "cumsum", "sort": "argsort"} | dict.fromkeys(MATRICES, "linalg") | {"det": "det"}
 
 CASES = {
     **{name: as_in_numpy(*entry) for name, entry in MOVING.items()},
