@@ -175,6 +175,11 @@ def test_results_that_are_left_out_are_counted():
     assert "and 3 more" in tg.explain(sum(Value(k, f"x{k}") for k in range(15))).steps[-1].lines
 
 
+def test_a_large_matrix_keeps_its_formula():
+    large, small = (tg.explain(np.linalg.inv(Value(np.eye(n), "A")).sum()).steps[-1].formula for n in (300, 3))
+    assert large == small and "solve" in large
+
+
 def test_a_large_batch_is_explained_within_twice_its_graph():
     net = nn.Sequential(nn.Conv2d(1, 8, 3, "relu"), nn.MaxPool2d(2), nn.Flatten(), nn.Layer(8 * 169, 10))
     images = tg.uniform((80, 28, 28, 1)).data

@@ -105,10 +105,11 @@ class Story:
         """The formula of rule i, or of the op itself. Nodes that are alike share the work."""
         assert node.op is not None
         op, settings, (out, *numbers) = node.op, node.settings or {}, node.saved
-        if out.size > 2**16:  # a formula needs only the shapes, and working on the numbers would take memory
-            out, *numbers = (np.broadcast_to(x.flat[0], x.shape) if x.size > 2**16 else x for x in node.saved)
-            if op in (conv, conv_transpose, max_pool, avg_pool):
-                out, numbers[0] = out[:1], numbers[0][:1]
+        # A formula needs only the shapes. Working on a large batch's numbers would take memory.
+        if out.size > 2**16 and op in (conv, conv_transpose, max_pool, avg_pool):
+            out, numbers[0] = out[:1], numbers[0][:1]
+        elif out.size > 2**16 and op.elementwise:
+            out, *numbers = (np.broadcast_to(x.flat[0], x.shape) if x.ndim else x for x in node.saved)
         fixed = [k for k, x in enumerate(node.inputs) if self.naming.is_constant(x)]
         kinds = tuple(float(x) if k in fixed else x.shape for k, x in enumerate(numbers))
         key = (node if settings else op, i, local, plain, kinds)
