@@ -1,3 +1,5 @@
+from collections import UserDict
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -206,6 +208,11 @@ def test_a_derivative_of_any_order_that_a_kink_would_hide(f, order, smooth):
     with pytest.raises(tg.NonFiniteError, match="hides this higher derivative"):
         f(0.0)
     assert f(0.5) == pytest.approx(smooth(0.5)) and smooth(0.0) > 0
+
+
+def test_aux_may_be_any_mapping():
+    aux = grad(lambda x: (x * x, UserDict(twice=x * 2)), has_aux=True)(3.0)[1]
+    assert type(aux["twice"]) is np.float64 and aux == {"twice": 6}
 
 
 def test_kinks_that_hide_nothing():

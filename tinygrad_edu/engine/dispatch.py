@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, overload
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def replaced(x: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
         return change(x)
     if isinstance(x, (tuple, list)):
         return rebuilt(x, [replaced(part, kind, change) for part in x])
-    return {key: replaced(part, kind, change) for key, part in x.items()} if isinstance(x, dict) else x
+    return {key: replaced(part, kind, change) for key, part in x.items()} if isinstance(x, Mapping) else x
 
 
 def rebuilt(like: Any, parts: list[Any]) -> Any:
