@@ -11,9 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
 
 from ..compiler.job import Job
-from ..compiler.step import between_steps
 from ..engine import Value, validate
-from ..nn.state.snapshot import Snapshot
 from ..optim import Optimizer
 from ..optim.rules import ScikitAdam, ScikitSGD
 from ..training import History
@@ -39,7 +37,7 @@ def run_epochs(self: Any, X: Any, y: Any, loss: Callable[..., Value], random: An
     shuffler = _Shuffler(random, len(X)) if self.shuffle else None
     trainer = Trainer(Job(self.model_, loss, self.optimizer_, None), (X, y), batch_size, shuffler)
     trainer.choose(self.backend, epochs)
-    history, judge = History(backend=trainer.backend), _Judge(self, trainer.start)
+    history, judge = History(backend=trainer.backend), _Judge(self, trainer)
     with trainer.session(given):
         try:
             while history.epochs < epochs and history.stopped_by == "epochs":
@@ -79,8 +77,9 @@ class _Shuffler:
 class _Judge:
     """Has the epoch gained anything, and is it time to stop, or to lower the learning rate?"""
 
-    def __init__(self, estimator: Any, start: Snapshot) -> None:
-        self.estimator, self.best, self.tol = estimator, start, validate.real("tol", estimator.tol)
+    def __init__(self, estimator: Any, trainer: Trainer) -> None:
+        self.estimator, self.trainer = estimator, trainer
+        self.best, self.tol = trainer.start, validate.real("tol", estimator.tol)
         self.schedule = estimator.learning_rate if estimator.solver == "sgd" else "constant"  # Adam has none
         if estimator.n_iter_no_change != np.inf:
             validate.whole("n_iter_no_change", estimator.n_iter_no_change)
@@ -116,7 +115,7 @@ class _Judge:
 
     def _score(self, X: Any, y: Any) -> float:
         """Accuracy, or R²: unlike a loss, they do not depend on the target's scale."""
-        with between_steps(len(X) * sum(p.size for p in self.estimator.optimizer_.params)):
+        with self.trainer.between_epochs(len(X)):
             out = self.estimator.model_.predict(X)
         if is_classifier(self.estimator):
             score = np.mean((out.argmax(axis=1) if out.shape[1] > 1 else out[:, 0] > 0) == y)

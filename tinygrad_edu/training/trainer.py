@@ -3,7 +3,7 @@
 import gc
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -92,10 +92,13 @@ class Trainer:
         averages = any(self.loss is getattr(losses, name) for name in losses.__all__)
         size = max(self.batch_size, 1024) if averages else self.batch_size
         rows = np.arange(len(data[0]))
-        work = len(rows) * self._weights if self.backend == "numba" else math.inf
-        with self.model.evaluating(), between_steps(work):
+        with self.model.evaluating(), self.between_epochs(len(rows)):
             batches = blocks(shaped(self.model, data), rows, size, 1)
             return sum(self.job.forward(X[0], Y[0]).item() * X.shape[1] for X, Y in batches) / len(rows)
+
+    def between_epochs(self, rows: int) -> AbstractContextManager[None]:
+        """For running the model on so many rows, without slowing the machine code's next epoch."""
+        return between_steps(rows * self._weights if self.backend == "numba" else math.inf)
 
     def consult(self, callback: Callable[[Any], Any], history: Any) -> bool:
         """Whether the callback says to stop. Only True does: a lambda returns whatever its last call did."""
