@@ -89,9 +89,11 @@ class Bundle:
 
     def hand_out(self, weights: Array) -> None:
         """Give each parameter its part of the new weights."""
-        self._whole, self._handed_out = weights, [weights[()]]
+        self._whole = weights
         if self.flat:
             self._handed_out = [weights[at].reshape(shape) if shape else weights[at] for at, shape in self._cuts]
+        else:
+            self._handed_out = [weights[()]]
         assign(self.params, self._handed_out)
 
 
